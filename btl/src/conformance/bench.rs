@@ -1,0 +1,193 @@
+//! Workers of one module each, for driving a component by hand.
+
+use crate::{Address, Card, Environment, Fault, Flow, Header, Module, Payload, PeerId, Placement, Rail, Sent, Sink, Transports};
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+use weftline_mca_params::{Level, Origin, Registry, Sources, Vocabulary};
+use weftline_opal::{Job, Profile, Runtime, WorkerId, random};
+
+/// Long enough for an emulated machine.
+pub(super) const PATIENCE: Duration = Duration::from_secs(60);
+
+/// One component, registered with some parameters.
+pub struct Bench {
+    component: String,
+    transports: Transports,
+    params: Registry,
+    runtime: Runtime,
+}
+
+impl Bench {
+    /// Reads no file and no environment variable.
+    pub fn new(component: &str, parameters: &[(&str, &str)]) -> Self {
+        let mut sources = Sources::default();
+        for (name, value) in [("btl", component)].iter().chain(parameters) {
+            sources.set(name, value, Origin::new(Level::Explicit, "the conformance suite"));
+        }
+        let mut params = Registry::new(sources, Vocabulary::default());
+        let runtime = Runtime::new(Job::default()).expect("a runtime");
+        let transports = Transports::register(&mut params, &runtime).unwrap_or_else(|error| panic!("{error}"));
+        params.check_names().unwrap_or_else(|error| panic!("{error}"));
+        Self { component: component.into(), transports, params, runtime }
+    }
+
+    /// A worker with the component's first module.
+    pub fn worker(&self) -> Worker {
+        let rails = self.transports.open(&self.params, &self.runtime).unwrap_or_else(|error| panic!("{error}"));
+        let Some(Rail { card, mut module }) = rails.open.into_iter().find(|rail| rail.card.component == self.component) else {
+            panic!("{} gave no module: {:?}", self.component, rails.absent)
+        };
+        let address = self.address_for(card);
+        module.start(&address).expect("the module starts");
+        Worker { module, address, record: Record::default() }
+    }
+
+    #[cfg_attr(not(test), expect(dead_code))]
+    pub(crate) fn with_environment<T>(&self, open: impl FnOnce(&Environment<'_>) -> T) -> T {
+        open(&Environment::new(&self.params, &self.runtime, &self.runtime.diagnostics.log("btl", false)))
+    }
+
+    pub(crate) fn address_for(&self, card: Card) -> Address {
+        let mut profile = Profile::default();
+        profile.worker = WorkerId(random().expect("random bytes").to_ne_bytes());
+        (profile.host, profile.cards) = (self.runtime.host.clone(), vec![card]);
+        Address::new(&profile).expect("the card fits an address")
+    }
+}
+
+/// Something that a module delivered.
+#[derive(Debug, PartialEq)]
+pub enum Event {
+    Frame(PeerId, Header, Vec<u8>),
+    Down(PeerId, Fault),
+}
+
+#[derive(Default)]
+pub(super) struct Record {
+    peers: Vec<(Address, bool)>,
+    pub events: VecDeque<Event>,
+    pub finished: Vec<u64>,
+    /// Whether to offer a place for large payloads.
+    pub placing: bool,
+    places: VecDeque<(PeerId, Header, Vec<u8>)>,
+}
+
+impl Record {
+    fn number(&mut self, address: &Address) -> PeerId {
+        let index = self.peers.iter().position(|(known, _)| known == address).unwrap_or_else(|| {
+            self.peers.push((address.clone(), false));
+            self.peers.len() - 1
+        });
+        PeerId(index as u32)
+    }
+}
+
+impl Sink for Record {
+    fn frame(&mut self, peer: PeerId, header: Header, payload: Payload<'_>) -> Flow {
+        self.events.push_back(Event::Frame(peer, header, payload.to_vec()));
+        if self.events.len().is_multiple_of(7) { Flow::Pause } else { Flow::Continue }
+    }
+
+    fn place(&mut self, peer: PeerId, header: Header, length: usize) -> Option<Placement> {
+        self.placing.then(|| {
+            let mut buffer = vec![0; length];
+            // SAFETY: the buffer is kept until `placed`, or until after the module has been dropped.
+            let placement = unsafe { Placement::new(buffer.as_mut_ptr()) };
+            self.places.push_back((peer, header, buffer));
+            placement
+        })
+    }
+
+    fn placed(&mut self, peer: PeerId, header: Header, length: usize) {
+        let index = self.places.iter().position(|(p, h, buffer)| (*p, *h, buffer.len()) == (peer, header, length));
+        let (.., buffer) = index.and_then(|index| self.places.remove(index)).expect("`placed` follows `place`");
+        self.events.push_back(Event::Frame(peer, header, buffer));
+    }
+
+    fn finished(&mut self, _: PeerId, token: u64) {
+        self.finished.push(token);
+    }
+
+    fn introduced(&mut self, address: &[u8]) -> Option<PeerId> {
+        Some(self.number(&Address::from_bytes(address).expect("a caller's address arrives whole")))
+    }
+
+    fn down(&mut self, peer: PeerId, fault: Fault) {
+        self.events.push_back(Event::Down(peer, fault));
+    }
+}
+
+/// One module, and a record of what it delivered.
+pub struct Worker {
+    // Dropped before the record, whose buffers it may be filling.
+    module: Box<dyn Module>,
+    address: Address,
+    pub(super) record: Record,
+}
+
+impl Worker {
+    pub fn module(&mut self) -> &mut dyn Module {
+        &mut *self.module
+    }
+
+    pub fn address(&self) -> Address {
+        self.address.clone()
+    }
+
+    pub fn card(&self) -> Card {
+        self.address.profile().cards.remove(0)
+    }
+
+    #[cfg(test)]
+    pub fn known_peers(&self) -> usize {
+        self.record.peers.len()
+    }
+
+    /// Connects, unless that has been done.
+    pub fn connect(&mut self, address: &Address) -> PeerId {
+        let peer = self.record.number(address);
+        if !std::mem::replace(&mut self.record.peers[peer.index()].1, true) {
+            self.module.connect(peer, address, &address.profile().cards[0]);
+        }
+        peer
+    }
+
+    /// Polls once, and connects to those who dialled in.
+    pub fn poll(&mut self) -> bool {
+        let busy = self.module.poll(&mut self.record);
+        while let Some((address, _)) = self.record.peers.iter().find(|(_, connected)| !connected) {
+            self.connect(&address.clone());
+        }
+        busy
+    }
+
+    /// Polls this worker and `others` until `done`.
+    pub fn poll_until(&mut self, others: &mut [&mut Self], mut done: impl FnMut(&mut Self) -> bool) {
+        let began = Instant::now();
+        while !done(self) {
+            assert!(began.elapsed() < PATIENCE, "nothing happened for {PATIENCE:?}; undelivered: {:?}", self.record.events.front());
+            if !others.iter_mut().fold(self.poll(), |busy, other| other.poll() | busy) {
+                std::thread::yield_now();
+            }
+        }
+    }
+
+    pub fn next_event(&mut self, others: &mut [&mut Self]) -> Event {
+        self.poll_until(others, |worker| !worker.record.events.is_empty());
+        self.record.events.pop_front().expect("an event")
+    }
+
+    /// Sends a frame whose header is made from its payload's length.
+    pub fn send(&mut self, to: PeerId, payload: &[u8], others: &mut [&mut Self]) {
+        self.poll_until(others, |worker| {
+            let sent = worker.module.send(to, &header(payload.len() as u64), payload);
+            assert_ne!(sent, Sent::Posted, "`send` must copy");
+            sent == Sent::Done
+        });
+    }
+}
+
+/// A header that uses all of its bits.
+pub(super) fn header(number: u64) -> Header {
+    Header([number, !number, number.wrapping_mul(0x9e37_79b9_7f4a_7c15)])
+}

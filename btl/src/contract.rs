@@ -1,0 +1,225 @@
+//! The contract between a transport and the layer above it.
+
+use crate::{Address, Card, Payload, Placement};
+use std::os::fd::BorrowedFd;
+
+/// A worker's number for one of its peers. Numbers are dense and never reused, so they can index a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(transparent)]
+pub struct PeerId(pub u32);
+
+impl PeerId {
+    /// The number as an index.
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// The fixed part of every frame. A module carries it unchanged and never reads it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Header(pub [u64; 3]);
+
+/// Lets one peer reach one registered buffer. Only the component reads it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Key(pub [u64; 3]);
+
+/// What became of a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Sent {
+    /// The module has its own copy, and will deliver it without a further call.
+    Done,
+    /// The module reads the payload until it reports [`Sink::finished`]. Only [`Module::post`] answers this.
+    Posted,
+    /// There is no room now, and nothing was taken. Poll, and offer the frame again.
+    Retry,
+}
+
+/// What became of a [`Module::put`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Put {
+    /// The bytes are in the peer's buffer.
+    Done,
+    /// The peer took its key back first, and nothing was written.
+    Revoked,
+    /// The bytes have to travel in frames.
+    Refused,
+}
+
+/// Whether a module should go on delivering in this poll.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    /// Deliver what else has arrived.
+    Continue,
+    /// The caller has what it waited for. A module may ignore this.
+    Pause,
+}
+
+/// The sizes that suit a module.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The largest payload that a frame may always have: at least [`Limits::LEAST_FRAME`].
+    pub frame: usize,
+    /// The largest message worth sending before its receive is known to be posted.
+    pub eager: usize,
+}
+
+impl Limits {
+    /// Every module carries frames of this size.
+    pub const LEAST_FRAME: usize = 256;
+
+    /// Limits with these sizes.
+    pub fn new(frame: usize, eager: usize) -> Self {
+        Self { frame, eager }
+    }
+}
+
+/// Why a rail no longer reaches a peer.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Fault {
+    /// The peer closed its worker in good order.
+    #[error("it has finished")]
+    Closed,
+    /// The peer is gone, or cannot be trusted. No other rail will do better.
+    #[error("{0}")]
+    Peer(String),
+    /// This way to the peer failed.
+    #[error("{0}")]
+    Rail(String),
+}
+
+impl From<std::io::Error> for Fault {
+    fn from(error: std::io::Error) -> Self {
+        Self::Rail(error.to_string())
+    }
+}
+
+/// Where a module delivers, during [`Module::poll`] only.
+pub trait Sink {
+    /// A frame has arrived. Each peer's frames arrive once, whole, and in the order sent.
+    fn frame(&mut self, peer: PeerId, header: Header, payload: Payload<'_>) -> Flow;
+
+    /// Asks where a large frame's payload belongs, to spare a copy. With an answer, the module writes the
+    /// payload there and calls [`Sink::placed`] instead of [`Sink::frame`].
+    fn place(&mut self, _peer: PeerId, _header: Header, _length: usize) -> Option<Placement> {
+        None
+    }
+
+    /// The payload is where [`Sink::place`] said.
+    fn placed(&mut self, _peer: PeerId, _header: Header, _length: usize) {}
+
+    /// The module no longer reads the payload that was posted with `token`.
+    fn finished(&mut self, _peer: PeerId, _token: u64) {}
+
+    /// A worker with this address has dialled in, whether or not it was known. Gives its number, unless the
+    /// address is bad. [`Module::connect`] follows after this poll, unless it came before.
+    fn introduced(&mut self, address: &[u8]) -> Option<PeerId>;
+
+    /// The rail no longer reaches `peer`. Everything that had arrived from it was delivered first.
+    fn down(&mut self, peer: PeerId, fault: Fault);
+}
+
+/// One rail of one worker: a port, an interface, or the host's memory.
+///
+/// No call blocks. One thread uses a module at a time, though not always the same one. Nothing that a peer
+/// sends may cause a panic. Dropping the module closes it.
+pub trait Module: Send {
+    /// What peers should know about this rail.
+    fn card(&self) -> Card;
+
+    /// Gives the worker's finished address, which the module presents when it dials. It comes first.
+    fn start(&mut self, own: &Address) -> Result<(), Fault>;
+
+    /// Begins to connect to `peer`, whose end of this rail is `card`. From now on the module takes frames for
+    /// it or answers [`Sent::Retry`], and reports through [`Sink::down`] if it cannot be reached or goes away.
+    fn connect(&mut self, peer: PeerId, address: &Address, card: &Card);
+
+    /// The sizes for frames to a connected peer.
+    fn limits(&self, peer: PeerId) -> Limits;
+
+    /// The payload for the next frame of a message of `length` bytes. It may exceed [`Limits::frame`], and
+    /// holds for the next send only.
+    fn piece(&mut self, peer: PeerId, _length: usize) -> usize {
+        self.limits(peer).frame
+    }
+
+    /// Sends a copy of a frame.
+    fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent;
+
+    /// Sends a frame straight from the caller's buffer, where that is cheaper than a copy.
+    ///
+    /// # Safety
+    /// After [`Sent::Posted`], `payload` must stay valid until [`Sink::finished`] or [`Module::quiesce`].
+    unsafe fn post(&mut self, peer: PeerId, header: &Header, payload: &[u8], _token: u64) -> Sent {
+        self.send(peer, header, payload)
+    }
+
+    /// Delivers what has happened, and says whether anything did.
+    fn poll(&mut self, sink: &mut dyn Sink) -> bool;
+
+    /// Pushes out what is held back. True once every frame taken would arrive even if the module closed now.
+    fn flush(&mut self) -> bool {
+        true
+    }
+
+    /// Prepares for sleep on [`Module::descriptor`]. False means that a poll has work to do already.
+    /// A module without a descriptor is polled at least once a millisecond.
+    fn arm(&mut self) -> bool {
+        true
+    }
+
+    /// Ends what [`Module::arm`] began.
+    fn disarm(&mut self) {}
+
+    /// While the module is armed, this becomes readable when a poll has work or a refused frame has room.
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    /// Offers a buffer to `peer`'s [`Module::get`] or, once, to its [`Module::put`].
+    ///
+    /// These calls are for memory that the processor can copy directly. A module that moves data with an
+    /// adapter does so behind [`Module::post`] and [`Sink::place`].
+    ///
+    /// # Safety
+    /// The buffer must stay valid until [`Module::deregister`] or a successful [`Module::revoke`].
+    unsafe fn register(&mut self, _peer: PeerId, _buffer: *mut [u8]) -> Option<Key> {
+        None
+    }
+
+    /// Takes a key back, unless a put has begun to use it.
+    fn revoke(&mut self, _key: &Key) -> bool {
+        true
+    }
+
+    /// Takes a key back once its put has been reported, or its peer quiesced.
+    fn deregister(&mut self, _key: &Key) {}
+
+    /// Whether [`Module::get`] can be expected to work with `peer`.
+    fn can_get(&mut self, _peer: PeerId) -> bool {
+        false
+    }
+
+    /// Copies from `offset` in the peer's registered buffer. After false, `into` holds arbitrary bytes.
+    ///
+    /// # Safety
+    /// `into` must be valid for writes.
+    unsafe fn get(&mut self, _peer: PeerId, _key: &Key, _offset: usize, _into: *mut [u8]) -> bool {
+        false
+    }
+
+    /// Copies to the start of the peer's registered buffer.
+    fn put(&mut self, _peer: PeerId, _key: &Key, _from: &[u8]) -> Put {
+        Put::Refused
+    }
+
+    /// Drops the connection to `peer`. On return the module touches no buffer on its behalf, and reports
+    /// nothing more about that connection.
+    fn quiesce(&mut self, peer: PeerId);
+}

@@ -1,0 +1,24 @@
+//! Byte transports: the contract that each one keeps, and the ones that come with Weftline.
+//!
+//! A component registers itself with [`inventory::submit!`] and a [`Component`], gives each worker one
+//! [`Module`] for each rail, and proves itself against [`conformance`]. Nothing above this crate names one.
+
+pub mod conformance;
+mod contract;
+mod framework;
+mod loopback;
+mod payload;
+mod sm;
+
+pub use contract::{Fault, Flow, Header, Key, Limits, Module, PeerId, Put, Sent, Sink};
+pub use framework::Component;
+pub use payload::{Payload, Placement};
+
+pub use inventory;
+pub use weftline_mca_params::{Bytes, Error as ParamError, Registry, choices, params};
+pub use weftline_opal::{Abilities, Address, Card, Environment, Reach, Unavailable};
+
+#[doc(hidden)]
+pub use framework::{Rail, Rails, Transports};
+#[doc(hidden)]
+pub use sm::ring::bench as ring_bench;

@@ -1,0 +1,141 @@
+//! Single copy: reading and writing a peer's own memory through the kernel.
+//!
+//! A key names a word in its owner's segment. The word holds the key's ticket while the buffer is offered, so
+//! a reader can tell afterwards that it stayed so, and a writer has to claim it first.
+
+use super::segment::{KEYS, Segment};
+use crate::{Key, PeerId, Put};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::fence;
+
+const WRITING: u64 = 1;
+const WRITTEN: u64 = 2;
+/// A ticket is a serial number, a slot, and two low bits for the states above.
+const SLOT_BITS: u32 = 14;
+
+fn slot(ticket: u64) -> usize {
+    (ticket >> 2) as usize % (1 << SLOT_BITS) % KEYS
+}
+
+/// The buffers that this worker offers.
+pub struct Keys {
+    free: Vec<usize>,
+    /// Who holds each slot's key, and its ticket. The shared word cannot be trusted to say.
+    holders: Vec<Option<(PeerId, u64)>>,
+    serial: u64,
+}
+
+impl Keys {
+    pub fn new() -> Self {
+        Self { free: (0..KEYS).rev().collect(), holders: vec![None; KEYS], serial: 0 }
+    }
+
+    pub fn register(&mut self, own: &Segment, peer: PeerId, buffer: *mut [u8]) -> Option<Key> {
+        let slot = self.free.pop()?;
+        self.serial += 1;
+        let ticket = (self.serial << SLOT_BITS | slot as u64) << 2;
+        self.holders[slot] = Some((peer, ticket));
+        own.key(slot).store(ticket, Release);
+        Some(Key([buffer.cast::<u8>().expose_provenance() as u64, buffer.len() as u64, ticket]))
+    }
+
+    pub fn revoke(&mut self, own: &Segment, &Key([_, _, ticket]): &Key) -> bool {
+        let untouched = own.key(slot(ticket)).compare_exchange(ticket, 0, SeqCst, Relaxed).is_ok();
+        if untouched {
+            self.release(own, ticket);
+        }
+        untouched
+    }
+
+    pub fn release(&mut self, own: &Segment, ticket: u64) {
+        let slot = slot(ticket);
+        if self.holders[slot].take_if(|(_, held)| *held == ticket).is_some() {
+            own.key(slot).store(0, Relaxed);
+            // The owner may now overwrite the buffer, and a reader that sees those bytes must see this too.
+            fence(Release);
+            self.free.push(slot);
+        }
+    }
+
+    /// Takes back every key of `peer`, waiting for a write in progress while `keep_waiting`.
+    pub fn release_all(&mut self, own: &Segment, peer: PeerId, mut keep_waiting: impl FnMut() -> bool) {
+        for slot in 0..KEYS {
+            let Some((_, ticket)) = self.holders[slot].filter(|(holder, _)| *holder == peer) else { continue };
+            while own.key(slot).compare_exchange(ticket, 0, SeqCst, Acquire) == Err(ticket | WRITING) && keep_waiting() {}
+            self.release(own, ticket);
+        }
+    }
+}
+
+/// A process that has been shown to be the peer.
+#[derive(Clone, Copy)]
+pub struct Process(libc::pid_t);
+
+impl Process {
+    /// `pid` is the kernel's word for the peer in our namespace. Finding the peer's secret where it said
+    /// proves both that the pid is right and that we are allowed to read.
+    pub fn prove(pid: libc::pid_t, place: u64, secret: u128) -> Option<Self> {
+        let mut found = [0; 16];
+        // SAFETY: `found` is ours to write.
+        let read = pid > 0 && unsafe { Self(pid).copy(libc::process_vm_readv, &raw mut found, place) };
+        (read && found == secret.to_ne_bytes()).then_some(Self(pid))
+    }
+
+    /// # Safety
+    /// `into` must be valid for writes.
+    pub unsafe fn get(self, theirs: &Segment, &Key([start, length, ticket]): &Key, offset: u64, into: *mut [u8]) -> bool {
+        let inside = offset <= length && into.len() as u64 <= length - offset;
+        // SAFETY: the caller vouches for `into`.
+        let copied = inside && unsafe { self.copy(libc::process_vm_readv, into, start.wrapping_add(offset)) };
+        fence(Acquire);
+        copied && theirs.key(slot(ticket)).load(Relaxed) == ticket
+    }
+
+    pub fn put(self, theirs: &Segment, &Key([start, length, ticket]): &Key, from: &[u8]) -> Put {
+        let state = theirs.key(slot(ticket));
+        if from.len() as u64 > length {
+            return Put::Refused;
+        }
+        if state.compare_exchange(ticket, ticket | WRITING, AcqRel, Relaxed).is_err() {
+            return Put::Revoked;
+        }
+        // SAFETY: this call only reads the local side.
+        let copied = unsafe { self.copy(libc::process_vm_writev, std::ptr::from_ref(from).cast_mut(), start) };
+        let _ = state.compare_exchange(ticket | WRITING, ticket | WRITTEN, Release, Relaxed);
+        if copied { Put::Done } else { Put::Refused }
+    }
+
+    /// The kernel moves at most 2 GiB in a call, so a short transfer is resumed.
+    ///
+    /// # Safety
+    /// `local` must be valid for what `call` does to it.
+    unsafe fn copy(self, call: Call, local: *mut [u8], remote: u64) -> bool {
+        let mut done = 0;
+        while done < local.len() {
+            let iov_len = local.len() - done;
+            let here = libc::iovec { iov_base: local.cast::<u8>().wrapping_add(done).cast(), iov_len };
+            let there = libc::iovec { iov_base: remote.wrapping_add(done as u64) as *mut _, iov_len };
+            // SAFETY: `here` lies within `local`, and the kernel checks `there`.
+            match unsafe { call(self.0, &here, 1, &there, 1, 0) } {
+                moved @ 1.. => done += moved as usize,
+                _ => return false,
+            }
+        }
+        true
+    }
+}
+
+type Call = unsafe extern "C" fn(
+    libc::pid_t,
+    *const libc::iovec,
+    libc::c_ulong,
+    *const libc::iovec,
+    libc::c_ulong,
+    libc::c_ulong,
+) -> isize;
+
+/// Under Yama's default policy only ancestors may read a process's memory, and ranks are siblings. This puts
+/// the process back under the classic rule: the same user may. Without Yama it fails and isn't needed.
+pub fn allow_peers() {
+    let _ = rustix::process::set_ptracer(rustix::process::PTracer::Any);
+}

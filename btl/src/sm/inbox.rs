@@ -1,0 +1,202 @@
+//! The receiving half of `sm`: the peers' rings, and which of them are worth polling.
+//!
+//! Rings in use are hot, and every poll reads them. One that stays idle goes cold: its writer is asked to
+//! ring a bell, so an idle poll costs the same for any number of peers. The writer reads that request
+//! without a fence, which would cost more than the rest of a send, and so can miss it for a record that is
+//! being published just then. A ring therefore stays hot for a while after the request, cold rings are swept
+//! slowly, and all are read before sleeping.
+
+use super::direct::Process;
+use super::door::{Caller, Contact, Door, Line};
+use super::ring::{self, ALERT, Reader, RingMemory, WRITER_WAITS};
+use super::segment::{HELPER_BELL, Segment};
+use super::{POOLED, pool};
+use crate::{Flow, PeerId, Sink};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+/// The polls between two looks at which rings are idle.
+const AGE: u32 = 1024;
+/// This many rings stay hot however idle they are.
+const ALWAYS_HOT: usize = 2;
+/// The records that one ring may deliver in one poll, so that it cannot starve the others.
+const BURST: usize = 128;
+
+/// The ring holds something that no writer of ours would have put there.
+pub struct Corrupt;
+
+/// One peer's way in.
+pub struct Inlet {
+    reader: Reader<RingMemory>,
+    peer: PeerId,
+    pub segment: Segment,
+    pub line: Arc<Line>,
+    pub process: Option<Process>,
+    /// Known once we have dialled back.
+    pub contact: Option<Contact>,
+    hot: bool,
+    /// Where the reader stood at the last look, and whether it had stood there at the one before.
+    seen: (u32, bool),
+}
+
+impl Inlet {
+    pub fn new(peer: PeerId, caller: Caller, single_copy: bool) -> Self {
+        let process = single_copy.then(|| Process::prove(caller.pid, caller.secret_place, caller.secret)).flatten();
+        let Caller { line, ring, segment, .. } = caller;
+        Self { reader: Reader::new(ring), peer, segment, line, process, contact: None, hot: false, seen: (0, false) }
+    }
+
+    /// Delivers up to `most` records, and says whether the sink wants more.
+    #[inline(always)]
+    fn deliver(&mut self, most: usize, sink: &mut dyn Sink, door: &Door) -> Result<Flow, Corrupt> {
+        for _ in 0..most {
+            let Some(label) = self.reader.peek() else { break };
+            let (header, offset) = self.reader.record();
+            let (length, pooled) = ((label & !POOLED) as usize, label & POOLED != 0);
+            let payload = match pooled {
+                false if length <= ring::LARGEST => self.reader.words.read(offset, length),
+                true if length <= pool::BLOCK => {
+                    self.segment.read_pool(self.reader.words.word(offset / 8).load(Relaxed) as usize, length)
+                }
+                _ => None,
+            };
+            let flow = sink.frame(self.peer, header, payload.ok_or(Corrupt)?);
+            if self.reader.advance(if pooled { 8 } else { length }, pooled) && self.reader.words.word(WRITER_WAITS).load(Relaxed) != 0 {
+                self.wake_writer(door);
+            }
+            if flow == Flow::Pause {
+                return Ok(flow);
+            }
+        }
+        Ok(Flow::Continue)
+    }
+
+    /// Delivers what a peer wrote before it went: at most a ring's worth, whatever it does now.
+    pub fn drain(&mut self, sink: &mut dyn Sink, door: &Door) {
+        for _ in 0..ring::MOST_RECORDS {
+            if self.reader.peek().is_none() || self.deliver(1, sink, door).is_err() {
+                break;
+            }
+        }
+    }
+
+    #[cold]
+    pub fn wake_writer(&self, door: &Door) {
+        if let Some(contact) = &self.contact
+            && self.reader.words.word(WRITER_WAITS).swap(0, SeqCst) != 0
+            && self.segment.claim_waking()
+        {
+            door.wake(contact);
+        }
+    }
+
+    fn ask_for_bell(&self, bell: usize) {
+        let alert = self.reader.words.word(ALERT);
+        if alert.load(Relaxed) == 0 {
+            alert.store(bell as u64 + 1, SeqCst);
+        }
+    }
+}
+
+/// The inlets, each at the index of its bell.
+#[derive(Default)]
+pub struct Inbox {
+    inlets: Vec<Option<Inlet>>,
+    hot: Vec<usize>,
+    polls: u32,
+    swept: usize,
+}
+
+impl Inbox {
+    /// Gives the inlet's bell, unless they are all taken.
+    pub fn add(&mut self, inlet: Inlet) -> Option<usize> {
+        let bell = self.inlets.iter().position(Option::is_none).unwrap_or(self.inlets.len());
+        if bell == HELPER_BELL {
+            return None;
+        }
+        if bell == self.inlets.len() {
+            self.inlets.push(None);
+        }
+        self.inlets[bell] = Some(inlet);
+        self.hot.reserve(self.inlets.len());
+        self.heat(bell);
+        Some(bell)
+    }
+
+    pub fn remove(&mut self, bell: usize) -> Option<Inlet> {
+        self.hot.retain(|&hot| hot != bell);
+        self.inlets.get_mut(bell)?.take()
+    }
+
+    pub fn get(&mut self, bell: Option<usize>) -> Option<&mut Inlet> {
+        self.inlets.get_mut(bell?)?.as_mut()
+    }
+
+    /// A peer can ring any bell, so `bell` may name nobody.
+    pub fn heat(&mut self, bell: usize) {
+        let Some(inlet) = self.get(Some(bell)) else { return };
+        inlet.seen.1 = false;
+        if !std::mem::replace(&mut inlet.hot, true) {
+            self.hot.push(bell);
+        }
+    }
+
+    /// Says whether anything was delivered. The error names a peer whose ring is corrupt.
+    #[inline(always)]
+    pub fn poll(&mut self, sink: &mut dyn Sink, door: &Door) -> Result<bool, PeerId> {
+        let mut delivered = false;
+        for turn in 0..self.hot.len() {
+            let Some(inlet) = self.inlets[self.hot[turn]].as_mut().filter(|inlet| inlet.reader.peek().is_some()) else { continue };
+            delivered = true;
+            if inlet.deliver(BURST, sink, door).map_err(|Corrupt| inlet.peer)? == Flow::Pause {
+                // The rings that were not reached go first next time.
+                if turn + 1 < self.hot.len() {
+                    self.hot.rotate_left(turn + 1);
+                }
+                break;
+            }
+        }
+        if self.inlets.len() > ALWAYS_HOT {
+            self.polls = self.polls.wrapping_add(1);
+            if self.polls.is_multiple_of(AGE) {
+                self.age();
+            }
+        }
+        Ok(delivered)
+    }
+
+    #[cold]
+    fn age(&mut self) {
+        let mut spare = self.hot.len().saturating_sub(ALWAYS_HOT);
+        self.hot.retain(|&bell| {
+            let Some(inlet) = &mut self.inlets[bell] else { return false };
+            let idle = spare > 0 && inlet.seen.0 == inlet.reader.tail() && inlet.reader.peek().is_none();
+            if idle {
+                inlet.ask_for_bell(bell);
+                inlet.hot = !inlet.seen.1;
+                spare -= 1;
+            }
+            inlet.seen = (inlet.reader.tail(), idle);
+            inlet.hot
+        });
+        self.swept = (self.swept + 1) % self.inlets.len();
+        self.heat_if_waiting(self.swept);
+    }
+
+    fn heat_if_waiting(&mut self, bell: usize) -> bool {
+        let waiting = self.inlets[bell].as_ref().is_some_and(|inlet| inlet.reader.peek().is_some());
+        if waiting {
+            self.heat(bell);
+        }
+        waiting
+    }
+
+    /// Asks every writer to ring, and says whether all rings are empty.
+    pub fn arm(&mut self) -> bool {
+        for (bell, inlet) in self.inlets.iter().enumerate() {
+            inlet.iter().for_each(|inlet| inlet.ask_for_bell(bell));
+        }
+        std::sync::atomic::fence(SeqCst);
+        !(0..self.inlets.len()).any(|bell| self.heat_if_waiting(bell))
+    }
+}

@@ -1,0 +1,66 @@
+//! Sealed shared memory.
+
+use crate::Payload;
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fcntl_get_seals, fstat, ftruncate, memfd_create};
+use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::AtomicU64;
+
+/// A mapping of `BYTES` bytes that other processes may write at any time.
+pub struct Memory<const BYTES: usize>(*mut u8);
+
+// SAFETY: the mapping belongs to no thread, and is reached only through atomics and raw copies.
+unsafe impl<const BYTES: usize> Send for Memory<BYTES> {}
+// SAFETY: as above. Other processes race with every access anyway.
+unsafe impl<const BYTES: usize> Sync for Memory<BYTES> {}
+
+impl<const BYTES: usize> Memory<BYTES> {
+    /// Zeroed memory that has no name, so it vanishes with its last user, and `/dev/shm` plays no part.
+    pub fn create(label: &str) -> io::Result<(Self, OwnedFd)> {
+        let file = memfd_create(label, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+        ftruncate(&file, BYTES as u64)?;
+        fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+        Ok((Self::map(&file)?, file))
+    }
+
+    /// Maps a peer's memory, unless the peer could shrink it and so raise SIGBUS here.
+    pub fn map(file: &OwnedFd) -> io::Result<Self> {
+        if !fcntl_get_seals(file)?.contains(SealFlags::SHRINK) || fstat(file)?.st_size != BYTES as i64 {
+            return Err(io::Error::other("its shared memory is unsealed or has the wrong size"));
+        }
+        // SAFETY: the kernel chooses the address, so nothing is overwritten.
+        let start = unsafe { mmap(std::ptr::null_mut(), BYTES, ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED, file, 0) }?;
+        Ok(Self(start.cast()))
+    }
+
+    /// The `index`th 64-bit word.
+    #[inline(always)]
+    pub fn word(&self, index: usize) -> &AtomicU64 {
+        assert!(index < BYTES / 8);
+        // SAFETY: the word is aligned and inside the mapping, which outlives the borrow.
+        unsafe { AtomicU64::from_ptr(self.0.cast::<u64>().add(index)) }
+    }
+
+    /// The bytes at `offset`, if they are all inside.
+    #[inline(always)]
+    pub fn read(&self, offset: usize, length: usize) -> Option<Payload<'_>> {
+        // SAFETY: the range was just checked, and the mapping outlives the borrow.
+        (offset <= BYTES && length <= BYTES - offset).then(|| unsafe { Payload::shared(self.0.add(offset), length) })
+    }
+
+    /// Copies `bytes` to `offset`.
+    #[inline(always)]
+    pub fn write(&self, offset: usize, bytes: &[u8]) {
+        assert!(offset <= BYTES && bytes.len() <= BYTES - offset);
+        // SAFETY: the range was just checked, and no slice ever points into the mapping.
+        unsafe { Payload::from(bytes).copy_to(self.0.add(offset)) }
+    }
+}
+
+impl<const BYTES: usize> Drop for Memory<BYTES> {
+    fn drop(&mut self) {
+        // SAFETY: this is the whole mapping, and every borrow of it has ended.
+        let _ = unsafe { munmap(self.0.cast(), BYTES) };
+    }
+}

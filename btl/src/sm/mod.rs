@@ -1,0 +1,297 @@
+//! `sm`: shared memory between the processes of one host.
+
+mod direct;
+mod door;
+mod inbox;
+mod memory;
+mod outlet;
+mod peers;
+mod pool;
+pub(crate) mod ring;
+mod segment;
+#[cfg(test)]
+mod tests;
+
+use crate::{
+    Abilities, Address, Bytes, Card, Component, Environment, Fault, Header, Key, Limits, Module, PeerId, Put, Reach, Sent,
+    Sink, Unavailable, choices, params,
+};
+use direct::{Keys, Process};
+use door::{Contact, Door};
+use inbox::Inbox;
+use outlet::Outlet;
+use pool::Pool;
+use segment::{HELPER_BELL, Segment};
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use weftline_opal::Watch;
+use weftline_opal::fork::Birth;
+
+choices! {
+    enum Mechanism {
+        Cma = "cma" | "xpmem" | "knem",
+        None = "none" | "emulated",
+    }
+}
+
+params! {
+    struct Params: "btl_sm" {
+        /// Largest message sent without waiting for its receive.
+        eager_limit: Bytes = "32k", in 0..=1 << 20;
+        /// With cma, large messages may be copied once, straight between the processes, where the kernel
+        /// allows it. With none, they always pass through shared memory.
+        single_copy_mechanism: Mechanism = "cma";
+    }
+}
+
+inventory::submit! { Component::new("sm", Params::declare, |env| Ok(vec![Box::new(Sm::open(env)?)])) }
+
+/// In a record's label: the payload lies in the sender's pool, and the record holds its offset.
+const POOLED: u32 = 1 << 31;
+/// Larger payloads go to the pool, so that the ring holds many messages of any size.
+const LARGEST_INLINE: usize = 480;
+
+/// What this worker has of one peer. Either half can come first.
+#[derive(Default)]
+struct Peer {
+    outlet: Option<Outlet>,
+    contact: Option<Contact>,
+    /// The peer's inlet in the inbox.
+    bell: Option<usize>,
+    /// Set once the peer has been reported down or quiesced.
+    gone: bool,
+}
+
+struct Sm {
+    peers: Vec<Option<Box<Peer>>>,
+    inbox: Inbox,
+    pool: Pool,
+    keys: Keys,
+    segment: Arc<Segment>,
+    door: Arc<Door>,
+    /// Peers whose dial has to be tried again.
+    undialled: Vec<PeerId>,
+    /// Peers to report down, once what they sent has been delivered.
+    failed: Vec<(PeerId, Fault)>,
+    own: Option<Address>,
+    params: Params,
+    birth: Birth,
+    _watch: Watch,
+}
+
+/// Adds the way out to the errors that have one.
+fn explain(error: &std::io::Error) -> String {
+    match error.raw_os_error() {
+        Some(libc::EMFILE) => format!("{error}; each peer on this host takes two descriptors, so raise `ulimit -n`"),
+        _ => error.to_string(),
+    }
+}
+
+impl Sm {
+    fn open(env: &Environment<'_>) -> Result<Self, Unavailable> {
+        let params = Params::read(env.params)?;
+        if params.single_copy_mechanism == Mechanism::Cma {
+            direct::allow_peers();
+        }
+        let door = Arc::new(Door::open(env.runtime.diagnostics.clone())?);
+        Ok(Self {
+            peers: Vec::new(),
+            inbox: Inbox::default(),
+            pool: Pool::new(),
+            keys: Keys::new(),
+            segment: door.segment.clone(),
+            _watch: env.runtime.helper.watch(door.clone())?,
+            door,
+            undialled: Vec::new(),
+            failed: Vec::new(),
+            own: None,
+            params,
+            birth: Birth::here(),
+        })
+    }
+
+    #[inline(always)]
+    fn outlet(peers: &mut [Option<Box<Peer>>], peer: PeerId) -> Option<&mut Outlet> {
+        peers.get_mut(peer.index())?.as_mut()?.outlet.as_mut()
+    }
+
+    /// The peer's process and segment, while its pid is sure to be its own.
+    fn process(&mut self, peer: PeerId) -> Option<(Process, &Segment)> {
+        let inlet = self.inbox.get(self.peers.get(peer.index())?.as_ref()?.bell)?;
+        inlet.process.filter(|_| !inlet.line.is_hung_up()).map(|process| (process, &inlet.segment))
+    }
+
+    #[inline(never)]
+    fn send_large(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent {
+        let Some(outlet) = Self::outlet(&mut self.peers, peer) else { return Sent::Retry };
+        let sent = outlet.send_pooled(header, payload, &mut self.pool, &self.segment);
+        self.after_send(peer, sent)
+    }
+
+    #[inline(never)]
+    fn after_send(&mut self, peer: PeerId, sent: bool) -> Sent {
+        let Some(Some(state)) = self.peers.get_mut(peer.index()) else { return Sent::Retry };
+        let Some(outlet) = &mut state.outlet else { return Sent::Retry };
+        if !sent {
+            outlet.blocked = true;
+            return Sent::Retry;
+        }
+        if let Some(bell) = outlet.is_alerted().then(|| outlet.take_alert()).flatten() {
+            match (self.inbox.get(state.bell), &state.contact) {
+                (Some(inlet), Some(contact)) if inlet.segment.ring(bell) => self.door.wake(contact),
+                (Some(_), Some(_)) => {}
+                _ => outlet.line.nudge(),
+            }
+        }
+        Sent::Done
+    }
+
+    /// Has the next poll attend to `undialled` and `failed`.
+    fn remind(&self) {
+        self.segment.ring(HELPER_BELL);
+    }
+
+    #[cold]
+    fn answer_bells(&mut self, sink: &mut dyn Sink) {
+        let mut chores = false;
+        for bell in self.segment.take_bells() {
+            chores |= bell == HELPER_BELL;
+            self.inbox.heat(bell);
+        }
+        if chores {
+            self.do_chores(sink);
+        }
+    }
+}
+
+impl Module for Sm {
+    fn card(&self) -> Card {
+        let mut card = Card::new("sm", Reach::Host);
+        (card.latency_ns, card.overhead_ns, card.bandwidth_mbps) = (150, 20, 100_000);
+        (card.exclusivity, card.abilities) = (65_535, Abilities::LOSSLESS);
+        card.contact = postcard::to_stdvec(&self.door.contact).unwrap_or_default();
+        card
+    }
+
+    fn start(&mut self, own: &Address) -> Result<(), Fault> {
+        self.own = Some(own.clone());
+        Ok(())
+    }
+
+    fn connect(&mut self, peer: PeerId, _: &Address, card: &Card) {
+        let contact = postcard::from_bytes(&card.contact).ok();
+        let state = self.peer(peer);
+        state.contact = contact;
+        let bell = state.bell;
+        if let Some(inlet) = self.inbox.get(bell) {
+            inlet.contact = contact;
+            inlet.wake_writer(&self.door);
+        }
+        self.dial(peer);
+    }
+
+    fn limits(&self, _: PeerId) -> Limits {
+        Limits::new(ring::LARGEST, self.params.eager_limit.get())
+    }
+
+    /// Enough pieces that the reader copies one while the writer copies the next.
+    fn piece(&mut self, peer: PeerId, length: usize) -> usize {
+        let wanted = (length / 8).next_power_of_two().clamp(4 << 10, 32 << 10);
+        let may_wait = |sm: &mut Self| {
+            Self::outlet(&mut sm.peers, peer).is_none_or(|outlet| outlet.make_room(wanted, &mut sm.pool) || outlet.holds_blocks())
+        };
+        if may_wait(self) {
+            return wanted;
+        }
+        self.peers.iter_mut().flatten().filter_map(|peer| peer.outlet.as_mut()).for_each(|outlet| outlet.reclaim(&mut self.pool));
+        // With the whole pool held by peers that don't read, the ring alone carries the message.
+        if may_wait(self) { wanted } else { wanted.min(ring::LARGEST) }
+    }
+
+    fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent {
+        if payload.len() > LARGEST_INLINE {
+            return self.send_large(peer, header, payload);
+        }
+        let Some(outlet) = Self::outlet(&mut self.peers, peer) else { return Sent::Retry };
+        let sent = outlet.send_inline(header, payload);
+        if sent && !outlet.is_alerted() { Sent::Done } else { self.after_send(peer, sent) }
+    }
+
+    fn poll(&mut self, sink: &mut dyn Sink) -> bool {
+        let rung = self.segment.has_rung();
+        if rung {
+            self.answer_bells(sink);
+        }
+        match self.inbox.poll(sink, &self.door) {
+            Ok(delivered) => delivered || rung,
+            Err(peer) => {
+                self.disconnect(peer);
+                sink.down(peer, Fault::Peer("its shared-memory ring is corrupt; it may have written out of bounds".into()));
+                true
+            }
+        }
+    }
+
+    fn arm(&mut self) -> bool {
+        self.segment.set_sleeping(true);
+        let mut outlets = self.peers.iter_mut().flatten().filter_map(|peer| peer.outlet.as_mut());
+        outlets.all(Outlet::arm) && self.inbox.arm() && !self.segment.has_rung()
+    }
+
+    fn disarm(&mut self) {
+        self.segment.set_sleeping(false);
+        self.door.silence_doorbell();
+    }
+
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.door.doorbell())
+    }
+
+    unsafe fn register(&mut self, peer: PeerId, buffer: *mut [u8]) -> Option<Key> {
+        let allowed = self.params.single_copy_mechanism == Mechanism::Cma;
+        allowed.then(|| self.keys.register(&self.segment, peer, buffer))?
+    }
+
+    fn revoke(&mut self, key: &Key) -> bool {
+        self.keys.revoke(&self.segment, key)
+    }
+
+    fn deregister(&mut self, key: &Key) {
+        self.keys.release(&self.segment, key.0[2]);
+    }
+
+    fn can_get(&mut self, peer: PeerId) -> bool {
+        self.process(peer).is_some()
+    }
+
+    unsafe fn get(&mut self, peer: PeerId, key: &Key, offset: usize, into: *mut [u8]) -> bool {
+        // SAFETY: the caller vouches for `into`.
+        let copied = self.process(peer).is_some_and(|(process, theirs)| unsafe { process.get(theirs, key, offset as u64, into) });
+        copied && self.can_get(peer)
+    }
+
+    fn put(&mut self, peer: PeerId, key: &Key, from: &[u8]) -> Put {
+        self.process(peer).map_or(Put::Refused, |(process, theirs)| process.put(theirs, key, from))
+    }
+
+    fn quiesce(&mut self, peer: PeerId) {
+        self.failed.retain(|(failed, _)| *failed != peer);
+        self.disconnect(peer);
+    }
+}
+
+impl Drop for Sm {
+    fn drop(&mut self) {
+        if self.birth.is_inherited() {
+            return;
+        }
+        for index in 0..self.peers.len() {
+            if self.peers[index].is_some() {
+                self.take_keys_back(PeerId(index as u32));
+            }
+        }
+        if !std::thread::panicking() {
+            self.segment.close();
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The sending half of `sm`: one ring to one peer, and that peer's share of the pool.
+
+use super::POOLED;
+use super::door::Line;
+use super::pool::{Lease, Pool};
+use super::ring::{self, ALERT, RingMemory, WRITER_WAITS, Writer};
+use super::segment::Segment;
+use crate::Header;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+pub struct Outlet {
+    writer: Writer<RingMemory>,
+    lease: Lease,
+    pub line: Arc<Line>,
+    /// Whether the last frame was refused, so that a sleeper needs to hear of room.
+    pub blocked: bool,
+}
+
+impl Outlet {
+    pub fn new(line: Arc<Line>, ring: RingMemory) -> Self {
+        Self { writer: Writer::new(ring), lease: Lease::new(), line, blocked: false }
+    }
+
+    /// Sends a frame whose payload lies in the ring, if there is room.
+    #[inline(always)]
+    pub fn send_inline(&mut self, header: &Header, payload: &[u8]) -> bool {
+        let Some(offset) = self.writer.reserve(payload.len()) else { return false };
+        self.writer.words.write(offset, payload);
+        self.writer.publish(payload.len(), payload.len() as u32, header);
+        true
+    }
+
+    /// Sends a frame whose payload lies in the pool if it can, and else in the ring if it can.
+    pub fn send_pooled(&mut self, header: &Header, payload: &[u8], pool: &mut Pool, own: &Segment) -> bool {
+        let Some(offset) = self.writer.reserve(8) else { return false };
+        let until = self.writer.head().wrapping_add(1);
+        let Some(place) = self.make_room(payload.len(), pool).then(|| self.lease.take(payload.len(), until)).flatten() else {
+            return payload.len() <= ring::LARGEST && self.send_inline(header, payload);
+        };
+        own.write_pool(place, payload);
+        self.writer.words.word(offset / 8).store(place as u64, Relaxed);
+        self.writer.publish(8, POOLED | payload.len() as u32, header);
+        true
+    }
+
+    /// Whether the pool has `length` bytes for this peer now.
+    pub fn make_room(&mut self, length: usize, pool: &mut Pool) -> bool {
+        self.lease.fits(length) || {
+            self.reclaim(pool);
+            self.lease.grow(pool, self.writer.head())
+        }
+    }
+
+    /// Whether the peer holds blocks, which come back as it reads.
+    pub fn holds_blocks(&self) -> bool {
+        !self.lease.is_empty()
+    }
+
+    pub fn reclaim(&mut self, pool: &mut Pool) {
+        if self.holds_blocks() {
+            self.writer.refresh();
+            self.lease.release(pool, |position| self.writer.has_consumed(position));
+        }
+    }
+
+    /// Returns every block, for a peer that reads no more.
+    pub fn close(mut self, pool: &mut Pool) {
+        self.lease.release(pool, |_| true);
+    }
+
+    /// Whether the reader has asked to be told of what was just published.
+    #[inline(always)]
+    pub fn is_alerted(&self) -> bool {
+        self.writer.words.word(ALERT).load(Relaxed) != 0
+    }
+
+    /// The bell that the reader asked for, once.
+    pub fn take_alert(&self) -> Option<usize> {
+        (self.writer.words.word(ALERT).swap(0, SeqCst) as usize).checked_sub(1)
+    }
+
+    /// Asks the reader for a wake-up when there is room. False if it has made some already.
+    pub fn arm(&mut self) -> bool {
+        if !std::mem::take(&mut self.blocked) {
+            return true;
+        }
+        self.writer.words.word(WRITER_WAITS).store(1, SeqCst);
+        std::sync::atomic::fence(SeqCst);
+        !self.writer.refresh()
+    }
+}

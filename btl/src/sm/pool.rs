@@ -1,0 +1,88 @@
+//! Hands out the sender's pool, in blocks that each carry payloads for one peer.
+
+use super::segment::POOL_BYTES;
+use std::collections::VecDeque;
+
+pub const BLOCK: usize = 64 << 10;
+/// Enough to keep both cores busy, and little enough to stay in their caches.
+const MOST_PER_PEER: usize = 8;
+
+/// The offsets of the blocks that nobody holds. The last freed is the first reused, so few pages are touched.
+pub struct Pool(Vec<usize>);
+
+impl Pool {
+    pub fn new() -> Self {
+        Self((0..POOL_BYTES).step_by(BLOCK).rev().collect())
+    }
+}
+
+/// The blocks that one peer holds, oldest first, each with the ring position that frees it.
+pub struct Lease {
+    blocks: VecDeque<(usize, u32)>,
+    /// The bytes taken from the newest block.
+    used: usize,
+}
+
+impl Lease {
+    pub fn new() -> Self {
+        Self { blocks: VecDeque::with_capacity(MOST_PER_PEER), used: BLOCK }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.blocks.is_empty()
+    }
+
+    /// Whether the newest block has room for `length` bytes.
+    #[inline]
+    pub fn fits(&self, length: usize) -> bool {
+        self.used + length <= BLOCK
+    }
+
+    /// Takes another block if the peer may have one. It always leaves as many as it holds, so that slow
+    /// peers take ever less of what remains.
+    pub fn grow(&mut self, pool: &mut Pool, position: u32) -> bool {
+        let allowed = self.blocks.len() < MOST_PER_PEER.min(pool.0.len());
+        if allowed {
+            self.blocks.extend(pool.0.pop().map(|block| (block, position)));
+            self.used = 0;
+        }
+        allowed
+    }
+
+    /// The offset for `length` bytes that fit, which stay until the ring is consumed up to `position`.
+    #[inline]
+    pub fn take(&mut self, length: usize, position: u32) -> Option<usize> {
+        let (block, until) = self.blocks.back_mut()?;
+        let offset = *block + self.used;
+        (*until, self.used) = (position, self.used + length.next_multiple_of(128));
+        Some(offset)
+    }
+
+    /// Returns the blocks that the peer is done with.
+    pub fn release(&mut self, pool: &mut Pool, has_consumed: impl Fn(u32) -> bool) {
+        while let Some(&(block, _)) = self.blocks.front().filter(|(_, until)| has_consumed(*until)) {
+            pool.0.push(block);
+            self.blocks.pop_front();
+        }
+        if self.blocks.is_empty() {
+            self.used = BLOCK;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slow_peers_leave_blocks_for_others() {
+        let mut pool = Pool::new();
+        let mut held = Vec::new();
+        for _ in 0..14 {
+            let mut lease = Lease::new();
+            while lease.grow(&mut pool, 1) {}
+            held.push(lease.blocks.len());
+        }
+        assert_eq!(held, [8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 4, 2, 1]);
+    }
+}

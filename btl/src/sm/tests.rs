@@ -1,0 +1,93 @@
+use super::*;
+use crate::conformance::{Bench, Event};
+
+#[test]
+fn sm_conforms() {
+    crate::conformance::run("sm", &[]);
+}
+
+#[test]
+fn sm_conforms_without_single_copy() {
+    crate::conformance::run("sm", &[("btl_sm_single_copy_mechanism", "none")]);
+}
+
+/// A worker whose `Sm` the test can reach into.
+fn insider(bench: &Bench) -> (Sm, Address) {
+    let mut sm = bench.with_environment(Sm::open).unwrap();
+    let address = bench.address_for(sm.card());
+    sm.start(&address).unwrap();
+    (sm, address)
+}
+
+#[test]
+fn a_corrupt_ring_is_an_error() {
+    let far = [POOLED | 100, POOLED | (pool::BLOCK as u32 + 1), ring::LARGEST as u32 + 1, u32::MAX];
+    for label in far {
+        let bench = Bench::new("sm", &[]);
+        let (mut victim, (sm, address)) = (bench.worker(), insider(&bench));
+        let contact = postcard::from_bytes(&victim.card().contact).unwrap();
+        let (_line, memory) = sm.door.dial(&contact, &address).unwrap();
+        let mut writer = ring::Writer::new(memory);
+        let offset = writer.reserve(8).unwrap();
+        writer.words.write(offset, &(segment::POOL_BYTES as u64 - 99).to_ne_bytes());
+        writer.publish(8, label, &Header::default());
+        let Event::Down(_, fault) = victim.next_event(&mut []) else { panic!("label {label:#x} was delivered") };
+        assert!(fault.to_string().contains("corrupt"), "{fault}");
+    }
+}
+
+#[test]
+fn a_caller_without_the_key_is_not_admitted() {
+    let bench = Bench::new("sm", &[]);
+    let (mut victim, (sm, address)) = (bench.worker(), insider(&bench));
+    let mut contact = victim.card().contact;
+    *contact.last_mut().unwrap() ^= 1;
+    let (line, _ring) = sm.door.dial(&postcard::from_bytes(&contact).unwrap(), &address).unwrap();
+    victim.poll_until(&mut [], |_| line.is_hung_up());
+    assert_eq!(victim.known_peers(), 0);
+}
+
+#[test]
+fn memory_that_could_shrink_is_refused() {
+    let file = rustix::fs::memfd_create("unsealed", rustix::fs::MemfdFlags::ALLOW_SEALING).unwrap();
+    rustix::fs::ftruncate(&file, 4096).unwrap();
+    assert!(memory::Memory::<4096>::map(&file).is_err());
+}
+
+#[test]
+fn a_cold_ring_is_heard() {
+    let bench = Bench::new("sm", &[]);
+    let mut hub = bench.worker();
+    let mut spokes: Vec<_> = (0..12).map(|_| bench.worker()).collect();
+    for round in 0..3 {
+        for (number, spoke) in spokes.iter_mut().enumerate() {
+            let to = spoke.connect(&hub.address());
+            spoke.send(to, &[round, number as u8], &mut []);
+            let Event::Frame(_, _, payload) = hub.next_event(&mut []) else { panic!("no frame") };
+            assert_eq!(payload, [round, number as u8]);
+        }
+        // In the first round the spokes don't have the hub's bells yet.
+        for _ in 0..5000 {
+            hub.poll();
+            spokes.iter_mut().filter(|_| round > 0).for_each(|spoke| _ = spoke.poll());
+        }
+    }
+}
+
+#[test]
+fn peers_that_hold_the_whole_pool_stop_nobody_else() {
+    let bench = Bench::new("sm", &[]);
+    let mut sender = bench.worker();
+    let idlers: Vec<_> = (0..20).map(|_| bench.worker()).collect();
+    for idler in &idlers {
+        let to = sender.connect(&idler.address());
+        let piece = vec![0; sender.module().piece(to, 1 << 20)];
+        while sender.module().send(to, &Header::default(), &piece) == Sent::Done {}
+    }
+    let mut reader = bench.worker();
+    let to = sender.connect(&reader.address());
+    let piece = vec![7; sender.module().piece(to, 1 << 20)];
+    assert_eq!(piece.len(), ring::LARGEST);
+    sender.send(to, &piece, &mut []);
+    assert!(matches!(reader.next_event(&mut []), Event::Frame(_, _, payload) if payload == piece));
+}

@@ -1,0 +1,203 @@
+//! The lifecycle that every component follows: register, open, use, close.
+
+use crate::{Absent, Runtime};
+use slog::{Logger, info};
+use weftline_mca_params::{ComponentList, Declaration, Error, Kind, Registry, Typed};
+
+/// What a component is given when it opens.
+#[non_exhaustive]
+pub struct Environment<'a> {
+    /// Every parameter, settled.
+    pub params: &'a Registry,
+    /// The context's services.
+    pub runtime: &'a Runtime,
+    /// The framework's log.
+    pub log: &'a Logger,
+}
+
+impl<'a> Environment<'a> {
+    #[doc(hidden)]
+    pub fn new(params: &'a Registry, runtime: &'a Runtime, log: &'a Logger) -> Self {
+        Self { params, runtime, log }
+    }
+}
+
+/// Why a component has no module to give.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Unavailable {
+    /// It cannot work here. The job goes on without it.
+    Unusable(String),
+    /// Its parameters ask for something impossible. The job stops.
+    Misconfigured(String),
+}
+
+impl From<Error> for Unavailable {
+    fn from(error: Error) -> Self {
+        Self::Misconfigured(error.to_string())
+    }
+}
+
+impl From<std::io::Error> for Unavailable {
+    fn from(error: std::io::Error) -> Self {
+        Self::Unusable(error.to_string())
+    }
+}
+
+/// A component built into the program, whose modules have the type `M`.
+pub struct Component<M> {
+    /// The name in lists and parameters.
+    pub name: &'static str,
+    /// Its own version.
+    pub version: &'static str,
+    /// The crate that it comes from.
+    pub origin: &'static str,
+    /// Declares its parameters, and touches no hardware.
+    pub declare: fn(&mut Registry) -> Result<(), Error>,
+    /// Probes, and gives one worker its modules.
+    pub open: fn(&Environment<'_>) -> Result<Vec<M>, Unavailable>,
+}
+
+type Declare = dyn Fn(&mut Registry) -> Result<(), Error> + Send + Sync;
+type Open<M> = dyn Fn(&Environment<'_>) -> Result<Vec<M>, Unavailable> + Send + Sync;
+
+/// A component as its framework holds it, wherever it came from.
+#[allow(missing_docs, reason = "the fields are those of `Component`")]
+pub struct Entry<M> {
+    pub name: String,
+    pub version: String,
+    pub origin: String,
+    pub declare: Box<Declare>,
+    pub open: Box<Open<M>>,
+}
+
+impl<M: 'static> Entry<M> {
+    /// The components that were submitted to `inventory` as a `T`, in order of name.
+    pub fn built_in<T: inventory::Collect + AsRef<Component<M>>>() -> Vec<Self> {
+        let entry = |c: &Component<M>| Self {
+            name: c.name.into(),
+            version: c.version.into(),
+            origin: c.origin.into(),
+            declare: Box::new(c.declare),
+            open: Box::new(c.open),
+        };
+        let mut entries: Vec<_> = inventory::iter::<T>.into_iter().map(|submitted| entry(submitted.as_ref())).collect();
+        entries.sort_by(|a, b| a.name.cmp(&b.name));
+        entries
+    }
+}
+
+/// What opening a framework gave one worker.
+pub struct Opened<M> {
+    /// The modules, each with its component's name.
+    pub modules: Vec<(String, M)>,
+    /// The components that gave none.
+    pub absent: Vec<Absent>,
+}
+
+/// The registered components of one kind.
+pub struct Framework<M> {
+    name: &'static str,
+    entries: Vec<Entry<M>>,
+    list: ComponentList,
+    log: Logger,
+}
+
+impl<M> Framework<M> {
+    /// Declares `NAME_base_verbose`, and gives the log that it controls.
+    pub fn declare_log(name: &'static str, params: &mut Registry, runtime: &Runtime) -> Result<Logger, Error> {
+        let parameter = format!("{name}_base_verbose");
+        let help = format!("Above 0, logs what the {name} framework registers, reads, examines and rejects.");
+        params.declare(Declaration::new(name, &parameter, i64::kind().within(-1..=1000), "0", &help))?;
+        Ok(runtime.diagnostics.log(name, params.get::<i64>(&parameter)? > 0))
+    }
+
+    /// Declares the framework's list and each component's parameters. Of two with one name, the first stays.
+    pub fn register(
+        name: &'static str,
+        help: &str,
+        offered: Vec<Entry<M>>,
+        params: &mut Registry,
+        runtime: &Runtime,
+    ) -> Result<Self, Error> {
+        let log = Self::declare_log(name, params, runtime)?;
+        let mut entries: Vec<Entry<M>> = Vec::new();
+        for entry in offered {
+            if let Some(first) = entries.iter().find(|first| first.name == entry.name) {
+                runtime.diagnostics.warn(format_args!(
+                    "the {name} component {} from {} is skipped: {} has one of that name; rename or remove one",
+                    entry.name, entry.origin, first.origin
+                ));
+                continue;
+            }
+            (entry.declare)(params)?;
+            info!(log, "registered {}", entry.name; "origin" => &entry.origin, "version" => &entry.version);
+            entries.push(entry);
+        }
+        let known = entries.iter().map(|entry| entry.name.clone()).collect();
+        params.declare(Declaration::new(name, name, Kind::Components { known }, "", help))?;
+        for parameter in params.parameters().iter().filter(|p| p.declaration.owner.split('_').next() == Some(name)) {
+            if let Some(setting) = &parameter.setting {
+                info!(log, "read {} = {}", parameter.declaration.name, setting.text; "source" => %setting.origin);
+            }
+        }
+        Ok(Self { name, entries, list: params.get(name)?, log })
+    }
+
+    /// The framework's name.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The registered components.
+    pub fn entries(&self) -> &[Entry<M>] {
+        &self.entries
+    }
+
+    /// Opens one component, if the list allows it.
+    pub fn open_one(&self, entry: &Entry<M>, params: &Registry, runtime: &Runtime) -> Result<Vec<M>, Unavailable> {
+        if !self.list.allows(&entry.name) {
+            return Err(Unavailable::Unusable(format!("the parameter {} leaves it out", self.name)));
+        }
+        match (entry.open)(&Environment::new(params, runtime, &self.log))? {
+            modules if modules.is_empty() => Err(Unavailable::Unusable("it found no rail".into())),
+            modules => Ok(modules),
+        }
+    }
+
+    /// Opens every component for one worker. The error is that of a misconfigured one.
+    pub fn open(&self, params: &Registry, runtime: &Runtime) -> Result<Opened<M>, String> {
+        let mut opened = Opened { modules: Vec::new(), absent: Vec::new() };
+        for entry in &self.entries {
+            let component = &entry.name;
+            match self.open_one(entry, params, runtime) {
+                Ok(modules) => {
+                    info!(self.log, "opened {component}"; "modules" => modules.len());
+                    opened.modules.extend(modules.into_iter().map(|module| (component.clone(), module)));
+                }
+                Err(Unavailable::Misconfigured(problem)) => return Err(problem),
+                Err(Unavailable::Unusable(reason)) => {
+                    info!(self.log, "rejected {component}: {reason}");
+                    if self.list.requested().contains(component) {
+                        let (framework, host) = (self.name, &runtime.host.name);
+                        runtime.diagnostics.warn(format_args!("{framework} asks for {component}, which is unusable on {host}: {reason}"));
+                    }
+                    opened.absent.push(Absent { component: component.clone(), reason });
+                }
+            }
+        }
+        for component in self.list.requested().iter().filter(|name| self.entries.iter().all(|entry| entry.name != **name)) {
+            info!(self.log, "rejected {component}: Weftline has no such component");
+            opened.absent.push(Absent { component: component.clone(), reason: "Weftline has no such component".into() });
+        }
+        Ok(opened)
+    }
+
+    /// Closes every component, which removes its parameters.
+    pub fn close(&mut self, params: &mut Registry) {
+        for entry in self.entries.drain(..) {
+            params.remove(&format!("{}_{}", self.name, entry.name));
+            info!(self.log, "closed {}", entry.name);
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! What components stand on: their registry and lifecycle, diagnostics, the helper thread, and the
+//! cards and addresses by which workers find each other.
+//!
+//! Internal to Weftline. Component authors reach what they need through `weftline-btl`.
+#![deny(unsafe_code)]
+
+mod address;
+mod card;
+mod diagnostics;
+pub mod fork;
+mod framework;
+mod helper;
+mod host;
+mod runtime;
+
+pub use address::{Absent, Address, BadAddress, Profile, WorkerId};
+pub use card::{Abilities, Card, Reach};
+pub use diagnostics::Diagnostics;
+pub use framework::{Component, Entry, Environment, Framework, Opened, Unavailable};
+pub use helper::{Helper, Service, Watch};
+pub use host::{Host, random};
+pub use runtime::{Job, Runtime};

@@ -1,0 +1,40 @@
+//! What all the components of one context share.
+
+use crate::{Diagnostics, Helper, Host};
+use std::io;
+
+/// What the embedder knows about the job that this process belongs to.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Job {
+    /// A name that the job's ranks share and other jobs don't. With it, each host prints a warning once.
+    pub name: String,
+    /// This process's rank, for log lines.
+    pub rank: u32,
+    /// The number of workers, over which the first credits of `pml_unexpected_limit` are spread.
+    pub size: Option<u32>,
+    /// Whether every peer is on this host. Network components then stay closed unless parameters call for them.
+    pub one_host: bool,
+}
+
+/// The services of one context.
+#[non_exhaustive]
+pub struct Runtime {
+    /// The job.
+    pub job: Job,
+    /// This host.
+    pub host: Host,
+    /// Warnings and the log.
+    pub diagnostics: Diagnostics,
+    /// The helper thread.
+    pub helper: Helper,
+}
+
+impl Runtime {
+    /// Starts no thread and touches no hardware.
+    pub fn new(job: Job) -> io::Result<Self> {
+        let host = Host::here()?;
+        let diagnostics = Diagnostics::new(&job.name, &host.name, job.rank);
+        Ok(Self { job, host, diagnostics, helper: Helper::new()? })
+    }
+}

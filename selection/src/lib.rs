@@ -1,0 +1,165 @@
+//! Chooses the paths between two workers from their cards, and says why.
+//!
+//! Internal to Weftline. [`select`] is a pure function, and gives both ends the same answer.
+#![forbid(unsafe_code)]
+
+mod pairing;
+#[cfg(test)]
+mod tests;
+
+use pairing::Fit;
+use weftline_opal::{Abilities, Card, Profile};
+
+/// The size from which a message is spread over equal rails.
+pub const STRIPE_FROM: u64 = 128 << 10;
+/// A rail this many times slower than the fastest would only delay a striped message's last piece.
+const STRIPE_SPREAD: u32 = 8;
+
+/// One way to a peer: a module at each end.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Route {
+    /// The index of this end's card.
+    pub local: usize,
+    /// The index of the peer's card.
+    pub remote: usize,
+    /// Latency plus overhead.
+    pub fixed_ns: u64,
+    /// The slower end's bandwidth.
+    pub bandwidth_mbps: u32,
+    exclusivity: u32,
+    fit: Fit,
+    lossless: bool,
+}
+
+impl Route {
+    fn new(local: usize, remote: usize, ours: &Card, theirs: &Card, fit: Fit) -> Self {
+        let fixed = |card: &Card| u64::from(card.latency_ns) + u64::from(card.overhead_ns);
+        Self {
+            local,
+            remote,
+            fixed_ns: fixed(ours).max(fixed(theirs)),
+            bandwidth_mbps: ours.bandwidth_mbps.min(theirs.bandwidth_mbps).max(1),
+            exclusivity: ours.exclusivity.min(theirs.exclusivity),
+            fit,
+            lossless: (ours.abilities & theirs.abilities).contains(Abilities::LOSSLESS),
+        }
+    }
+
+    /// The estimated time for a message of `size` bytes, in nanoseconds.
+    pub fn cost(&self, size: u64) -> f64 {
+        self.fixed_ns as f64 + size as f64 * 8000.0 / f64::from(self.bandwidth_mbps)
+    }
+
+    /// Routes of a lower class are only fallbacks, whatever they cost.
+    pub fn class(&self) -> impl Ord + Copy + use<> {
+        (self.exclusivity, std::cmp::Reverse(self.fit))
+    }
+}
+
+/// The routes for messages from one size up to the next band's.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Band {
+    /// The smallest size.
+    pub from: u64,
+    /// Indices into [`Table::routes`]. Several share each message, by their bandwidth.
+    pub routes: Vec<usize>,
+}
+
+/// What became of one module, or of a component that has none.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Candidate {
+    /// The component.
+    pub component: String,
+    /// The rail, if the component has one here.
+    pub rail: Option<String>,
+    /// The index into [`Table::routes`], if it reaches the peer.
+    pub route: Option<usize>,
+    /// Why it was chosen, kept as a fallback, or rejected.
+    pub reason: String,
+}
+
+/// The paths to one peer.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Table {
+    /// Every way to the peer, the best for small messages first. With none, the peer is unreachable.
+    pub routes: Vec<Route>,
+    /// The routes in use, by ascending size. The others are fallbacks.
+    pub bands: Vec<Band>,
+    /// The verdict on every module and component of this end.
+    pub candidates: Vec<Candidate>,
+}
+
+/// Chooses the paths from `ours` to `theirs`.
+pub fn select(ours: &Profile, theirs: &Profile) -> Table {
+    let (mut routes, rejected) = pairing::pair(ours, theirs);
+    // The sort is stable, and pairing gives both ends the same order.
+    routes.sort_by_key(|route| (std::cmp::Reverse(route.class()), route.fixed_ns, std::cmp::Reverse(route.bandwidth_mbps)));
+    let bands = bands(&routes, ours.host.is(&theirs.host));
+
+    let candidate = |card: &Card, route, reason| Candidate { component: card.component.clone(), rail: Some(card.rail.clone()), route, reason };
+    let mut candidates: Vec<_> = (routes.iter().enumerate())
+        .map(|(index, route)| candidate(&ours.cards[route.local], Some(index), verdict(index, &routes, &bands, ours)))
+        .collect();
+    candidates.extend(rejected.into_iter().map(|(local, reason)| candidate(&ours.cards[local], None, reason)));
+    candidates.extend(ours.absent.iter().map(|absent| Candidate {
+        component: absent.component.clone(),
+        rail: None,
+        route: None,
+        reason: absent.reason.clone(),
+    }));
+    Table { routes, bands, candidates }
+}
+
+/// The lower envelope of the cost lines of the best class, then striping.
+fn bands(routes: &[Route], one_host: bool) -> Vec<Band> {
+    let Some(first) = routes.first() else { return Vec::new() };
+    let mut bands = vec![Band { from: 0, routes: vec![0] }];
+    // A lossless rail keeps order without numbering its frames, which it could not do beside another.
+    if first.lossless {
+        return bands;
+    }
+    let rivals = || routes.iter().enumerate().filter(|(_, route)| route.class() == first.class() && !route.lossless);
+    let (mut current, mut from) = (first, 0);
+    while let Some((size, index, route)) = rivals()
+        .filter(|(_, route)| route.bandwidth_mbps > current.bandwidth_mbps)
+        .map(|(index, route)| {
+            let gain = 8000.0 / f64::from(current.bandwidth_mbps) - 8000.0 / f64::from(route.bandwidth_mbps);
+            ((route.fixed_ns.saturating_sub(current.fixed_ns) as f64 / gain).ceil() as u64, index, route)
+        })
+        .min_by_key(|&(size, _, route)| (size, std::cmp::Reverse(route.bandwidth_mbps)))
+    {
+        (current, from) = (route, size.max(from + 1));
+        bands.push(Band { from, routes: vec![index] });
+    }
+    // Within one host, every interface leads through the same kernel.
+    let stripe: Vec<_> = rivals().filter(|(_, route)| route.bandwidth_mbps >= current.bandwidth_mbps / STRIPE_SPREAD).collect();
+    if stripe.len() > 1 && !one_host {
+        let from = from.max(STRIPE_FROM);
+        bands.retain(|band| band.from < from);
+        bands.push(Band { from, routes: stripe.into_iter().map(|(index, _)| index).collect() });
+    }
+    bands
+}
+
+fn verdict(index: usize, routes: &[Route], bands: &[Band], ours: &Profile) -> String {
+    let (route, best) = (&routes[index], &routes[0]);
+    let winner = ours.cards[best.local].label();
+    let uses = |shared: bool| bands.iter().any(|band| band.routes.contains(&index) && (band.routes.len() > 1) == shared);
+    if routes.len() == 1 {
+        "chosen: nothing else reaches the peer".into()
+    } else if uses(false) && routes[1].class() != best.class() {
+        format!("chosen: it outranks the others, with exclusivity {}", route.exclusivity)
+    } else if uses(false) {
+        "chosen: it has the lowest cost for its sizes".into()
+    } else if uses(true) {
+        "chosen: it shares large messages with equal rails".into()
+    } else if route.exclusivity < best.exclusivity {
+        format!("fallback: its exclusivity, {}, is below the {} of {winner}", route.exclusivity, best.exclusivity)
+    } else if route.fit != best.fit {
+        format!("fallback: {}", route.fit.weakness())
+    } else if route.lossless || best.lossless {
+        format!("fallback: {winner} is no slower for small messages, and the two cannot share a peer")
+    } else {
+        "fallback: at every size another rail costs no more".into()
+    }
+}
