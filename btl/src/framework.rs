@@ -5,7 +5,8 @@ use std::time::Duration;
 use weftline_mca_params::{Declaration, Kind, Typed};
 use weftline_opal::{Absent, Entry, Framework, Runtime};
 
-const HELP: &str = "The byte transports to use (a,b) or to avoid (^a,b). Their order means nothing, and self is implied.";
+const HELP: &str =
+    "The byte transports to use (a,b) or to avoid (^a,b). Their order means nothing, and self is implied.";
 
 /// A transport, as it is given to [`inventory::submit!`].
 pub struct Component(weftline_opal::Component<Box<dyn Module>>);
@@ -18,8 +19,18 @@ type Open = fn(&Environment<'_>) -> Result<Vec<Box<dyn Module>>, Unavailable>;
 impl Component {
     /// A component whose parameters begin with `btl_NAME_`. `declare` must touch no hardware; `open` gives
     /// one worker a module for each rail.
-    pub const fn new(name: &'static str, declare: fn(&mut Registry) -> Result<(), ParamError>, open: Open) -> Self {
-        Self(weftline_opal::Component { name, version: env!("CARGO_PKG_VERSION"), origin: "built in", declare, open })
+    pub const fn new(
+        name: &'static str,
+        declare: fn(&mut Registry) -> Result<(), ParamError>,
+        open: Open,
+    ) -> Self {
+        Self(weftline_opal::Component {
+            name,
+            version: env!("CARGO_PKG_VERSION"),
+            origin: "built in",
+            declare,
+            open,
+        })
     }
 
     /// States the crate that the component comes from and its version, for `weftline info`.
@@ -100,6 +111,7 @@ fn apply_overrides(card: &mut Card, params: &Registry) {
         card.latency_ns = latency.as_nanos().try_into().unwrap_or(u32::MAX);
     }
     // In Open MPI's files, a bandwidth of 0 asks for the link's own.
-    card.bandwidth_mbps = read(card, "bandwidth", params).filter(|&mbps| mbps > 0).unwrap_or(card.bandwidth_mbps);
+    card.bandwidth_mbps =
+        read(card, "bandwidth", params).filter(|&mbps| mbps > 0).unwrap_or(card.bandwidth_mbps);
     card.exclusivity = read(card, "exclusivity", params).unwrap_or(card.exclusivity);
 }

@@ -1,6 +1,8 @@
 //! `self`: messages from a worker to itself.
 
-use crate::{Abilities, Address, Card, Component, Fault, Header, Key, Limits, Module, PeerId, Reach, Sent, Sink};
+use crate::{
+    Abilities, Address, Card, Component, Fault, Header, Key, Limits, Module, PeerId, Reach, Sent, Sink,
+};
 use std::os::fd::BorrowedFd;
 
 const FRAME: usize = 16 << 10;
@@ -22,13 +24,21 @@ struct Loopback {
 impl Loopback {
     fn new() -> std::io::Result<Self> {
         let silence = rustix::event::eventfd(0, rustix::event::EventfdFlags::CLOEXEC)?;
-        Ok(Self { me: None, frames: Vec::new(), payloads: Vec::new(), registered: Default::default(), last_key: 0, silence })
+        Ok(Self {
+            me: None,
+            frames: Vec::new(),
+            payloads: Vec::new(),
+            registered: Default::default(),
+            last_key: 0,
+            silence,
+        })
     }
 
     #[inline(never)]
     fn deliver(&mut self, sink: &mut dyn Sink) {
         let mut rest = &self.payloads[..];
-        for (me, (header, length)) in std::iter::repeat(self.me).map_while(|me| me).zip(self.frames.drain(..)) {
+        for (me, (header, length)) in std::iter::repeat(self.me).map_while(|me| me).zip(self.frames.drain(..))
+        {
             let (payload, later) = rest.split_at(length);
             sink.frame(me, header, payload.into());
             rest = later;
@@ -105,7 +115,9 @@ impl Module for Loopback {
         match self.registered.get(&key.0[0]) {
             Some(&(start, length)) if offset <= length && into.len() <= length - offset => {
                 // SAFETY: the source is still registered and the range lies in it; the caller vouches for `into`.
-                unsafe { std::ptr::with_exposed_provenance::<u8>(start + offset).copy_to(into.cast(), into.len()) };
+                unsafe {
+                    std::ptr::with_exposed_provenance::<u8>(start + offset).copy_to(into.cast(), into.len())
+                };
                 true
             }
             _ => false,

@@ -19,7 +19,8 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Entry>, (usize, String)> {
         let code = without_comments(text, line, &mut open_comment);
         // Joining files leaves their byte order marks at the starts of lines.
         let code = code.trim_start_matches('\u{feff}').trim();
-        let mut add = |name: &str, value: &str| entries.push(Entry { name: name.into(), value: value.into(), line });
+        let mut add =
+            |name: &str, value: &str| entries.push(Entry { name: name.into(), value: value.into(), line });
         match code {
             "" => Ok(()),
             _ if code.starts_with(DASHES) => options(code, &mut add),
@@ -66,7 +67,9 @@ fn word<'a>(rest: &mut &'a str) -> Result<Option<&'a str>, String> {
     let text = rest.trim_start();
     let Some(first) = text.chars().next() else { return Ok(None) };
     let (word, after) = match closing_quote(first) {
-        Some(close) => text[first.len_utf8()..].split_once(close).ok_or(format!("the closing {close} is missing"))?,
+        Some(close) => {
+            text[first.len_utf8()..].split_once(close).ok_or(format!("the closing {close} is missing"))?
+        }
         None => text.split_once(char::is_whitespace).unwrap_or((text, "")),
     };
     *rest = after;
@@ -91,7 +94,9 @@ fn assignment(code: &str, add: &mut impl FnMut(&str, &str)) -> Result<(), String
     }
     if value.starts_with(|c| closing_quote(c).is_some()) {
         let mut rest = value;
-        value = word(&mut rest)?.filter(|_| rest.trim().is_empty()).ok_or("text follows the closing quote; quote the whole value")?;
+        value = word(&mut rest)?
+            .filter(|_| rest.trim().is_empty())
+            .ok_or("text follows the closing quote; quote the whole value")?;
     }
     add(name, value);
     Ok(())
@@ -101,7 +106,9 @@ fn options(mut rest: &str, add: &mut impl FnMut(&str, &str)) -> Result<(), Strin
     while let Some(option) = word(&mut rest)? {
         match option.strip_prefix(DASHES).map(|name| name.trim_start_matches(DASHES)) {
             Some("mca" | "gmca") => match (word(&mut rest)?, word(&mut rest)?) {
-                (Some(name), Some(value)) if is_name(name) && !matches!(value, "\\" | "--mca" | "-mca") => add(name, value),
+                (Some(name), Some(value)) if is_name(name) && !matches!(value, "\\" | "--mca" | "-mca") => {
+                    add(name, value)
+                }
                 _ => return Err(format!("{option} needs a name and a value on its line")),
             },
             // The launcher exports these variables. Their values may hold quoted spaces.

@@ -75,7 +75,9 @@ impl fmt::Display for Value {
             Self::Boolean(value) => value.fmt(f),
             Self::Text(value) => value.fmt(f),
             Self::List(items) => items.join(",").fmt(f),
-            Self::Components(list) => write!(f, "{}{}", if list.exclude { "^" } else { "" }, list.names.join(",")),
+            Self::Components(list) => {
+                write!(f, "{}{}", if list.exclude { "^" } else { "" }, list.names.join(","))
+            }
         }
     }
 }
@@ -113,18 +115,22 @@ impl Kind {
             Self::Size { min, max } => {
                 format!("a size from {} to {}, in bytes or with k, m, g or t", Bytes(*min), Bytes(*max))
             }
-            Self::Duration { bare } => format!(
-                "a duration in ns, us, ms, s, min or h; a bare 1 is {}",
-                number::show_duration(*bare)
-            ),
+            Self::Duration { bare } => {
+                format!("a duration in ns, us, ms, s, min or h; a bare 1 is {}", number::show_duration(*bare))
+            }
             Self::Boolean => "true or false (or yes, no, on, off, 1, 0)".into(),
             Self::Enumeration(choices) => {
-                format!("one of {}", choices.iter().filter_map(|c| c.first().copied()).collect::<Vec<_>>().join(", "))
+                format!(
+                    "one of {}",
+                    choices.iter().filter_map(|c| c.first().copied()).collect::<Vec<_>>().join(", ")
+                )
             }
             Self::String => "any text".into(),
             Self::Path => "a path".into(),
             Self::List { .. } => "items separated by commas".into(),
-            Self::Components { known } => format!("a,b to use only those or ^a,b to avoid them, out of {}", known.join(", ")),
+            Self::Components { known } => {
+                format!("a,b to use only those or ^a,b to avoid them, out of {}", known.join(", "))
+            }
         }
     }
 

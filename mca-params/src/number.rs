@@ -39,7 +39,8 @@ pub(crate) fn show_duration(duration: Duration) -> String {
 /// Splits off a decimal number and multiplies it by the scale of the unit that follows.
 /// The result must be whole: `1.5k` is, and `4.096` is more likely a thousands separator than a fraction.
 fn scaled(text: &str, scale_of: impl Fn(&str) -> Option<u128>) -> Option<u128> {
-    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (digits, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
     let scale = scale_of(unit.trim())?;
     if scale == 1 && fraction.len() == 3 {
@@ -58,7 +59,8 @@ pub(crate) fn integer(text: &str, remarks: &mut Vec<String>) -> Option<i128> {
         None => (1, text.strip_prefix('+').unwrap_or(&text)),
     };
     let size_scale = |unit: &str| {
-        let letter = unit.strip_suffix("ib").filter(|l| !l.is_empty()).or(unit.strip_suffix('b')).unwrap_or(unit);
+        let letter =
+            unit.strip_suffix("ib").filter(|l| !l.is_empty()).or(unit.strip_suffix('b')).unwrap_or(unit);
         SIZE_UNITS.iter().chain(&[("", 1)]).find(|(name, _)| *name == letter).map(|&(_, scale)| scale)
     };
     let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));

@@ -99,7 +99,11 @@ impl Registry {
             return Err(bad("its name must be one word in lower case"));
         }
         if let Some(first) = declaration.names().find_map(|name| self.answering_to(name)) {
-            return Err(Error::Duplicate { name, first: first.owner.clone(), second: declaration.owner.clone() });
+            return Err(Error::Duplicate {
+                name,
+                first: first.owner.clone(),
+                second: declaration.owner.clone(),
+            });
         }
         let default = (declaration.kind.may_be_empty() || !declaration.default.is_empty())
             .then(|| declaration.kind.parse(&declaration.default, &self.words, &mut Vec::new()))
@@ -123,8 +127,15 @@ impl Registry {
             return Vec::new();
         }
         let stem = format!("{}_", of.name);
-        let names = self.settings.range(stem.clone()..).map(|(name, _)| name).take_while(|name| name.starts_with(&stem));
-        names.take(MOST).map(|name| Declaration::new(&of.owner, name, of.kind.clone(), "", &of.help)).collect()
+        let names = self
+            .settings
+            .range(stem.clone()..)
+            .map(|(name, _)| name)
+            .take_while(|name| name.starts_with(&stem));
+        names
+            .take(MOST)
+            .map(|name| Declaration::new(&of.owner, name, of.kind.clone(), "", &of.help))
+            .collect()
     }
 
     /// The settings made under any of the declaration's names, strongest first.
@@ -135,11 +146,19 @@ impl Registry {
             for (position, setting) in self.settings.get(spelling).into_iter().flatten() {
                 if declaration.synonyms.iter().any(|(old, deprecated)| *deprecated && old == spelling) {
                     let origin = setting.origin.clone();
-                    self.warnings.push(Warning::Deprecated { old: spelling.into(), name: name.clone(), origin });
+                    self.warnings.push(Warning::Deprecated {
+                        old: spelling.into(),
+                        name: name.clone(),
+                        origin,
+                    });
                 }
                 if setting.text.trim().is_empty() && !declaration.kind.may_be_empty() {
                     let remark = "an empty value is ignored".into();
-                    self.warnings.push(Warning::Doubtful { name: name.clone(), setting: setting.clone(), remark });
+                    self.warnings.push(Warning::Doubtful {
+                        name: name.clone(),
+                        setting: setting.clone(),
+                        remark,
+                    });
                 } else {
                     found.push((*position, setting.clone()));
                 }
@@ -152,10 +171,15 @@ impl Registry {
     fn settle(&mut self, declaration: Declaration, default: Option<Value>) -> Result<Parameter, Error> {
         let mut candidates = self.candidates(&declaration).into_iter();
         let (name, kind) = (declaration.name.clone(), declaration.kind.clone());
-        let mut parameter = Parameter { declaration, value: default.clone(), default, setting: None, hidden: Vec::new() };
+        let mut parameter =
+            Parameter { declaration, value: default.clone(), default, setting: None, hidden: Vec::new() };
         let Some(winner) = candidates.next() else { return Ok(parameter) };
 
-        let doubtful = |setting: &Setting, remark| Warning::Doubtful { name: name.clone(), setting: setting.clone(), remark };
+        let doubtful = |setting: &Setting, remark| Warning::Doubtful {
+            name: name.clone(),
+            setting: setting.clone(),
+            remark,
+        };
         let mut remarks = Vec::new();
         let value = kind
             .parse(&winner.text, &self.words, &mut remarks)
@@ -169,10 +193,14 @@ impl Registry {
                 Ok(same) if same == value => None,
                 _ if same_source(&by, &lost) => match lost.line {
                     Some(earlier_line) => Some(Warning::Repeated { name, origin: by, earlier_line }),
-                    None => return Err(Error::Twice { name, first: loser.text, second: winner.text, origin: by }),
+                    None => {
+                        return Err(Error::Twice { name, first: loser.text, second: winner.text, origin: by });
+                    }
                 },
                 _ if by.level == Level::Override => Some(Warning::Overruled { name, by, lost }),
-                Err(expected) => Some(doubtful(&loser, format!("a stronger source hides this, but {expected}"))),
+                Err(expected) => {
+                    Some(doubtful(&loser, format!("a stronger source hides this, but {expected}")))
+                }
                 Ok(_) => None,
             };
             if let Some(warning) = warning.filter(|_| !warned) {
@@ -187,12 +215,15 @@ impl Registry {
 
     /// Once `X_include` and `X_exclude` are both declared, only the one from the stronger source stays set.
     fn settle_include_and_exclude(&mut self, name: &str) -> Result<(), Error> {
-        let Some(stem) = name.strip_suffix("_include").or(name.strip_suffix("_exclude")) else { return Ok(()) };
+        let Some(stem) = name.strip_suffix("_include").or(name.strip_suffix("_exclude")) else {
+            return Ok(());
+        };
         let (include, exclude) = (format!("{stem}_include"), format!("{stem}_exclude"));
         let in_force = |name: &str| {
             let index = self.parameters.iter().position(|p| p.declaration.name == name)?;
             let setting = self.parameters[index].setting.as_ref().filter(|s| !s.text.trim().is_empty())?;
-            let position = self.settings.get(name).and_then(|all| all.iter().rfind(|(_, s)| s == setting)).map(|s| s.0);
+            let position =
+                self.settings.get(name).and_then(|all| all.iter().rfind(|(_, s)| s == setting)).map(|s| s.0);
             Some(((setting.origin.level, position), setting.origin.clone(), index))
         };
         let (Some(a), Some(b)) = (in_force(&include), in_force(&exclude)) else { return Ok(()) };
@@ -211,17 +242,27 @@ impl Registry {
 
     /// Looks for settings that nothing has declared. Call it once every component has registered.
     pub fn check_names(&mut self) -> Result<(), Error> {
-        for (name, settings) in self.settings.iter().filter(|(name, _)| self.answering_to(name).is_none()).collect::<Vec<_>>() {
+        for (name, settings) in
+            self.settings.iter().filter(|(name, _)| self.answering_to(name).is_none()).collect::<Vec<_>>()
+        {
             let closest = || nearest(name, self.parameters.iter().map(|p| p.declaration.name.as_str()));
             let mut origins = settings.iter().map(|(_, setting)| &setting.origin);
             if let Some(origin) = origins.clone().find(|origin| origin.level == Level::Explicit) {
-                return Err(Error::Unknown { name: name.clone(), origin: origin.clone(), nearest: closest() });
+                return Err(Error::Unknown {
+                    name: name.clone(),
+                    origin: origin.clone(),
+                    nearest: closest(),
+                });
             }
             if !self.words.is_foreign_parameter(name)
                 && let Some(origin) = origins.find(|origin| origin.level != Level::Inherited)
                 && let Some(nearest) = closest()
             {
-                self.warnings.push(Warning::Misspelled { name: name.clone(), origin: origin.clone(), nearest });
+                self.warnings.push(Warning::Misspelled {
+                    name: name.clone(),
+                    origin: origin.clone(),
+                    nearest,
+                });
             }
         }
         Ok(())
@@ -244,13 +285,18 @@ impl Registry {
 
     /// A parameter by its declared name.
     pub fn find(&self, name: &str) -> Result<&Parameter, Error> {
-        self.parameters.iter().find(|p| p.declaration.name == name).ok_or_else(|| Error::Undeclared { name: name.into() })
+        self.parameters
+            .iter()
+            .find(|p| p.declaration.name == name)
+            .ok_or_else(|| Error::Undeclared { name: name.into() })
     }
 
     /// A parameter's value. Read one that may be unset as an `Option`.
     pub fn get<T: Typed>(&self, name: &str) -> Result<T, Error> {
-        T::from_value(self.find(name)?.value.as_ref())
-            .ok_or_else(|| Error::BadDeclaration { name: name.into(), problem: "it is unset or of another type".into() })
+        T::from_value(self.find(name)?.value.as_ref()).ok_or_else(|| Error::BadDeclaration {
+            name: name.into(),
+            problem: "it is unset or of another type".into(),
+        })
     }
 
     /// The warnings since the last call.

@@ -94,19 +94,26 @@ impl Sources {
         let unreadable = |cause: String| Error::Unreadable { path: path.into(), cause };
         let mut bytes = Vec::new();
         match std::fs::File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)) {
-            Err(e) if level != Level::Tune && matches!(e.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(()),
+            Err(e)
+                if level != Level::Tune
+                    && matches!(e.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                Ok(())
+            }
             Err(error) => Err(unreadable(error.to_string())),
             Ok(length) if length as u64 > LARGEST_FILE => {
                 Err(unreadable("it is larger than the limit of 1 MiB; is it the right file?".into()))
             }
-            Ok(_) => self.add_text(&encoding_rs::UTF_8.decode(&bytes).0, &Origin::new(level, &path.to_string_lossy())),
+            Ok(_) => self
+                .add_text(&encoding_rs::UTF_8.decode(&bytes).0, &Origin::new(level, &path.to_string_lossy())),
         }
     }
 
     /// Adds the text of a parameter file.
     pub fn add_text(&mut self, text: &str, origin: &Origin) -> Result<(), Error> {
         let at = |line| Origin { line: Some(line), ..origin.clone() };
-        let entries = file::parse(text).map_err(|(line, problem)| Error::Syntax { origin: at(line), problem })?;
+        let entries =
+            file::parse(text).map_err(|(line, problem)| Error::Syntax { origin: at(line), problem })?;
         for entry in entries {
             self.set(&entry.name, &entry.value, at(entry.line));
         }

@@ -21,7 +21,8 @@ impl Vocabulary {
     pub(crate) fn parameter(&self, name: &str) -> String {
         let lower = name.to_ascii_lowercase();
         let name = lower.strip_prefix(self.optional_prefix).unwrap_or(&lower);
-        let words = name.split('_').enumerate().map(|(i, word)| if i == 1 { self.component(word) } else { word });
+        let words =
+            name.split('_').enumerate().map(|(i, word)| if i == 1 { self.component(word) } else { word });
         words.collect::<Vec<_>>().join("_")
     }
 
@@ -30,7 +31,9 @@ impl Vocabulary {
     }
 
     pub(crate) fn is_foreign_parameter(&self, name: &str) -> bool {
-        let extends = |stem: &&str| name.strip_prefix(stem).is_some_and(|rest| rest.is_empty() || rest.starts_with('_'));
+        let extends = |stem: &&str| {
+            name.strip_prefix(stem).is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
+        };
         name.split('_').nth(1).is_some_and(|word| self.is_foreign_component(word))
             || self.foreign_parameters.iter().any(extends)
     }

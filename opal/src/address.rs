@@ -69,6 +69,7 @@ pub enum BadAddress {
 #[derive(Clone, PartialEq, Eq)]
 pub struct Address {
     worker: WorkerId,
+    rank: u32,
     bytes: Box<[u8]>,
 }
 
@@ -78,7 +79,7 @@ impl Address {
 
     /// Checks bytes that came from [`Address::as_bytes`].
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, BadAddress> {
-        Ok(Self { worker: decode(bytes)?.worker, bytes: bytes.into() })
+        decode(bytes).map(|Profile { worker, rank, .. }| Self { worker, rank, bytes: bytes.into() })
     }
 
     /// The bytes to hand to peers.
@@ -88,12 +89,19 @@ impl Address {
 
     #[doc(hidden)]
     pub fn new(profile: &Profile) -> Result<Self, BadAddress> {
-        Self::from_bytes(&postcard::to_extend(profile, vec![MAGIC, VERSION]).map_err(|_| BadAddress::Malformed)?)
+        Self::from_bytes(
+            &postcard::to_extend(profile, vec![MAGIC, VERSION]).map_err(|_| BadAddress::Malformed)?,
+        )
     }
 
     #[doc(hidden)]
     pub fn worker(&self) -> WorkerId {
         self.worker
+    }
+
+    #[doc(hidden)]
+    pub fn rank(&self) -> u32 {
+        self.rank
     }
 
     /// Decoded on demand, so that a peer that is never used costs only its bytes.

@@ -65,6 +65,10 @@ impl Card {
 
     /// The name for messages: `tcp/eth0`, or `sm` for a component whose one rail has its name.
     pub fn label(&self) -> String {
-        if self.rail == self.component { self.rail.clone() } else { format!("{}/{}", self.component, self.rail) }
+        if self.rail == self.component {
+            self.rail.clone()
+        } else {
+            format!("{}/{}", self.component, self.rail)
+        }
     }
 }

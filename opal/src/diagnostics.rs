@@ -40,7 +40,11 @@ impl Diagnostics {
 
     /// The log of one framework, which is silent unless `verbose`.
     pub fn log(&self, framework: &'static str, verbose: bool) -> Logger {
-        if verbose { self.log.new(slog::o!("framework" => framework)) } else { Logger::root(slog::Discard, slog::o!()) }
+        if verbose {
+            self.log.new(slog::o!("framework" => framework))
+        } else {
+            Logger::root(slog::Discard, slog::o!())
+        }
     }
 
     fn say(&self, text: &str) {

@@ -81,7 +81,8 @@ impl<M: 'static> Entry<M> {
             declare: Box::new(c.declare),
             open: Box::new(c.open),
         };
-        let mut entries: Vec<_> = inventory::iter::<T>.into_iter().map(|submitted| entry(submitted.as_ref())).collect();
+        let mut entries: Vec<_> =
+            inventory::iter::<T>.into_iter().map(|submitted| entry(submitted.as_ref())).collect();
         entries.sort_by(|a, b| a.name.cmp(&b.name));
         entries
     }
@@ -105,7 +106,11 @@ pub struct Framework<M> {
 
 impl<M> Framework<M> {
     /// Declares `NAME_base_verbose`, and gives the log that it controls.
-    pub fn declare_log(name: &'static str, params: &mut Registry, runtime: &Runtime) -> Result<Logger, Error> {
+    pub fn declare_log(
+        name: &'static str,
+        params: &mut Registry,
+        runtime: &Runtime,
+    ) -> Result<Logger, Error> {
         let parameter = format!("{name}_base_verbose");
         let help = format!("Above 0, logs what the {name} framework registers, reads, examines and rejects.");
         params.declare(Declaration::new(name, &parameter, i64::kind().within(-1..=1000), "0", &help))?;
@@ -136,7 +141,9 @@ impl<M> Framework<M> {
         }
         let known = entries.iter().map(|entry| entry.name.clone()).collect();
         params.declare(Declaration::new(name, name, Kind::Components { known }, "", help))?;
-        for parameter in params.parameters().iter().filter(|p| p.declaration.owner.split('_').next() == Some(name)) {
+        for parameter in
+            params.parameters().iter().filter(|p| p.declaration.owner.split('_').next() == Some(name))
+        {
             if let Some(setting) = &parameter.setting {
                 info!(log, "read {} = {}", parameter.declaration.name, setting.text; "source" => %setting.origin);
             }
@@ -155,7 +162,12 @@ impl<M> Framework<M> {
     }
 
     /// Opens one component, if the list allows it.
-    pub fn open_one(&self, entry: &Entry<M>, params: &Registry, runtime: &Runtime) -> Result<Vec<M>, Unavailable> {
+    pub fn open_one(
+        &self,
+        entry: &Entry<M>,
+        params: &Registry,
+        runtime: &Runtime,
+    ) -> Result<Vec<M>, Unavailable> {
         if !self.list.allows(&entry.name) {
             return Err(Unavailable::Unusable(format!("the parameter {} leaves it out", self.name)));
         }
@@ -180,15 +192,22 @@ impl<M> Framework<M> {
                     info!(self.log, "rejected {component}: {reason}");
                     if self.list.requested().contains(component) {
                         let (framework, host) = (self.name, &runtime.host.name);
-                        runtime.diagnostics.warn(format_args!("{framework} asks for {component}, which is unusable on {host}: {reason}"));
+                        runtime.diagnostics.warn(format_args!(
+                            "{framework} asks for {component}, which is unusable on {host}: {reason}"
+                        ));
                     }
                     opened.absent.push(Absent { component: component.clone(), reason });
                 }
             }
         }
-        for component in self.list.requested().iter().filter(|name| self.entries.iter().all(|entry| entry.name != **name)) {
+        for component in
+            self.list.requested().iter().filter(|name| self.entries.iter().all(|entry| entry.name != **name))
+        {
             info!(self.log, "rejected {component}: Weftline has no such component");
-            opened.absent.push(Absent { component: component.clone(), reason: "Weftline has no such component".into() });
+            opened.absent.push(Absent {
+                component: component.clone(),
+                reason: "Weftline has no such component".into(),
+            });
         }
         Ok(opened)
     }

@@ -43,7 +43,13 @@ impl Helper {
         let epoll = Private::new(epoll::create(epoll::CreateFlags::CLOEXEC)?);
         let stop = Private::new(eventfd(0, EventfdFlags::CLOEXEC)?);
         epoll::add(&epoll, &stop, epoll::EventData::new_u64(STOP), epoll::EventFlags::IN)?;
-        let shared = Shared { epoll, stop, services: DashMap::new(), last_key: AtomicU64::new(STOP), birth: Birth::here() };
+        let shared = Shared {
+            epoll,
+            stop,
+            services: DashMap::new(),
+            last_key: AtomicU64::new(STOP),
+            birth: Birth::here(),
+        };
         Ok(Self { shared: Arc::new(shared), thread: Mutex::new(None) })
     }
 
@@ -55,9 +61,15 @@ impl Helper {
             let builder = std::thread::Builder::new().name("weftline".into());
             *thread = Some(with_signals_blocked(|| builder.spawn(move || shared.run()))?);
         }
-        let watch = Watch { shared: self.shared.clone(), key: self.shared.last_key.fetch_add(1, Relaxed) + 1 };
+        let watch =
+            Watch { shared: self.shared.clone(), key: self.shared.last_key.fetch_add(1, Relaxed) + 1 };
         self.shared.services.insert(watch.key, service.clone());
-        epoll::add(&self.shared.epoll, service.as_fd(), epoll::EventData::new_u64(watch.key), epoll::EventFlags::IN)?;
+        epoll::add(
+            &self.shared.epoll,
+            service.as_fd(),
+            epoll::EventData::new_u64(watch.key),
+            epoll::EventFlags::IN,
+        )?;
         Ok(watch)
     }
 }
@@ -65,7 +77,10 @@ impl Helper {
 impl Shared {
     fn run(&self) {
         let mut events = Vec::with_capacity(16);
-        while matches!(epoll::wait(&self.epoll, spare_capacity(&mut events), None), Ok(_) | Err(rustix::io::Errno::INTR)) {
+        while matches!(
+            epoll::wait(&self.epoll, spare_capacity(&mut events), None),
+            Ok(_) | Err(rustix::io::Errno::INTR)
+        ) {
             for event in events.drain(..) {
                 match event.data.u64() {
                     STOP => return,
@@ -93,7 +108,9 @@ impl Drop for Helper {
         let thread = self.thread.get_mut().unwrap_or_else(PoisonError::into_inner).take();
         if self.shared.birth.is_inherited() {
             std::mem::forget(thread);
-        } else if let (Some(thread), Ok(_)) = (thread, rustix::io::write(&self.shared.stop, &1u64.to_ne_bytes())) {
+        } else if let (Some(thread), Ok(_)) =
+            (thread, rustix::io::write(&self.shared.stop, &1u64.to_ne_bytes()))
+        {
             let _ = thread.join();
         }
     }

@@ -19,7 +19,9 @@ pub struct Host {
 impl Host {
     /// The host of the calling process.
     pub fn here() -> io::Result<Self> {
-        let in_proc = |e: io::Error| io::Error::new(e.kind(), format!("cannot identify this host; is /proc mounted? {e}"));
+        let in_proc = |e: io::Error| {
+            io::Error::new(e.kind(), format!("cannot identify this host; is /proc mounted? {e}"))
+        };
         let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").map_err(in_proc)?;
         Ok(Self {
             name: rustix::system::uname().nodename().to_string_lossy().into(),

@@ -93,14 +93,24 @@ pub struct Table {
 pub fn select(ours: &Profile, theirs: &Profile) -> Table {
     let (mut routes, rejected) = pairing::pair(ours, theirs);
     // The sort is stable, and pairing gives both ends the same order.
-    routes.sort_by_key(|route| (std::cmp::Reverse(route.class()), route.fixed_ns, std::cmp::Reverse(route.bandwidth_mbps)));
+    routes.sort_by_key(|route| {
+        (std::cmp::Reverse(route.class()), route.fixed_ns, std::cmp::Reverse(route.bandwidth_mbps))
+    });
     let bands = bands(&routes, ours.host.is(&theirs.host));
 
-    let candidate = |card: &Card, route, reason| Candidate { component: card.component.clone(), rail: Some(card.rail.clone()), route, reason };
+    let candidate = |card: &Card, route, reason| Candidate {
+        component: card.component.clone(),
+        rail: Some(card.rail.clone()),
+        route,
+        reason,
+    };
     let mut candidates: Vec<_> = (routes.iter().enumerate())
-        .map(|(index, route)| candidate(&ours.cards[route.local], Some(index), verdict(index, &routes, &bands, ours)))
+        .map(|(index, route)| {
+            candidate(&ours.cards[route.local], Some(index), verdict(index, &routes, &bands, ours))
+        })
         .collect();
-    candidates.extend(rejected.into_iter().map(|(local, reason)| candidate(&ours.cards[local], None, reason)));
+    candidates
+        .extend(rejected.into_iter().map(|(local, reason)| candidate(&ours.cards[local], None, reason)));
     candidates.extend(ours.absent.iter().map(|absent| Candidate {
         component: absent.component.clone(),
         rail: None,
@@ -118,7 +128,8 @@ fn bands(routes: &[Route], one_host: bool) -> Vec<Band> {
     if first.lossless {
         return bands;
     }
-    let rivals = || routes.iter().enumerate().filter(|(_, route)| route.class() == first.class() && !route.lossless);
+    let rivals =
+        || routes.iter().enumerate().filter(|(_, route)| route.class() == first.class() && !route.lossless);
     let (mut current, mut from) = (first, 0);
     while let Some((size, index, route)) = rivals()
         .filter(|(_, route)| route.bandwidth_mbps > current.bandwidth_mbps)
@@ -132,7 +143,9 @@ fn bands(routes: &[Route], one_host: bool) -> Vec<Band> {
         bands.push(Band { from, routes: vec![index] });
     }
     // Within one host, every interface leads through the same kernel.
-    let stripe: Vec<_> = rivals().filter(|(_, route)| route.bandwidth_mbps >= current.bandwidth_mbps / STRIPE_SPREAD).collect();
+    let stripe: Vec<_> = rivals()
+        .filter(|(_, route)| route.bandwidth_mbps >= current.bandwidth_mbps / STRIPE_SPREAD)
+        .collect();
     if stripe.len() > 1 && !one_host {
         let from = from.max(STRIPE_FROM);
         bands.retain(|band| band.from < from);
@@ -144,7 +157,9 @@ fn bands(routes: &[Route], one_host: bool) -> Vec<Band> {
 fn verdict(index: usize, routes: &[Route], bands: &[Band], ours: &Profile) -> String {
     let (route, best) = (&routes[index], &routes[0]);
     let winner = ours.cards[best.local].label();
-    let uses = |shared: bool| bands.iter().any(|band| band.routes.contains(&index) && (band.routes.len() > 1) == shared);
+    let uses = |shared: bool| {
+        bands.iter().any(|band| band.routes.contains(&index) && (band.routes.len() > 1) == shared)
+    };
     if routes.len() == 1 {
         "chosen: nothing else reaches the peer".into()
     } else if uses(false) && routes[1].class() != best.class() {
@@ -154,7 +169,10 @@ fn verdict(index: usize, routes: &[Route], bands: &[Band], ours: &Profile) -> St
     } else if uses(true) {
         "chosen: it shares large messages with equal rails".into()
     } else if route.exclusivity < best.exclusivity {
-        format!("fallback: its exclusivity, {}, is below the {} of {winner}", route.exclusivity, best.exclusivity)
+        format!(
+            "fallback: its exclusivity, {}, is below the {} of {winner}",
+            route.exclusivity, best.exclusivity
+        )
     } else if route.fit != best.fit {
         format!("fallback: {}", route.fit.weakness())
     } else if route.lossless || best.lossless {

@@ -27,7 +27,9 @@ fn fit(ours: &Profile, theirs: &Profile, a: &Card, b: &Card) -> Result<Fit, Stri
         (Reach::Host, Reach::Host) if same_host => Ok(Fit::Direct),
         (Reach::Host, _) => Err("the peer is on another host".into()),
         (Reach::Fabric(here), Reach::Fabric(there)) if here == there => Ok(Fit::Direct),
-        (Reach::Fabric(here), Reach::Fabric(there)) => Err(format!("it is on {here}, and the peer's {} on {there}", b.rail)),
+        (Reach::Fabric(here), Reach::Fabric(there)) => {
+            Err(format!("it is on {here}, and the peer's {} on {there}", b.rail))
+        }
         _ => Err(format!("the peer's {} is of another kind", b.rail)),
     }
 }
@@ -42,7 +44,8 @@ pub(crate) fn pair(ours: &Profile, theirs: &Profile) -> (Vec<Route>, Vec<(usize,
             match fit(ours, theirs, a, b) {
                 Ok(fit) => {
                     possible.push(Route::new(local, remote, a, b, fit));
-                    reason = Ok("each of the peer's rails that it could reach has a better partner".to_string());
+                    reason =
+                        Ok("each of the peer's rails that it could reach has a better partner".to_string());
                 }
                 Err(why) => reason = reason.map_err(|first| first.filter(|_| a.rail != b.rail).or(Some(why))),
             }
@@ -51,7 +54,11 @@ pub(crate) fn pair(ours: &Profile, theirs: &Profile) -> (Vec<Route>, Vec<(usize,
     }
     // Ties fall to the order of the cards, seen from the end with the lower id.
     possible.sort_by_key(|route| {
-        let ends = if ours.worker <= theirs.worker { (route.local, route.remote) } else { (route.remote, route.local) };
+        let ends = if ours.worker <= theirs.worker {
+            (route.local, route.remote)
+        } else {
+            (route.remote, route.local)
+        };
         let renamed = ours.cards[route.local].rail != theirs.cards[route.remote].rail;
         (route.fit, Reverse(route.bandwidth_mbps), renamed, ends)
     });
@@ -61,7 +68,11 @@ pub(crate) fn pair(ours: &Profile, theirs: &Profile) -> (Vec<Route>, Vec<(usize,
             routes.push(route);
         }
     }
-    let rejected = reasons.into_iter().enumerate().filter(|(local, _)| routes.iter().all(|route| route.local != *local)).collect();
+    let rejected = reasons
+        .into_iter()
+        .enumerate()
+        .filter(|(local, _)| routes.iter().all(|route| route.local != *local))
+        .collect();
     (routes, rejected)
 }
 

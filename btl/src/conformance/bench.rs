@@ -1,6 +1,9 @@
 //! Workers of one module each, for driving a component by hand.
 
-use crate::{Address, Card, Environment, Fault, Flow, Header, Module, Payload, PeerId, Placement, Rail, Sent, Sink, Transports};
+use crate::{
+    Address, Card, Environment, Fault, Flow, Header, Module, Payload, PeerId, Placement, Rail, Sent, Sink,
+    Transports,
+};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 use weftline_mca_params::{Level, Origin, Registry, Sources, Vocabulary};
@@ -26,15 +29,19 @@ impl Bench {
         }
         let mut params = Registry::new(sources, Vocabulary::default());
         let runtime = Runtime::new(Job::default()).expect("a runtime");
-        let transports = Transports::register(&mut params, &runtime).unwrap_or_else(|error| panic!("{error}"));
+        let transports =
+            Transports::register(&mut params, &runtime).unwrap_or_else(|error| panic!("{error}"));
         params.check_names().unwrap_or_else(|error| panic!("{error}"));
         Self { component: component.into(), transports, params, runtime }
     }
 
     /// A worker with the component's first module.
     pub fn worker(&self) -> Worker {
-        let rails = self.transports.open(&self.params, &self.runtime).unwrap_or_else(|error| panic!("{error}"));
-        let Some(Rail { card, mut module }) = rails.open.into_iter().find(|rail| rail.card.component == self.component) else {
+        let rails =
+            self.transports.open(&self.params, &self.runtime).unwrap_or_else(|error| panic!("{error}"));
+        let Some(Rail { card, mut module }) =
+            rails.open.into_iter().find(|rail| rail.card.component == self.component)
+        else {
             panic!("{} gave no module: {:?}", self.component, rails.absent)
         };
         let address = self.address_for(card);
@@ -99,8 +106,10 @@ impl Sink for Record {
     }
 
     fn placed(&mut self, peer: PeerId, header: Header, length: usize) {
-        let index = self.places.iter().position(|(p, h, buffer)| (*p, *h, buffer.len()) == (peer, header, length));
-        let (.., buffer) = index.and_then(|index| self.places.remove(index)).expect("`placed` follows `place`");
+        let index =
+            self.places.iter().position(|(p, h, buffer)| (*p, *h, buffer.len()) == (peer, header, length));
+        let (.., buffer) =
+            index.and_then(|index| self.places.remove(index)).expect("`placed` follows `place`");
         self.events.push_back(Event::Frame(peer, header, buffer));
     }
 
@@ -165,7 +174,11 @@ impl Worker {
     pub fn poll_until(&mut self, others: &mut [&mut Self], mut done: impl FnMut(&mut Self) -> bool) {
         let began = Instant::now();
         while !done(self) {
-            assert!(began.elapsed() < PATIENCE, "nothing happened for {PATIENCE:?}; undelivered: {:?}", self.record.events.front());
+            assert!(
+                began.elapsed() < PATIENCE,
+                "nothing happened for {PATIENCE:?}; undelivered: {:?}",
+                self.record.events.front()
+            );
             if !others.iter_mut().fold(self.poll(), |busy, other| other.poll() | busy) {
                 std::thread::yield_now();
             }

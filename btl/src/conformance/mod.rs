@@ -98,7 +98,11 @@ impl<'a> Pair<'a> {
 
 fn require_frame(event: bench::Event, payload: &[u8]) -> PeerId {
     let bench::Event::Frame(from, got, bytes) = event else { panic!("expected a frame, got {event:?}") };
-    assert_eq!((got, bytes.len()), (header(payload.len() as u64), payload.len()), "the wrong frame came next");
+    assert_eq!(
+        (got, bytes.len()),
+        (header(payload.len() as u64), payload.len()),
+        "the wrong frame came next"
+    );
     assert!(bytes == payload, "a payload of {} bytes was damaged", payload.len());
     from
 }
@@ -134,7 +138,8 @@ fn posted_pieces_arrive_and_finish(mut pair: Pair<'_>) {
         let message: &[u8] = pattern(3 << 20, 5).leak();
         let (to, mut rest, mut pieces, mut posted) = (pair.to, message, Vec::new(), Vec::new());
         pair.until(|sender| {
-            let (piece, token) = (&rest[..sender.module().piece(to, message.len()).min(rest.len())], rest.len() as u64);
+            let (piece, token) =
+                (&rest[..sender.module().piece(to, message.len()).min(rest.len())], rest.len() as u64);
             // SAFETY: the message is never freed.
             match unsafe { sender.module().post(to, &header(piece.len() as u64), piece, token) } {
                 Sent::Retry => return false,
@@ -200,7 +205,10 @@ fn a_sleeper_is_woken(mut pair: Pair<'_>) {
         if let Some(receiver) = &mut pair.receiver {
             let descriptor = receiver.module().descriptor().expect("the descriptor stays");
             let timeout = PATIENCE.try_into().expect("a timeout");
-            assert_eq!(rustix::event::poll(&mut [PollFd::new(&descriptor, PollFlags::IN)], Some(&timeout)), Ok(1));
+            assert_eq!(
+                rustix::event::poll(&mut [PollFd::new(&descriptor, PollFlags::IN)], Some(&timeout)),
+                Ok(1)
+            );
         } else {
             assert!(!pair.sender.module().arm(), "a module with a frame waiting must refuse to sleep");
         }
@@ -218,12 +226,18 @@ fn registered_memory_is_reached_only_while_offered(mut pair: Pair<'_>) {
         return;
     }
     // SAFETY: `copy` is ours to write.
-    let get = |pair: &mut Pair<'_>, offset, copy: &mut [u8]| unsafe { pair.receiver().module().get(back, &key, offset, copy) };
+    let get = |pair: &mut Pair<'_>, offset, copy: &mut [u8]| unsafe {
+        pair.receiver().module().get(back, &key, offset, copy)
+    };
     assert!(get(&mut pair, 99_000, &mut copy) && copy == pattern(100_000, 3)[99_000..]);
     assert!(!get(&mut pair, 99_001, &mut copy), "a get past the end must fail");
     assert!(pair.sender.module().revoke(&key));
     assert!(!get(&mut pair, 0, &mut copy), "a get with a revoked key must fail");
-    assert_ne!(pair.receiver().module().put(back, &key, &[0; 8]), Put::Done, "a put with a revoked key must fail");
+    assert_ne!(
+        pair.receiver().module().put(back, &key, &[0; 8]),
+        Put::Done,
+        "a put with a revoked key must fail"
+    );
 
     // SAFETY: as above.
     let key = unsafe { pair.sender.module().register(to, offered) }.expect("a second key");

@@ -60,8 +60,12 @@ impl Keys {
     /// Takes back every key of `peer`, waiting for a write in progress while `keep_waiting`.
     pub fn release_all(&mut self, own: &Segment, peer: PeerId, mut keep_waiting: impl FnMut() -> bool) {
         for slot in 0..KEYS {
-            let Some((_, ticket)) = self.holders[slot].filter(|(holder, _)| *holder == peer) else { continue };
-            while own.key(slot).compare_exchange(ticket, 0, SeqCst, Acquire) == Err(ticket | WRITING) && keep_waiting() {}
+            let Some((_, ticket)) = self.holders[slot].filter(|(holder, _)| *holder == peer) else {
+                continue;
+            };
+            while own.key(slot).compare_exchange(ticket, 0, SeqCst, Acquire) == Err(ticket | WRITING)
+                && keep_waiting()
+            {}
             self.release(own, ticket);
         }
     }
@@ -83,7 +87,13 @@ impl Process {
 
     /// # Safety
     /// `into` must be valid for writes.
-    pub unsafe fn get(self, theirs: &Segment, &Key([start, length, ticket]): &Key, offset: u64, into: *mut [u8]) -> bool {
+    pub unsafe fn get(
+        self,
+        theirs: &Segment,
+        &Key([start, length, ticket]): &Key,
+        offset: u64,
+        into: *mut [u8],
+    ) -> bool {
         let inside = offset <= length && into.len() as u64 <= length - offset;
         // SAFETY: the caller vouches for `into`.
         let copied = inside && unsafe { self.copy(libc::process_vm_readv, into, start.wrapping_add(offset)) };
@@ -100,7 +110,8 @@ impl Process {
             return Put::Revoked;
         }
         // SAFETY: this call only reads the local side.
-        let copied = unsafe { self.copy(libc::process_vm_writev, std::ptr::from_ref(from).cast_mut(), start) };
+        let copied =
+            unsafe { self.copy(libc::process_vm_writev, std::ptr::from_ref(from).cast_mut(), start) };
         let _ = state.compare_exchange(ticket | WRITING, ticket | WRITTEN, Release, Relaxed);
         if copied { Put::Done } else { Put::Refused }
     }

@@ -10,7 +10,9 @@ use crossbeam::queue::SegQueue;
 use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::Errno;
-use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType, sockopt};
+use rustix::net::{
+    self, AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType, sockopt,
+};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::io::{self, IoSlice, IoSliceMut};
@@ -111,7 +113,16 @@ fn same_user(socket: BorrowedFd<'_>) -> io::Result<libc::pid_t> {
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
     let mut length = size_of_val(&peer) as libc::socklen_t;
     // SAFETY: `peer` has the type and the length that the option needs. The wrapper in rustix cannot hold pid 0.
-    if unsafe { libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut length) } != 0 {
+    if unsafe {
+        libc::getsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            (&raw mut peer).cast(),
+            &mut length,
+        )
+    } != 0
+    {
         return Err(io::Error::last_os_error());
     }
     if peer.uid != rustix::process::geteuid().as_raw() {
@@ -151,7 +162,12 @@ impl Door {
         self.lines.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn watch(&self, lines: &mut Lines, socket: Private<OwnedFd>, expects_greeting: bool) -> io::Result<Arc<Line>> {
+    fn watch(
+        &self,
+        lines: &mut Lines,
+        socket: Private<OwnedFd>,
+        expects_greeting: bool,
+    ) -> io::Result<Arc<Line>> {
         lines.last_id += 1;
         let line = Arc::new(Line { id: lines.last_id, socket, hung_up: AtomicBool::new(false) });
         epoll::add(&self.epoll, &line.socket, EventData::new_u64(line.id), EventFlags::IN)?;
@@ -174,7 +190,9 @@ impl Door {
         control.push(net::SendAncillaryMessage::ScmRights(&files));
         match net::sendmsg(&socket, &[IoSlice::new(&greeting)], &mut control, SendFlags::NOSIGNAL) {
             Err(Errno::TOOMANYREFS) => Err(io::ErrorKind::WouldBlock.into()),
-            sent => sent.map_err(Into::into).and_then(|_| Ok((self.watch(&mut self.lines(), socket, false)?, ring))),
+            sent => sent
+                .map_err(Into::into)
+                .and_then(|_| Ok((self.watch(&mut self.lines(), socket, false)?, ring))),
         }
     }
 
@@ -191,7 +209,9 @@ impl Door {
 
     pub fn wake(&self, whom: &Contact) {
         // A full queue means that the sleeper has been woken already, and a refusal that it is gone.
-        let _ = whom.socket("bell").and_then(|bell| net::sendto(&self.doorbell, &[0], SendFlags::NOSIGNAL, &bell));
+        let _ = whom
+            .socket("bell")
+            .and_then(|bell| net::sendto(&self.doorbell, &[0], SendFlags::NOSIGNAL, &bell));
     }
 
     pub fn doorbell(&self) -> BorrowedFd<'_> {
@@ -226,13 +246,20 @@ impl Door {
         let mut bytes = vec![0; Address::LARGEST + 128];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
         let mut control = net::RecvAncillaryBuffer::new(&mut space);
-        let received = net::recvmsg(&line.socket, &mut [IoSliceMut::new(&mut bytes)], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+        let received = net::recvmsg(
+            &line.socket,
+            &mut [IoSliceMut::new(&mut bytes)],
+            &mut control,
+            RecvFlags::CMSG_CLOEXEC,
+        )?;
         let files: Vec<OwnedFd> = match control.drain().next() {
             Some(net::RecvAncillaryMessage::ScmRights(files)) => files.collect(),
             _ => Vec::new(),
         };
         let greeting = postcard::from_bytes::<Greeting<'_>>(&bytes[..received.bytes]);
-        let Some(greeting) = greeting.ok().filter(|greeting| greeting.key == self.contact.key) else { return Ok(None) };
+        let Some(greeting) = greeting.ok().filter(|greeting| greeting.key == self.contact.key) else {
+            return Ok(None);
+        };
         // The kernel drops the descriptors for which this process has no room.
         let [ring, segment] = &files[..] else { return Err(Errno::MFILE.into()) };
         Ok(Some(Caller {
@@ -288,7 +315,10 @@ impl Service for Door {
         let mut lines = self.lines();
         let mut events = Vec::with_capacity(64);
         for _ in 0..MOST_ROUNDS {
-            if !matches!(epoll::wait(&self.epoll, spare_capacity(&mut events), Some(&Default::default())), Ok(1..)) {
+            if !matches!(
+                epoll::wait(&self.epoll, spare_capacity(&mut events), Some(&Default::default())),
+                Ok(1..)
+            ) {
                 break;
             }
             for id in events.drain(..).map(|event| event.data.u64()) {

@@ -41,9 +41,19 @@ pub struct Inlet {
 
 impl Inlet {
     pub fn new(peer: PeerId, caller: Caller, single_copy: bool) -> Self {
-        let process = single_copy.then(|| Process::prove(caller.pid, caller.secret_place, caller.secret)).flatten();
+        let process =
+            single_copy.then(|| Process::prove(caller.pid, caller.secret_place, caller.secret)).flatten();
         let Caller { line, ring, segment, .. } = caller;
-        Self { reader: Reader::new(ring), peer, segment, line, process, contact: None, hot: false, seen: (0, false) }
+        Self {
+            reader: Reader::new(ring),
+            peer,
+            segment,
+            line,
+            process,
+            contact: None,
+            hot: false,
+            seen: (0, false),
+        }
     }
 
     /// Delivers up to `most` records, and says whether the sink wants more.
@@ -61,7 +71,9 @@ impl Inlet {
                 _ => None,
             };
             let flow = sink.frame(self.peer, header, payload.ok_or(Corrupt)?);
-            if self.reader.advance(if pooled { 8 } else { length }, pooled) && self.reader.words.word(WRITER_WAITS).load(Relaxed) != 0 {
+            if self.reader.advance(if pooled { 8 } else { length }, pooled)
+                && self.reader.words.word(WRITER_WAITS).load(Relaxed) != 0
+            {
                 self.wake_writer(door);
             }
             if flow == Flow::Pause {
@@ -146,7 +158,11 @@ impl Inbox {
     pub fn poll(&mut self, sink: &mut dyn Sink, door: &Door) -> Result<bool, PeerId> {
         let mut delivered = false;
         for turn in 0..self.hot.len() {
-            let Some(inlet) = self.inlets[self.hot[turn]].as_mut().filter(|inlet| inlet.reader.peek().is_some()) else { continue };
+            let Some(inlet) =
+                self.inlets[self.hot[turn]].as_mut().filter(|inlet| inlet.reader.peek().is_some())
+            else {
+                continue;
+            };
             delivered = true;
             if inlet.deliver(BURST, sink, door).map_err(|Corrupt| inlet.peer)? == Flow::Pause {
                 // The rings that were not reached go first next time.

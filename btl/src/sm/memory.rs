@@ -30,7 +30,9 @@ impl<const BYTES: usize> Memory<BYTES> {
             return Err(io::Error::other("its shared memory is unsealed or has the wrong size"));
         }
         // SAFETY: the kernel chooses the address, so nothing is overwritten.
-        let start = unsafe { mmap(std::ptr::null_mut(), BYTES, ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED, file, 0) }?;
+        let start = unsafe {
+            mmap(std::ptr::null_mut(), BYTES, ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED, file, 0)
+        }?;
         Ok(Self(start.cast()))
     }
 
@@ -46,7 +48,8 @@ impl<const BYTES: usize> Memory<BYTES> {
     #[inline(always)]
     pub fn read(&self, offset: usize, length: usize) -> Option<Payload<'_>> {
         // SAFETY: the range was just checked, and the mapping outlives the borrow.
-        (offset <= BYTES && length <= BYTES - offset).then(|| unsafe { Payload::shared(self.0.add(offset), length) })
+        (offset <= BYTES && length <= BYTES - offset)
+            .then(|| unsafe { Payload::shared(self.0.add(offset), length) })
     }
 
     /// Copies `bytes` to `offset`.

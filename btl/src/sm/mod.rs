@@ -13,8 +13,8 @@ mod segment;
 mod tests;
 
 use crate::{
-    Abilities, Address, Bytes, Card, Component, Environment, Fault, Header, Key, Limits, Module, PeerId, Put, Reach, Sent,
-    Sink, Unavailable, choices, params,
+    Abilities, Address, Bytes, Card, Component, Environment, Fault, Header, Key, Limits, Module, PeerId, Put,
+    Reach, Sent, Sink, Unavailable, choices, params,
 };
 use direct::{Keys, Process};
 use door::{Contact, Door};
@@ -82,7 +82,9 @@ struct Sm {
 /// Adds the way out to the errors that have one.
 fn explain(error: &std::io::Error) -> String {
     match error.raw_os_error() {
-        Some(libc::EMFILE) => format!("{error}; each peer on this host takes two descriptors, so raise `ulimit -n`"),
+        Some(libc::EMFILE) => {
+            format!("{error}; each peer on this host takes two descriptors, so raise `ulimit -n`")
+        }
         _ => error.to_string(),
     }
 }
@@ -198,12 +200,17 @@ impl Module for Sm {
     fn piece(&mut self, peer: PeerId, length: usize) -> usize {
         let wanted = (length / 8).next_power_of_two().clamp(4 << 10, 32 << 10);
         let may_wait = |sm: &mut Self| {
-            Self::outlet(&mut sm.peers, peer).is_none_or(|outlet| outlet.make_room(wanted, &mut sm.pool) || outlet.holds_blocks())
+            Self::outlet(&mut sm.peers, peer)
+                .is_none_or(|outlet| outlet.make_room(wanted, &mut sm.pool) || outlet.holds_blocks())
         };
         if may_wait(self) {
             return wanted;
         }
-        self.peers.iter_mut().flatten().filter_map(|peer| peer.outlet.as_mut()).for_each(|outlet| outlet.reclaim(&mut self.pool));
+        self.peers
+            .iter_mut()
+            .flatten()
+            .filter_map(|peer| peer.outlet.as_mut())
+            .for_each(|outlet| outlet.reclaim(&mut self.pool));
         // With the whole pool held by peers that don't read, the ring alone carries the message.
         if may_wait(self) { wanted } else { wanted.min(ring::LARGEST) }
     }
@@ -226,7 +233,12 @@ impl Module for Sm {
             Ok(delivered) => delivered || rung,
             Err(peer) => {
                 self.disconnect(peer);
-                sink.down(peer, Fault::Peer("its shared-memory ring is corrupt; it may have written out of bounds".into()));
+                sink.down(
+                    peer,
+                    Fault::Peer(
+                        "its shared-memory ring is corrupt; it may have written out of bounds".into(),
+                    ),
+                );
                 true
             }
         }
@@ -266,7 +278,9 @@ impl Module for Sm {
 
     unsafe fn get(&mut self, peer: PeerId, key: &Key, offset: usize, into: *mut [u8]) -> bool {
         // SAFETY: the caller vouches for `into`.
-        let copied = self.process(peer).is_some_and(|(process, theirs)| unsafe { process.get(theirs, key, offset as u64, into) });
+        let copied = self
+            .process(peer)
+            .is_some_and(|(process, theirs)| unsafe { process.get(theirs, key, offset as u64, into) });
         copied && self.can_get(peer)
     }
 

@@ -35,7 +35,9 @@ impl Outlet {
     pub fn send_pooled(&mut self, header: &Header, payload: &[u8], pool: &mut Pool, own: &Segment) -> bool {
         let Some(offset) = self.writer.reserve(8) else { return false };
         let until = self.writer.head().wrapping_add(1);
-        let Some(place) = self.make_room(payload.len(), pool).then(|| self.lease.take(payload.len(), until)).flatten() else {
+        let Some(place) =
+            self.make_room(payload.len(), pool).then(|| self.lease.take(payload.len(), until)).flatten()
+        else {
             return payload.len() <= ring::LARGEST && self.send_inline(header, payload);
         };
         own.write_pool(place, payload);

@@ -32,7 +32,9 @@ impl Sm {
                 ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
                     self.failed.push((peer, Fault::Peer(ENDED.into())));
                 }
-                _ => self.failed.push((peer, Fault::Peer(format!("cannot share memory with it: {}", explain(&error))))),
+                _ => self
+                    .failed
+                    .push((peer, Fault::Peer(format!("cannot share memory with it: {}", explain(&error))))),
             },
         }
         self.remind();
@@ -114,7 +116,8 @@ impl Sm {
         let state = std::mem::replace(self.peer(peer), Peer { gone: true, ..Peer::default() });
         let inlet = state.bell.and_then(|bell| self.inbox.remove(bell));
         if let Some(outlet) = state.outlet {
-            let ended = outlet.line.is_hung_up() || inlet.as_ref().is_some_and(|inlet| inlet.line.is_hung_up());
+            let ended =
+                outlet.line.is_hung_up() || inlet.as_ref().is_some_and(|inlet| inlet.line.is_hung_up());
             self.door.hang_up(&outlet.line);
             // A peer that lives may yet read its blocks, and must not find another's messages there.
             if ended {

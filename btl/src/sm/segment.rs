@@ -51,8 +51,9 @@ impl Segment {
 
     /// Silences the bells that have rung, and names each.
     pub fn take_bells(&self) -> impl Iterator<Item = usize> {
-        bits(self.0.word(SUMMARY).swap(0, SeqCst))
-            .flat_map(|word| bits(self.0.word(BELL_WORDS + word).swap(0, SeqCst)).map(move |bit| word * 64 + bit))
+        bits(self.0.word(SUMMARY).swap(0, SeqCst)).flat_map(|word| {
+            bits(self.0.word(BELL_WORDS + word).swap(0, SeqCst)).map(move |bit| word * 64 + bit)
+        })
     }
 
     pub fn set_sleeping(&self, sleeping: bool) {

@@ -31,7 +31,9 @@ fn a_corrupt_ring_is_an_error() {
         let offset = writer.reserve(8).unwrap();
         writer.words.write(offset, &(segment::POOL_BYTES as u64 - 99).to_ne_bytes());
         writer.publish(8, label, &Header::default());
-        let Event::Down(_, fault) = victim.next_event(&mut []) else { panic!("label {label:#x} was delivered") };
+        let Event::Down(_, fault) = victim.next_event(&mut []) else {
+            panic!("label {label:#x} was delivered")
+        };
         assert!(fault.to_string().contains("corrupt"), "{fault}");
     }
 }

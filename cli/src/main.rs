@@ -1,0 +1,46 @@
+//! The `weftline` command.
+
+mod bench;
+mod mpirun;
+mod run;
+mod settings;
+
+use clap::{Parser, Subcommand};
+use std::process::ExitCode;
+
+/// A transport framework for MPI.
+#[derive(Parser)]
+#[command(name = "weftline", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start the ranks of a program on this host
+    Run(run::Args),
+    /// Run Open MPI's mpirun with Weftline carrying the messages
+    #[command(disable_help_flag = true)]
+    Mpirun(mpirun::Args),
+    /// Measure latency, message rate and bandwidth between two ranks
+    Bench(bench::Args),
+}
+
+fn main() -> ExitCode {
+    let result = match Cli::parse_from(settings::with_long_mca(std::env::args_os())).command {
+        Command::Run(args) => run::main(args),
+        Command::Mpirun(args) => mpirun::main(args),
+        Command::Bench(args) => bench::main(args),
+    };
+    result.unwrap_or_else(|error| {
+        // A reader such as `head` that has seen enough is no failure of ours.
+        if error
+            .downcast_ref::<std::io::Error>()
+            .is_none_or(|error| error.kind() != std::io::ErrorKind::BrokenPipe)
+        {
+            eprintln!("weftline: {error:#}");
+        }
+        ExitCode::FAILURE
+    })
+}

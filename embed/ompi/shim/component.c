@@ -1,0 +1,116 @@
+/* The component's life, and the exchange of addresses. */
+#include "shim.h"
+
+#include "ompi/mca/pml/base/base.h"
+#include "ompi/mca/pml/base/pml_base_bsend.h"
+#include "ompi/mca/rte/rte.h"
+#include "ompi/win/win.h"
+#include "opal/mca/pmix/pmix.h"
+#include "opal/runtime/opal_progress.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+/* Peers are looked up on first use, so that start-up doesn't grow with the job. */
+uint32_t shim_look_up(ompi_proc_t *proc) {
+    unsigned char *address = NULL;
+    size_t length = 0;
+    int found;
+    OPAL_MODEX_RECV(found, &mca_pml_weftline_component.pmlm_version, &proc->super.proc_name, &address, &length);
+    uint32_t peer = core_add_peer(address, found == OPAL_SUCCESS ? length : 0, proc->super.proc_name.vpid);
+    free(address);
+    proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML] = (void *)(uintptr_t)(uint32_t)(peer + 1);
+    return peer;
+}
+
+static int add_procs(ompi_proc_t **procs, size_t count) {
+    return mca_pml_base_pml_check_selected("weftline", procs, count);
+}
+
+static int del_procs(ompi_proc_t **procs, size_t count) {
+    for (size_t i = 0; i < count; i++) procs[i]->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML] = NULL;
+    return OMPI_SUCCESS;
+}
+
+static int enable(bool on) {
+    if (on) shim_wrap_waits();
+    return OMPI_SUCCESS;
+}
+
+/* A message for a communicator that doesn't exist yet just waits, so there is nothing to set up. */
+static int add_comm(ompi_communicator_t *comm) {
+    (void)comm;
+    return OMPI_SUCCESS;
+}
+
+static int del_comm(ompi_communicator_t *comm) {
+    core_forget_context(comm->c_contextid);
+    return OMPI_SUCCESS;
+}
+
+static int dump(ompi_communicator_t *comm, int verbose) {
+    (void)comm, (void)verbose;
+    return OMPI_ERR_NOT_SUPPORTED;
+}
+
+static mca_pml_base_module_t module = {
+    .pml_add_procs = add_procs,
+    .pml_del_procs = del_procs,
+    .pml_enable = enable,
+    .pml_progress = core_progress,
+    .pml_add_comm = add_comm,
+    .pml_del_comm = del_comm,
+    .pml_dump = dump,
+    .pml_max_contextid = INT_MAX,
+    .pml_max_tag = INT_MAX,
+};
+
+/* MPI_WIN_NULL is always in the table. */
+static bool has_windows(void) { return ompi_mpi_windows.size - ompi_mpi_windows.number_free > 1; }
+
+static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mpi_threads) {
+    char name[32];
+    snprintf(name, sizeof name, "ompi-%u", (unsigned)OMPI_PROC_MY_NAME->jobid);
+    core_job job = {
+        .name = name,
+        .rank = OMPI_PROC_MY_NAME->vpid,
+        .size = ompi_process_info.num_procs,
+        /* A spawned job's parent may be anywhere. */
+        .one_host = (uint32_t)ompi_process_info.num_local_peers + 1 == ompi_process_info.num_procs && !getenv("OMPI_PARENT_PORT"),
+        .threaded = progress_threads || mpi_threads || opal_using_threads(),
+        .complete = shim_complete,
+        .progress = opal_progress,
+        .has_windows = has_windows,
+    };
+    const unsigned char *address;
+    size_t length;
+    int sent;
+    shim_pass_parameters();
+    if (!core_open(&job, &address, &length)) return NULL;
+    OPAL_MODEX_SEND(sent, OPAL_PMIX_GLOBAL, &mca_pml_weftline_component.pmlm_version, address, length);
+    if (sent != OPAL_SUCCESS || mca_pml_base_bsend_init(mpi_threads) != OMPI_SUCCESS) {
+        core_close();
+        return NULL;
+    }
+    shim_offer_messages(&module);
+    *priority = 100;
+    return &module;
+}
+
+static int finalize(void) {
+    shim_unwrap_waits();
+    core_close();
+    shim_free_requests();
+    return mca_pml_base_bsend_fini();
+}
+
+__attribute__((visibility("default"))) mca_pml_base_component_t mca_pml_weftline_component = {
+    .pmlm_version = {
+        MCA_PML_BASE_VERSION_2_0_0,
+        .mca_component_name = "weftline",
+        MCA_BASE_MAKE_VERSION(component, WEFTLINE_MAJOR, WEFTLINE_MINOR, WEFTLINE_PATCH),
+        .mca_register_component_params = shim_register_parameters,
+    },
+    .pmlm_init = init,
+    .pmlm_finalize = finalize,
+};

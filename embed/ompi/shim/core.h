@@ -1,0 +1,71 @@
+/* What the Rust core offers to the shim. Its other half is ../src. */
+#ifndef WEFTLINE_OMPI_CORE_H
+#define WEFTLINE_OMPI_CORE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define CORE_ANY_PEER UINT32_MAX
+#define CORE_ANY_TAG (-1)
+
+enum core_code { CORE_OK, CORE_PENDING, CORE_TRUNCATED, CORE_CANCELLED, CORE_FAILED };
+enum core_mode { CORE_STANDARD, CORE_SYNCHRONOUS };
+/* Where Open MPI got a parameter's value. */
+enum core_source { CORE_FROM_LAUNCHER, CORE_FROM_ENVIRONMENT, CORE_FROM_FILE, CORE_FROM_OTHER_TRANSPORT };
+
+typedef struct {
+    size_t length;
+    int32_t rank, tag;
+    uint32_t code;
+} core_status;
+
+/* Contiguous memory at `base`, or with a mover, the state from which it packs or unpacks. */
+typedef struct {
+    void *base;
+    size_t length;
+    size_t (*mover)(void *state, size_t offset, unsigned char *bytes, size_t length);
+} core_buffer;
+
+/* `rank` is the sender's in the communicator; a receive leaves it out. */
+typedef struct {
+    uint32_t peer, context;
+    int32_t tag, rank;
+} core_route;
+
+typedef struct {
+    const char *name;
+    uint32_t rank, size;
+    bool one_host, threaded;
+    /* These are called with no lock held, and may call the core again. */
+    void (*complete)(void *request, const core_status *status);
+    void (*progress)(void);
+    bool (*has_windows)(void);
+} core_job;
+
+void core_list_parameters(void (*declare)(const char *name, const char *fallback, const char *help));
+void core_set(const char *name, const char *value, uint32_t source, const char *file);
+bool core_open(const core_job *job, const unsigned char **address, size_t *length);
+void core_close(void);
+
+/* Gives CORE_ANY_PEER, and prints why, if `address` is not one. */
+uint32_t core_add_peer(const unsigned char *address, size_t length, uint32_t rank);
+void core_forget_context(uint32_t context);
+
+/* With a request, these return CORE_PENDING or a final code at once. Without, they block. */
+bool core_try_send(uint32_t peer, uint32_t context, int32_t tag, int32_t rank, const void *bytes, size_t length);
+uint32_t core_send(const core_route *to, const core_buffer *buffer, uint32_t mode, void *request, uint64_t *handle,
+                   core_status *status);
+uint32_t core_receive(const core_route *from, const core_buffer *buffer, void *request, uint64_t *handle,
+                      core_status *status);
+uint32_t core_receive_claimed(uint64_t message, const core_buffer *buffer, void *request, uint64_t *handle,
+                              core_status *status);
+/* With `message`, takes what it finds out of matching. Returns CORE_PENDING if there is nothing. */
+uint32_t core_probe(const core_route *from, bool block, uint64_t *message, core_status *status);
+void core_cancel(uint64_t handle);
+
+int core_progress(void);
+/* `foreign` means that what is awaited may depend on other parts of Open MPI. */
+void core_wait(bool (*ready)(void *state), void *state, bool foreign);
+
+#endif

@@ -1,0 +1,387 @@
+/* Open MPI's sends, receives and probes, in the core's terms. */
+#include "shim.h"
+
+#include "ompi/mca/pml/base/pml_base_bsend.h"
+#include "ompi/message/message.h"
+
+#define HOT static inline __attribute__((always_inline))
+
+_Static_assert(MPI_ANY_TAG == CORE_ANY_TAG, "tags pass through unchanged");
+_Static_assert(sizeof(void *) == sizeof(uint64_t), "a claimed message's number is kept as a pointer");
+
+typedef struct {
+    const void *address;
+    size_t count;
+    ompi_datatype_t *type;
+} data;
+
+enum { RECEIVE = MCA_PML_BASE_SEND_SIZE };
+
+typedef struct request {
+    ompi_request_t base;
+    struct request *next_spare;
+    uint64_t handle;
+    /* One for the user, and one while the core has it. */
+    volatile int32_t holders;
+    /* Whether the convertor is in use and the type retained for it. */
+    bool packed;
+    /* A buffered send's copy, in the buffer that the user attached. */
+    void *copy;
+    /* What a persistent request starts with. */
+    data data;
+    int peer, tag, mode;
+    opal_convertor_t convertor;
+} request;
+
+static request *spare;
+static opal_mutex_t spare_lock = OPAL_MUTEX_STATIC_INIT;
+volatile int32_t shim_failures;
+
+/* ---- translation ---- */
+
+static size_t move(int32_t (*convert)(opal_convertor_t *, struct iovec *, uint32_t *, size_t *), void *convertor,
+                   unsigned char *bytes, size_t length) {
+    struct iovec piece = {bytes, length};
+    uint32_t pieces = 1;
+    return convert(convertor, &piece, &pieces, &length) < 0 ? 0 : length;
+}
+
+static size_t pack(void *convertor, size_t offset, unsigned char *bytes, size_t length) {
+    (void)offset;
+    return move(opal_convertor_pack, convertor, bytes, length);
+}
+
+static size_t unpack(void *convertor, size_t offset, unsigned char *bytes, size_t length) {
+    (void)offset;
+    return move(opal_convertor_unpack, convertor, bytes, length);
+}
+
+HOT size_t length_of(data d) { return d.count * d.type->super.size; }
+
+HOT void *start_of(data d) { return (char *)d.address + d.type->super.true_lb; }
+
+HOT bool is_contiguous(data d) {
+    int flags = d.type->super.flags;
+    return OPAL_LIKELY(flags & OPAL_DATATYPE_FLAG_NO_GAPS) || (d.count == 1 && (flags & OPAL_DATATYPE_FLAG_CONTIGUOUS)) || !length_of(d);
+}
+
+static core_buffer through_convertor(data d, bool sending, opal_convertor_t *convertor) {
+    OBJ_CONSTRUCT(convertor, opal_convertor_t);
+    (sending ? opal_convertor_copy_and_prepare_for_send : opal_convertor_copy_and_prepare_for_recv)(
+        ompi_proc_local()->super.proc_convertor, &d.type->super, d.count, d.address, 0, convertor);
+    return (core_buffer){convertor, length_of(d), sending ? pack : unpack};
+}
+
+/* The caller destructs the convertor if the buffer has a mover. */
+HOT core_buffer buffer_of(data d, bool sending, opal_convertor_t *convertor) {
+    return is_contiguous(d) ? (core_buffer){start_of(d), length_of(d), NULL} : through_convertor(d, sending, convertor);
+}
+
+HOT uint32_t peer_of(ompi_communicator_t *comm, int rank) {
+    ompi_proc_t *proc = ompi_comm_peer_lookup(comm, rank);
+    uintptr_t known = (uintptr_t)proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML];
+    return OPAL_LIKELY(known) ? (uint32_t)known - 1 : shim_look_up(proc);
+}
+
+/* False if the rank has no address. */
+HOT bool find_route(core_route *route, ompi_communicator_t *comm, int rank, int tag) {
+    *route = (core_route){rank == MPI_ANY_SOURCE ? CORE_ANY_PEER : peer_of(comm, rank), comm->c_contextid, tag, comm->c_my_rank};
+    return rank == MPI_ANY_SOURCE || route->peer != CORE_ANY_PEER;
+}
+
+HOT int error_of(uint32_t code) {
+    return OPAL_LIKELY(code == CORE_OK) ? MPI_SUCCESS : code == CORE_TRUNCATED ? MPI_ERR_TRUNCATE : code == CORE_FAILED ? MPI_ERR_OTHER : MPI_SUCCESS;
+}
+
+/* A call that returns one status leaves its MPI_ERROR alone. */
+HOT int report(const core_status *from, ompi_status_public_t *to) {
+    if (to != MPI_STATUS_IGNORE) {
+        to->MPI_SOURCE = from->rank, to->MPI_TAG = from->tag;
+        to->_ucount = from->length, to->_cancelled = from->code == CORE_CANCELLED;
+    }
+    return error_of(from->code);
+}
+
+/* ---- requests ---- */
+
+HOT void let_go(request *r) {
+    if (OPAL_THREAD_ADD_FETCH32(&r->holders, -1)) return;
+    ompi_communicator_t *comm = r->base.req_mpi_object.comm;
+    if (r->base.req_persistent) OMPI_DATATYPE_RELEASE(r->data.type);
+    OMPI_REQUEST_FINI(&r->base);
+    OPAL_THREAD_LOCK(&spare_lock);
+    r->next_spare = spare, spare = r;
+    OPAL_THREAD_UNLOCK(&spare_lock);
+    OBJ_RELEASE(comm);
+}
+
+static int free_request(ompi_request_t **base) {
+    request *r = (request *)*base;
+    *base = MPI_REQUEST_NULL;
+    let_go(r);
+    return OMPI_SUCCESS;
+}
+
+static int cancel_request(ompi_request_t *base, int flag) {
+    (void)flag;
+    if (!REQUEST_COMPLETE(base)) core_cancel(((request *)base)->handle);
+    return OMPI_SUCCESS;
+}
+
+static int start(size_t count, ompi_request_t **requests);
+
+static request *allocate_request(void) {
+    request *r = calloc(1, sizeof *r);
+    if (!r) return NULL;
+    OBJ_CONSTRUCT(&r->base, ompi_request_t);
+    r->base.req_type = OMPI_REQUEST_PML;
+    r->base.req_start = start, r->base.req_free = free_request, r->base.req_cancel = cancel_request;
+    return r;
+}
+
+HOT request *new_request(ompi_communicator_t *comm, bool persistent) {
+    OPAL_THREAD_LOCK(&spare_lock);
+    request *r = spare;
+    if (OPAL_LIKELY(r)) spare = r->next_spare;
+    OPAL_THREAD_UNLOCK(&spare_lock);
+    if (OPAL_UNLIKELY(!r) && !(r = allocate_request())) return NULL;
+    OMPI_REQUEST_INIT(&r->base, persistent);
+    OBJ_RETAIN(comm);
+    r->base.req_mpi_object.comm = comm;
+    r->holders = 1;
+    return r;
+}
+
+void shim_free_requests(void) {
+    for (request *r; (r = spare); free(r)) {
+        spare = r->next_spare;
+        OBJ_DESTRUCT(&r->base);
+    }
+}
+
+/* Readies a request for the core, which must then complete it. */
+HOT core_buffer activate(request *r, data d, bool sending) {
+    r->base.req_complete = REQUEST_PENDING;
+    r->base.req_state = OMPI_REQUEST_ACTIVE;
+    OPAL_THREAD_ADD_FETCH32(&r->holders, 1);
+    core_buffer buffer = buffer_of(d, sending, &r->convertor);
+    if (OPAL_UNLIKELY(buffer.mover)) {
+        r->packed = true, r->data.type = d.type;
+        OMPI_DATATYPE_RETAIN(d.type);
+    }
+    return buffer;
+}
+
+void shim_complete(void *token, const core_status *status) {
+    request *r = token;
+    if (OPAL_UNLIKELY(r->packed)) {
+        ompi_datatype_t *type = r->data.type;
+        r->packed = false;
+        OBJ_DESTRUCT(&r->convertor);
+        OMPI_DATATYPE_RELEASE(type);
+    }
+    if (OPAL_UNLIKELY(r->copy)) mca_pml_base_bsend_request_free(r->copy), r->copy = NULL;
+    int error = r->base.req_status.MPI_ERROR = report(status, &r->base.req_status);
+    ompi_request_complete(&r->base, true);
+    if (OPAL_UNLIKELY(error)) OPAL_THREAD_ADD_FETCH32(&shim_failures, 1);
+    let_go(r);
+}
+
+/* ---- sending ---- */
+
+HOT bool try_send(const core_route *to, data d, int mode) {
+    return mode != MCA_PML_BASE_SEND_SYNCHRONOUS && mode != MCA_PML_BASE_SEND_BUFFERED && is_contiguous(d) &&
+           core_try_send(to->peer, to->context, to->tag, to->rank, start_of(d), length_of(d));
+}
+
+HOT uint32_t mode_of(int mode) { return mode == MCA_PML_BASE_SEND_SYNCHRONOUS ? CORE_SYNCHRONOUS : CORE_STANDARD; }
+
+static void start_send(request *r, const core_route *to, data d, int mode) {
+    core_status status;
+    core_buffer buffer = activate(r, d, true);
+    if (core_send(to, &buffer, mode_of(mode), r, &r->handle, &status) != CORE_PENDING) shim_complete(r, &status);
+}
+
+/* Sends a copy from the attached buffer, through a request that nobody waits for. */
+static int send_buffered(const core_route *to, data d, ompi_communicator_t *comm) {
+    size_t length = length_of(d);
+    unsigned char *copy = NULL;
+    if (length && !(mca_pml_bsend_addr && (copy = mca_pml_base_bsend_request_alloc_buf(length)))) return OMPI_ERR_BUFFER;
+    opal_convertor_t convertor;
+    through_convertor(d, true, &convertor);
+    request *r = !length || pack(&convertor, 0, copy, length) == length ? new_request(comm, false) : NULL;
+    OBJ_DESTRUCT(&convertor);
+    if (!r) {
+        if (copy) mca_pml_base_bsend_request_free(copy);
+        return OMPI_ERR_OUT_OF_RESOURCE;
+    }
+    r->copy = copy;
+    start_send(r, to, (data){copy, length, MPI_BYTE}, MCA_PML_BASE_SEND_STANDARD);
+    let_go(r);
+    return OMPI_SUCCESS;
+}
+
+static __attribute__((noinline)) int send_slowly(const core_route *to, data d, int mode, ompi_communicator_t *comm) {
+    if (mode == MCA_PML_BASE_SEND_BUFFERED) return send_buffered(to, d, comm);
+    opal_convertor_t convertor;
+    core_status status;
+    core_buffer buffer = buffer_of(d, true, &convertor);
+    core_send(to, &buffer, mode_of(mode), NULL, NULL, &status);
+    if (buffer.mover) OBJ_DESTRUCT(&convertor);
+    return error_of(status.code);
+}
+
+static int send_now(const void *address, size_t count, ompi_datatype_t *type, int rank, int tag,
+                    mca_pml_base_send_mode_t mode, ompi_communicator_t *comm) {
+    data d = {address, count, type};
+    core_route to;
+    if (!find_route(&to, comm, rank, tag)) return OMPI_ERR_UNREACH;
+    return try_send(&to, d, mode) ? OMPI_SUCCESS : send_slowly(&to, d, mode, comm);
+}
+
+static int isend(const void *address, size_t count, ompi_datatype_t *type, int rank, int tag,
+                 mca_pml_base_send_mode_t mode, ompi_communicator_t *comm, ompi_request_t **out) {
+    data d = {address, count, type};
+    core_route to;
+    if (!find_route(&to, comm, rank, tag)) return OMPI_ERR_UNREACH;
+    *out = &ompi_request_empty;
+    if (try_send(&to, d, mode)) return OMPI_SUCCESS;
+    if (mode == MCA_PML_BASE_SEND_BUFFERED) return send_buffered(&to, d, comm);
+    request *r = new_request(comm, false);
+    if (!r) return OMPI_ERR_OUT_OF_RESOURCE;
+    *out = &r->base;
+    start_send(r, &to, d, mode);
+    return OMPI_SUCCESS;
+}
+
+/* ---- receiving ---- */
+
+HOT void start_receive(request *r, const core_route *from, data d) {
+    core_status status;
+    core_buffer buffer = activate(r, d, false);
+    if (core_receive(from, &buffer, r, &r->handle, &status) != CORE_PENDING) shim_complete(r, &status);
+}
+
+static int receive_now(void *address, size_t count, ompi_datatype_t *type, int rank, int tag, ompi_communicator_t *comm,
+                       ompi_status_public_t *out) {
+    core_route from;
+    if (!find_route(&from, comm, rank, tag)) return OMPI_ERR_UNREACH;
+    opal_convertor_t convertor;
+    core_status status;
+    core_buffer buffer = buffer_of((data){address, count, type}, false, &convertor);
+    core_receive(&from, &buffer, NULL, NULL, &status);
+    if (OPAL_UNLIKELY(buffer.mover)) OBJ_DESTRUCT(&convertor);
+    return report(&status, out);
+}
+
+static int irecv(void *address, size_t count, ompi_datatype_t *type, int rank, int tag, ompi_communicator_t *comm,
+                 ompi_request_t **out) {
+    core_route from;
+    if (!find_route(&from, comm, rank, tag)) return OMPI_ERR_UNREACH;
+    request *r = new_request(comm, false);
+    if (!r) return OMPI_ERR_OUT_OF_RESOURCE;
+    *out = &r->base;
+    start_receive(r, &from, (data){address, count, type});
+    return OMPI_SUCCESS;
+}
+
+static int imrecv(void *address, size_t count, ompi_datatype_t *type, ompi_message_t **message, ompi_request_t **out) {
+    request *r = new_request((*message)->comm, false);
+    if (!r) return OMPI_ERR_OUT_OF_RESOURCE;
+    uint64_t claimed = (uintptr_t)(*message)->req_ptr;
+    OBJ_RELEASE((*message)->comm);
+    ompi_message_return(*message);
+    *message = MPI_MESSAGE_NULL, *out = &r->base;
+    core_status status;
+    core_buffer buffer = activate(r, (data){address, count, type}, false);
+    if (core_receive_claimed(claimed, &buffer, r, &r->handle, &status) != CORE_PENDING) shim_complete(r, &status);
+    return OMPI_SUCCESS;
+}
+
+static int mrecv(void *address, size_t count, ompi_datatype_t *type, ompi_message_t **message, ompi_status_public_t *out) {
+    ompi_request_t *r;
+    int error = imrecv(address, count, type, message, &r);
+    if (!error && (error = ompi_request_wait(&r, out))) ompi_request_free(&r); /* a failed wait leaves it */
+    return error;
+}
+
+static int look(int rank, int tag, ompi_communicator_t *comm, int *found, ompi_message_t **message, ompi_status_public_t *out) {
+    core_route from;
+    core_status status;
+    uint64_t claimed;
+    if (!find_route(&from, comm, rank, tag)) return OMPI_ERR_UNREACH;
+    /* Allocated first, since a claimed message cannot be put back. */
+    if (message && !(*message = ompi_message_alloc())) return OMPI_ERR_OUT_OF_RESOURCE;
+    uint32_t code = core_probe(&from, !found, message ? &claimed : NULL, &status);
+    if (found) *found = code == CORE_OK;
+    if (message && code == CORE_OK) {
+        OBJ_RETAIN(comm);
+        (*message)->comm = comm, (*message)->req_ptr = (void *)(uintptr_t)claimed;
+        (*message)->peer = status.rank, (*message)->count = status.length;
+    } else if (message) {
+        ompi_message_return(*message);
+        *message = MPI_MESSAGE_NULL;
+    }
+    return code == CORE_PENDING ? OMPI_SUCCESS : report(&status, out);
+}
+
+static int iprobe(int rank, int tag, ompi_communicator_t *comm, int *found, ompi_status_public_t *out) {
+    return look(rank, tag, comm, found, NULL, out);
+}
+
+static int probe(int rank, int tag, ompi_communicator_t *comm, ompi_status_public_t *out) {
+    return look(rank, tag, comm, NULL, NULL, out);
+}
+
+static int mprobe(int rank, int tag, ompi_communicator_t *comm, ompi_message_t **message, ompi_status_public_t *out) {
+    return look(rank, tag, comm, NULL, message, out);
+}
+
+/* ---- persistent requests ---- */
+
+static int prepare(data d, int rank, int tag, int mode, ompi_communicator_t *comm, ompi_request_t **out) {
+    request *r = new_request(comm, true);
+    if (!r) return OMPI_ERR_OUT_OF_RESOURCE;
+    OMPI_DATATYPE_RETAIN(d.type);
+    r->data = d, r->peer = rank, r->tag = tag, r->mode = mode;
+    r->base.req_status = ompi_status_empty;
+    *out = &r->base;
+    return OMPI_SUCCESS;
+}
+
+static int isend_init(const void *address, size_t count, ompi_datatype_t *type, int rank, int tag,
+                      mca_pml_base_send_mode_t mode, ompi_communicator_t *comm, ompi_request_t **out) {
+    return prepare((data){address, count, type}, rank, tag, mode, comm, out);
+}
+
+static int irecv_init(void *address, size_t count, ompi_datatype_t *type, int rank, int tag, ompi_communicator_t *comm,
+                      ompi_request_t **out) {
+    return prepare((data){address, count, type}, rank, tag, RECEIVE, comm, out);
+}
+
+static int start(size_t count, ompi_request_t **requests) {
+    for (size_t i = 0; i < count; i++) {
+        request *r = (request *)requests[i];
+        if (!r || r->base.req_type != OMPI_REQUEST_PML) continue;
+        core_route route;
+        ompi_communicator_t *comm = r->base.req_mpi_object.comm;
+        if (!find_route(&route, comm, r->peer, r->tag)) return OMPI_ERR_UNREACH;
+        if (r->mode == RECEIVE) {
+            start_receive(r, &route, r->data);
+        } else if (r->mode != MCA_PML_BASE_SEND_BUFFERED) {
+            start_send(r, &route, r->data, r->mode);
+        } else {
+            int error = send_buffered(&route, r->data, comm);
+            if (error) return error;
+            r->base.req_state = OMPI_REQUEST_ACTIVE; /* and still complete */
+        }
+    }
+    return OMPI_SUCCESS;
+}
+
+void shim_offer_messages(mca_pml_base_module_t *module) {
+    module->pml_send = send_now, module->pml_isend = isend, module->pml_isend_init = isend_init;
+    module->pml_recv = receive_now, module->pml_irecv = irecv, module->pml_irecv_init = irecv_init;
+    module->pml_probe = probe, module->pml_iprobe = iprobe, module->pml_mprobe = mprobe, module->pml_improbe = look;
+    module->pml_mrecv = mrecv, module->pml_imrecv = imrecv, module->pml_start = start;
+}

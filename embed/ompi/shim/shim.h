@@ -1,0 +1,34 @@
+/* What the shim's files share. */
+#ifndef WEFTLINE_OMPI_SHIM_H
+#define WEFTLINE_OMPI_SHIM_H
+
+#include "ompi_config.h"
+
+#include "ompi/communicator/communicator.h"
+#include "ompi/datatype/ompi_datatype.h"
+#include "ompi/mca/pml/pml.h"
+#include "ompi/proc/proc.h"
+#include "opal/datatype/opal_convertor.h"
+
+#include "core.h"
+
+/* component.c */
+extern mca_pml_base_component_t mca_pml_weftline_component;
+uint32_t shim_look_up(ompi_proc_t *proc);
+
+/* parameters.c */
+int shim_register_parameters(void);
+void shim_pass_parameters(void);
+
+/* messages.c */
+void shim_offer_messages(mca_pml_base_module_t *module);
+void shim_complete(void *request, const core_status *status);
+void shim_free_requests(void);
+/* Counts the requests that have failed, so that a wait knows when to look for one. */
+extern volatile int32_t shim_failures;
+
+/* wait.c */
+void shim_wrap_waits(void);
+void shim_unwrap_waits(void);
+
+#endif

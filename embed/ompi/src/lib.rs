@@ -1,0 +1,9 @@
+//! The Rust half of the Open MPI plug-in. `shim/core.h` declares these functions and says what they take.
+//!
+//! No panic crosses into C: one that reaches an `extern "C"` function prints its message and aborts the rank.
+#![allow(clippy::missing_safety_doc, reason = "the shim is the only caller, and core.h is the contract")]
+
+mod lifecycle;
+mod messages;
+mod state;
+mod waiting;

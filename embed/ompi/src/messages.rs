@@ -1,0 +1,184 @@
+//! Sending, receiving and probing.
+
+use crate::state::{PENDING, Status, with};
+use crate::waiting::{core_progress, wait_for};
+use std::ffi::c_void;
+use std::num::NonZeroU64;
+use weftline::raw::{
+    Buffer, Engine, Envelope, Handle, Message, Mode, Mover, Pattern, PeerId, Started, Token,
+};
+
+pub const ANY_PEER: u32 = u32::MAX;
+const ANY_TAG: i32 = -1;
+const SYNCHRONOUS: u32 = 1;
+
+#[repr(C)]
+struct Route {
+    peer: u32,
+    context: u32,
+    tag: i32,
+    rank: u32,
+}
+
+impl Route {
+    #[inline(always)]
+    fn pattern(&self) -> Pattern {
+        Pattern::new(
+            self.context,
+            (self.peer != ANY_PEER).then_some(PeerId(self.peer)),
+            (self.tag != ANY_TAG).then_some(self.tag),
+        )
+    }
+}
+
+#[repr(C)]
+struct Memory {
+    base: *mut c_void,
+    length: usize,
+    mover: Option<Mover>,
+}
+
+impl Memory {
+    #[inline(always)]
+    unsafe fn buffer(&self) -> Buffer {
+        // SAFETY: MPI's rules give the memory to the request, and the shim keeps the convertor as long.
+        unsafe {
+            match self.mover {
+                None => Buffer::contiguous(self.base.cast(), self.length),
+                Some(mover) => Buffer::packed(self.base, self.length, mover),
+            }
+        }
+    }
+}
+
+/// Begins an operation, and waits for it unless it has a request.
+#[inline(always)]
+fn run(
+    request: *mut c_void,
+    handle: *mut u64,
+    status: *mut Status,
+    begin: impl FnOnce(&mut Engine, Token) -> Started,
+) -> u32 {
+    let token = NonZeroU64::new(request.expose_provenance() as u64);
+    let begun = with(|plugin| match begin(plugin.worker.engine(), token) {
+        Started::Done(outcome) => Ok(Status::of(outcome, &plugin.worker)),
+        Started::Pending(pending) => {
+            if token.is_some() {
+                // SAFETY: a request comes with a place for its handle. Under the lock, no thread can end it yet.
+                unsafe { handle.write(pending.0) };
+            }
+            Err(pending)
+        }
+    });
+    let ended = match begun.unwrap_or(Ok(Status::FAILED)) {
+        Ok(ended) => ended,
+        Err(_) if token.is_some() => return PENDING,
+        Err(pending) => {
+            wait_for(|worker| worker.engine().take(pending).map(|outcome| Status::of(outcome, worker)))
+        }
+    };
+    // SAFETY: the shim passes a place for the status.
+    unsafe { status.write(ended) };
+    ended.code
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn core_try_send(
+    peer: u32,
+    context: u32,
+    tag: i32,
+    rank: u32,
+    bytes: *const u8,
+    length: usize,
+) -> bool {
+    // SAFETY: the user's buffer has that length. An empty one may be null.
+    let bytes = if length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(bytes, length) } };
+    with(|plugin| plugin.worker.engine().try_send(PeerId(peer), Envelope { context, tag, rank }, bytes))
+        == Some(true)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn core_send(
+    to: &Route,
+    memory: &Memory,
+    mode: u32,
+    request: *mut c_void,
+    handle: *mut u64,
+    status: *mut Status,
+) -> u32 {
+    let envelope = Envelope { context: to.context, tag: to.tag, rank: to.rank };
+    let mode = if mode == SYNCHRONOUS { Mode::Synchronous } else { Mode::Standard };
+    // SAFETY: the shim describes the user's buffer.
+    let buffer = unsafe { memory.buffer() };
+    run(request, handle, status, |engine, token| engine.send(PeerId(to.peer), envelope, buffer, mode, token))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn core_receive(
+    from: &Route,
+    memory: &Memory,
+    request: *mut c_void,
+    handle: *mut u64,
+    status: *mut Status,
+) -> u32 {
+    // SAFETY: the shim describes the user's buffer.
+    let buffer = unsafe { memory.buffer() };
+    run(request, handle, status, |engine, token| engine.receive(from.pattern(), buffer, token))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn core_receive_claimed(
+    message: u64,
+    memory: &Memory,
+    request: *mut c_void,
+    handle: *mut u64,
+    status: *mut Status,
+) -> u32 {
+    // SAFETY: the shim describes the user's buffer.
+    let buffer = unsafe { memory.buffer() };
+    run(request, handle, status, |engine, token| engine.receive_claimed(Message(message), buffer, token))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn core_probe(from: &Route, block: bool, message: *mut u64, status: *mut Status) -> u32 {
+    let (pattern, mut death_before) = (from.pattern(), None);
+    let mut look = |worker: &mut weftline::Worker| {
+        let engine = worker.engine();
+        let found = if message.is_null() {
+            engine.probe(pattern)
+        } else {
+            // SAFETY: the shim passes a place for the message.
+            engine
+                .claim(pattern)
+                .inspect(|(_, claimed)| unsafe { message.write(claimed.0) })
+                .map(|(outcome, _)| outcome)
+        };
+        let before = *death_before.get_or_insert(engine.last_death());
+        found
+            .or_else(|| engine.death_since(before, pattern).filter(|_| block))
+            .map(|outcome| Status::of(outcome, worker))
+    };
+    let mut look_once = || with(|plugin| look(&mut plugin.worker)).unwrap_or(Some(Status::FAILED));
+    let found = if block {
+        wait_for(look)
+    } else if let Some(found) = look_once().or_else(|| {
+        // A loop of probes is a wait, and the rest of Open MPI has to move during it.
+        // SAFETY: no lock is held.
+        with(|plugin| plugin.callbacks.progress)
+            .map(|progress| unsafe { progress() })
+            .and_then(|()| look_once())
+    }) {
+        found
+    } else {
+        return PENDING;
+    };
+    // SAFETY: the shim passes a place for the status.
+    unsafe { status.write(found) };
+    found.code
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn core_cancel(handle: u64) {
+    with(|plugin| plugin.worker.engine().cancel(Handle(handle)));
+    core_progress();
+}

@@ -1,0 +1,96 @@
+//! The process's one worker, and the lock that it has under `MPI_THREAD_MULTIPLE`.
+
+use std::cell::UnsafeCell;
+use std::ffi::{c_char, c_void};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+use weftline::Worker;
+use weftline::raw::{Failure, Outcome};
+
+pub const OK: u32 = 0;
+pub const PENDING: u32 = 1;
+const TRUNCATED: u32 = 2;
+const CANCELLED: u32 = 3;
+pub const FAILED: u32 = 4;
+
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Status {
+    length: usize,
+    rank: u32,
+    tag: i32,
+    pub code: u32,
+}
+
+impl Status {
+    pub const FAILED: Self = Self { length: 0, rank: 0, tag: 0, code: FAILED };
+
+    /// An MPI error code cannot carry a peer's name, and the launcher may lose it, so the rank prints it.
+    #[inline(always)]
+    pub fn of(outcome: Outcome, worker: &Worker) -> Self {
+        #[cold]
+        fn code(failure: Failure, outcome: &Outcome, worker: &Worker) -> u32 {
+            match failure {
+                Failure::Truncated(_) => TRUNCATED,
+                Failure::Cancelled => CANCELLED,
+                _ => {
+                    worker.context().diagnostics().error(worker.error(failure, outcome));
+                    FAILED
+                }
+            }
+        }
+        let code = outcome.failure.map_or(OK, |failure| code(failure, &outcome, worker));
+        Self { length: outcome.length, rank: outcome.rank, tag: outcome.tag, code }
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Callbacks {
+    pub complete: unsafe extern "C" fn(*mut c_void, &Status),
+    pub progress: unsafe extern "C" fn(),
+    pub has_windows: unsafe extern "C" fn() -> bool,
+}
+
+#[repr(C)]
+pub struct Job {
+    pub name: *const c_char,
+    pub rank: u32,
+    pub size: u32,
+    pub one_host: bool,
+    pub threaded: bool,
+    pub callbacks: Callbacks,
+}
+
+pub struct Plugin {
+    pub worker: Worker,
+    pub callbacks: Callbacks,
+}
+
+struct Shared(UnsafeCell<Option<Plugin>>);
+
+// SAFETY: either MPI's thread level lets one thread in at a time, or `with` takes the lock.
+unsafe impl Sync for Shared {}
+
+static PLUGIN: Shared = Shared(UnsafeCell::new(None));
+static THREADED: AtomicBool = AtomicBool::new(false);
+static LOCK: Mutex<()> = Mutex::new(());
+
+/// # Safety
+/// No other thread may be in the core, as MPI requires of `MPI_Init` and `MPI_Finalize`.
+pub unsafe fn replace(plugin: Option<Plugin>, threaded: bool) -> Option<Plugin> {
+    THREADED.store(threaded, Relaxed);
+    // SAFETY: the caller is alone.
+    unsafe { std::ptr::replace(PLUGIN.0.get(), plugin) }
+}
+
+/// `None` outside of `MPI_Init` and `MPI_Finalize`, and in a child made by `fork`.
+///
+/// `action` must not call into Open MPI other than to pack and unpack, since that may come back here.
+#[inline(always)]
+pub fn with<T>(action: impl FnOnce(&mut Plugin) -> T) -> Option<T> {
+    let _lock = THREADED.load(Relaxed).then(|| LOCK.lock().unwrap_or_else(PoisonError::into_inner));
+    // SAFETY: this thread is alone, and `action` does not come back here.
+    let plugin = unsafe { &mut *PLUGIN.0.get() }.as_mut()?;
+    if plugin.worker.is_inherited() { None } else { Some(action(plugin)) }
+}

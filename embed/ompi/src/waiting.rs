@@ -1,0 +1,121 @@
+//! Progress, and waiting that lets the rest of Open MPI move.
+
+use crate::state::{Status, with};
+use std::ffi::{c_int, c_void};
+use std::time::Duration;
+use weftline::Worker;
+use weftline::raw::{Idle, Rest};
+
+/// Windows and non-blocking collectives move only in Open MPI's progress, which no descriptor announces.
+const LONGEST_SLEEP: Duration = Duration::from_millis(1);
+/// Each access to a window may wait for that progress at its target.
+const LONGEST_SLEEP_WITH_WINDOWS: Duration = Duration::from_micros(50);
+/// The polls of ours to each of Open MPI's, while we spin for a request of our own.
+const OWN_POLLS: u32 = 128;
+
+/// Completes requests one at a time and outside the lock, since their callbacks may start others.
+#[inline(never)]
+fn complete_requests() {
+    while let Some(Some((complete, request, status))) = with(|plugin| {
+        let completion = plugin.worker.engine().next_completion()?;
+        Some((
+            plugin.callbacks.complete,
+            completion.token.get(),
+            Status::of(completion.outcome, &plugin.worker),
+        ))
+    }) {
+        // SAFETY: the token is the request that the shim passed, and it ends once.
+        unsafe { complete(std::ptr::with_exposed_provenance_mut(request as usize), &status) };
+    }
+}
+
+/// Polls once, and then gives what `look` finds under the same lock. `None` if there is no worker.
+#[inline(always)]
+fn poll<T>(look: impl FnOnce(&mut Worker) -> T) -> Option<(bool, T)> {
+    let (happened, completed, found) = with(|plugin| {
+        let engine = plugin.worker.engine();
+        (engine.progress(), engine.has_completions(), look(&mut plugin.worker))
+    })?;
+    if completed {
+        complete_requests();
+    }
+    Some((happened || completed, found))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn core_progress() -> c_int {
+    poll(|_| ()).is_some_and(|(happened, ())| happened).into()
+}
+
+#[derive(Default)]
+struct Waiter {
+    idle: Idle,
+    polls: u32,
+}
+
+impl Waiter {
+    #[inline(always)]
+    fn pass_time(&mut self, happened: bool, foreign: bool) {
+        self.polls = self.polls.wrapping_add(1);
+        let rest = if happened {
+            self.idle = Idle::default();
+            Rest::Spun
+        } else {
+            self.idle.rest()
+        };
+        if foreign
+            || matches!(rest, Rest::Sleep(_))
+            || self.polls.is_multiple_of(if rest == Rest::Spun { OWN_POLLS } else { 8 })
+        {
+            self.give_way(rest);
+        }
+    }
+
+    #[cold]
+    fn give_way(&mut self, rest: Rest) {
+        let Some(callbacks) = with(|plugin| plugin.callbacks) else { return };
+        if let Rest::Sleep(_) = rest {
+            // SAFETY: this only reads a count.
+            let longest =
+                if unsafe { (callbacks.has_windows)() } { LONGEST_SLEEP_WITH_WINDOWS } else { LONGEST_SLEEP };
+            let Some(nap) = with(|plugin| plugin.worker.begin_nap(&self.idle, longest)) else { return };
+            // SAFETY: the worker lives until `MPI_Finalize`, which no wait may overlap.
+            unsafe { nap.sleep() };
+            with(|plugin| nap.end(plugin.worker.engine()));
+            if core_progress() != 0 {
+                self.idle = Idle::default();
+            }
+        }
+        // SAFETY: no lock is held.
+        unsafe { (callbacks.progress)() };
+    }
+}
+
+/// Blocks until `ready` gives a status.
+#[inline(always)]
+pub fn wait_for(mut ready: impl FnMut(&mut Worker) -> Option<Status>) -> Status {
+    let mut waiter = Waiter::default();
+    loop {
+        match poll(&mut ready) {
+            None => return Status::FAILED,
+            Some((_, Some(status))) => return status,
+            Some((happened, None)) => waiter.pass_time(happened, false),
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn core_wait(
+    ready: unsafe extern "C" fn(*mut c_void) -> bool,
+    state: *mut c_void,
+    foreign: bool,
+) {
+    let mut waiter = Waiter::default();
+    while let Some((happened, ())) = poll(|_| ()) {
+        // SAFETY: the shim passes a function with its state.
+        if unsafe { ready(state) } {
+            break;
+        }
+        waiter.pass_time(happened, foreign);
+    }
+}

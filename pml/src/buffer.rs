@@ -1,0 +1,101 @@
+//! The caller's memory. Every access to it is in this file.
+
+use std::ffi::c_void;
+use std::ops::Range;
+use weftline_btl::{Payload, Placement};
+
+/// Packs up to `length` bytes of a message into `bytes`, or unpacks exactly that many out of it, and returns
+/// how many. 0 means failure. Each call begins at the `offset` where the last one ended.
+pub type Mover =
+    unsafe extern "C" fn(state: *mut c_void, offset: usize, bytes: *mut u8, length: usize) -> usize;
+
+/// What a message is sent from or received into. It is plain data, so a persistent request is one that is
+/// kept and started again.
+#[derive(Clone, Copy, Debug)]
+pub struct Buffer {
+    base: *mut u8,
+    length: usize,
+    mover: Option<Mover>,
+}
+
+// SAFETY: the constructors' callers give the memory over to the request, on whichever thread it runs.
+unsafe impl Send for Buffer {}
+
+impl Buffer {
+    /// Contiguous memory.
+    ///
+    /// # Safety
+    /// Until each request that is given this buffer has ended, `length` bytes at `start` must stay valid:
+    /// unchanged for a send, and writable and otherwise untouched for a receive.
+    #[inline]
+    pub unsafe fn contiguous(start: *const u8, length: usize) -> Self {
+        Self { base: start.cast_mut(), length, mover: None }
+    }
+
+    /// A message of `length` bytes that `mover` packs or unpacks piece by piece.
+    ///
+    /// # Safety
+    /// Until each request that is given this buffer has ended, `mover` must be safe to call with `state`.
+    /// It must not call back into the worker.
+    pub unsafe fn packed(state: *mut c_void, length: usize, mover: Mover) -> Self {
+        Self { base: state.cast(), length, mover: Some(mover) }
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.length
+    }
+
+    /// A part of contiguous memory.
+    #[inline]
+    pub(crate) fn region(&self, range: Range<usize>) -> Option<*mut [u8]> {
+        let inside = self.mover.is_none() && range.start <= range.end && range.end <= self.length;
+        inside.then(|| std::ptr::slice_from_raw_parts_mut(self.base.wrapping_add(range.start), range.len()))
+    }
+
+    /// The same, to send from.
+    #[inline]
+    pub(crate) fn bytes(&self, range: Range<usize>) -> Option<&[u8]> {
+        // SAFETY: the region is inside memory that stays unchanged while it is sent. An empty one may be null.
+        self.region(range).map(|region| if region.is_empty() { &[][..] } else { unsafe { &*region } })
+    }
+
+    /// The same, for a module to fill. The request must not end before the module has.
+    pub(crate) fn placement(&self, range: Range<usize>) -> Option<Placement> {
+        // SAFETY: the region is inside memory that belongs to the receive.
+        self.region(range).map(|region| unsafe { Placement::new(region.cast()) })
+    }
+
+    /// Copies or packs from `offset`, and says how many bytes came. 0 is a failure unless none were asked for.
+    pub(crate) fn read(&self, offset: usize, into: &mut [u8]) -> usize {
+        let length = into.len().min(self.length.saturating_sub(offset));
+        match self.mover {
+            // SAFETY: the constructor's caller vouched for the mover, and `into` has `length` bytes.
+            Some(pack) if length > 0 => {
+                unsafe { pack(self.base.cast(), offset, into.as_mut_ptr(), length) }.min(length)
+            }
+            _ => self.bytes(offset..offset + length).map_or(0, |bytes| {
+                into[..length].copy_from_slice(bytes);
+                length
+            }),
+        }
+    }
+
+    /// Stores as much of `payload` at `offset` as fits. False if unpacking failed.
+    #[inline(always)]
+    pub(crate) fn write(&self, offset: usize, payload: Payload<'_>) -> bool {
+        let payload = payload.take(self.length.saturating_sub(offset));
+        match self.mover {
+            // SAFETY: the payload was cut to what lies inside the receive's memory.
+            None => unsafe { payload.copy_to(self.base.wrapping_add(offset)) },
+            Some(_) if payload.is_empty() => {}
+            // SAFETY: the constructor's caller vouched for the mover, which only reads the payload.
+            Some(unpack) => {
+                return unsafe {
+                    unpack(self.base.cast(), offset, payload.as_ptr().cast_mut(), payload.len())
+                } != 0;
+            }
+        }
+        true
+    }
+}

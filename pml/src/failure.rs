@@ -1,0 +1,101 @@
+//! The ends of things: losing a peer, stalling on the budget, and closing.
+
+use crate::engine::{Chore, Core};
+use crate::peers::Link;
+use crate::receive::{Body, Stage};
+use crate::{Engine, Failure, Loss, Outcome, Pattern, slots};
+use hashbrown::HashMap;
+use weftline_btl::{Fault, PeerId};
+
+impl Core {
+    /// Stops listening to a peer at once, and has it failed as soon as its module is free.
+    #[cold]
+    pub fn abandon(&mut self, peer: PeerId, why: &str) {
+        if let Some(link) = self.peers.live(peer) {
+            let fault = Fault::Peer(why.into());
+            (link.loss, link.credit) = (Some(Loss::Failed(fault.clone())), 0);
+            self.chores.push_back(Chore::Fail(peer, fault));
+        }
+    }
+}
+
+impl Engine {
+    /// Ends every request that needs `peer`. Whole messages that came from it can still be received.
+    pub(crate) fn fail(&mut self, peer: PeerId, fault: Fault) {
+        let core = &mut self.core;
+        let Some(link) = core.peers.link(peer) else { return };
+        self.modules[link.carrier].quiesce(peer);
+        core.budget.close_account(&mut link.account);
+        let orderly = fault == Fault::Closed;
+        *link = Link {
+            carrier: link.carrier,
+            loss: link.loss.take().or(Some(Loss::Failed(fault))),
+            ..Link::default()
+        };
+
+        let lost = Failure::Lost(peer);
+        for key in core.sends.keys_where(|send| send.peer == peer && send.is_pending()) {
+            core.finish_send(key, Some(lost));
+        }
+        for key in core.transfers.all.keys_where(|transfer| transfer.peer == peer) {
+            core.transfers.all.remove(key);
+        }
+        // A receive from any source might have been meant for a peer that died, and would wait for ever.
+        let affected = core.receives.keys_where(|receive| match receive.stage {
+            Stage::Posted(pattern) => pattern.source().map_or(!orderly, |source| source == peer),
+            Stage::Matched(source) => source == peer,
+            Stage::Ended => false,
+        });
+        for key in affected {
+            if let Some(Stage::Posted(pattern)) = core.receives.get(key).map(|receive| receive.stage) {
+                core.posted.remove(slots::index(key), pattern);
+            }
+            core.finish_receive(key, Outcome::failed(lost));
+        }
+        if !orderly {
+            core.last_death = Some(peer);
+        }
+        core.revive();
+    }
+
+    /// The peer that died most recently, other than by closing.
+    pub fn last_death(&self) -> Option<PeerId> {
+        self.core.last_death
+    }
+
+    /// What ends a blocking probe of any source, as it would a receive: a death since the one `before`.
+    pub fn death_since(&self, before: Option<PeerId>, pattern: Pattern) -> Option<Outcome> {
+        let died = self.core.last_death.filter(|&peer| Some(peer) != before && pattern.source().is_none());
+        died.map(|peer| Outcome::failed(Failure::Lost(peer)))
+    }
+
+    /// While senders are being refused credit: the peer whose waiting messages take the most, and how much.
+    pub fn hoarder(&self) -> Option<(PeerId, usize)> {
+        self.core.starved.front()?;
+        let mut held = HashMap::<PeerId, usize>::new();
+        for (_, message) in
+            self.core.unexpected.iter().filter(|(_, message)| matches!(message.body, Body::Kept(..)))
+        {
+            *held.entry(message.peer).or_default() += message.length;
+        }
+        held.into_iter().max_by_key(|&(_, bytes)| bytes)
+    }
+
+    /// Cancels the posted receives, and from now on declines every message, so that no peer waits for us.
+    pub fn begin_closing(&mut self) {
+        self.core.closing = true;
+        for key in self.core.receives.keys_where(|_| true) {
+            self.core.cancel_receive(key);
+        }
+        self.core.decline_where(|_| true);
+    }
+
+    /// Whether closing now would lose nothing that was sent, and leave no peer waiting.
+    pub fn is_settled(&mut self) -> bool {
+        let quiet = self.core.peers.busy.iter().all(|&peer| !self.core.peers.owes(peer));
+        quiet
+            && self.core.transfers.is_empty()
+            && !self.core.sends.iter().any(|(_, send)| send.is_pending())
+            && self.modules.iter_mut().all(|module| module.flush())
+    }
+}

@@ -1,0 +1,26 @@
+//! Tagged messages over byte transports: matching, protocols and flow control.
+//!
+//! Internal to Weftline. The [`Engine`] makes no system call and is handed its clock, so tests drive it over
+//! a simulated network.
+
+mod arrive;
+mod buffer;
+mod credit;
+mod engine;
+mod failure;
+pub mod matcher;
+mod peers;
+mod receive;
+mod send;
+mod slots;
+mod store;
+mod transfer;
+mod tuner;
+mod types;
+mod wire;
+
+pub use buffer::{Buffer, Mover};
+pub use credit::first_credit;
+pub use engine::{Clock, Engine, Params};
+pub use matcher::Pattern;
+pub use types::{Completion, Envelope, Failure, Handle, Loss, Message, Mode, Outcome, Started, Token};

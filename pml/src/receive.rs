@@ -1,0 +1,239 @@
+//! The receiver's side: posting, probing, and taking a message that has waited.
+
+use crate::engine::Core;
+use crate::peers::{Arriving, Destination};
+use crate::store::Stored;
+use crate::wire::Control;
+use crate::{
+    Buffer, Completion, Engine, Envelope, Failure, Handle, Message, Outcome, Pattern, Started, Token, credit,
+    slots,
+};
+use weftline_btl::{Flow, Key, PeerId};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Stage {
+    Posted(Pattern),
+    /// Its data is coming from this peer.
+    Matched(PeerId),
+    Ended,
+}
+
+pub(crate) struct Receive {
+    pub buffer: Buffer,
+    pub stage: Stage,
+    /// Known from the moment that it matches.
+    pub outcome: Outcome,
+    token: Token,
+}
+
+/// A message that came before its receive.
+pub(crate) struct Unexpected {
+    pub peer: PeerId,
+    pub envelope: Envelope,
+    pub length: usize,
+    /// The sender's key, if it waits to hear of the match.
+    pub send: Option<u64>,
+    pub body: Body,
+}
+
+pub(crate) enum Body {
+    /// The payload, of which this many bytes are here.
+    Kept(Stored, usize),
+    /// The sender has it.
+    Offered(Option<Key>),
+}
+
+impl Engine {
+    /// Begins a receive.
+    #[inline(always)]
+    pub fn receive(&mut self, pattern: Pattern, buffer: Buffer, token: Token) -> Started {
+        if let Some(slot) = self.core.waiting.find(pattern) {
+            return self.receive_waiting(slot, buffer, token);
+        }
+        if let Some(failure) = self.cannot_come(pattern) {
+            return Started::Done(Outcome::failed(failure));
+        }
+        let key = self.core.receives.insert(Receive {
+            buffer,
+            stage: Stage::Posted(pattern),
+            outcome: Outcome::default(),
+            token,
+        });
+        self.core.posted.post(slots::index(key), pattern);
+        Started::Pending(Handle(key))
+    }
+
+    /// Naming a source connects to it, or its death would go unseen.
+    #[inline(always)]
+    fn cannot_come(&mut self, pattern: Pattern) -> Option<Failure> {
+        let peer = pattern.source()?;
+        if self.core.peers.live(peer).is_some() {
+            None
+        } else if self.touch(peer) {
+            self.loss(peer).map(|_| Failure::Lost(peer))
+        } else {
+            Some(Failure::Stale)
+        }
+    }
+
+    /// The earliest waiting message that matches, or the failure of the source that it names.
+    pub fn probe(&mut self, pattern: Pattern) -> Option<Outcome> {
+        self.find(pattern).map(|(outcome, _)| outcome)
+    }
+
+    /// The same, and the message is taken out of matching, for [`Engine::receive_claimed`] alone.
+    pub fn claim(&mut self, pattern: Pattern) -> Option<(Outcome, Message)> {
+        let (outcome, key) = self.find(pattern)?;
+        if outcome.failure.is_none() {
+            self.core.waiting.remove(slots::index(key));
+        }
+        Some((outcome, Message(key)))
+    }
+
+    fn find(&mut self, pattern: Pattern) -> Option<(Outcome, u64)> {
+        match self.core.waiting.find(pattern).and_then(|slot| self.core.unexpected.at(slot)) {
+            Some((key, message)) => Some((Outcome::of(message.envelope, message.length), key)),
+            None => self.cannot_come(pattern).map(|failure| (Outcome::failed(failure), 0)),
+        }
+    }
+
+    /// Begins to receive a claimed message.
+    pub fn receive_claimed(&mut self, Message(key): Message, buffer: Buffer, token: Token) -> Started {
+        match self.core.unexpected.get(key) {
+            Some(_) => self.receive_waiting(slots::index(key), buffer, token),
+            None => Started::Done(Outcome::failed(Failure::Stale)),
+        }
+    }
+
+    #[inline(never)]
+    fn receive_waiting(&mut self, slot: u32, buffer: Buffer, token: Token) -> Started {
+        let started = self.core.receive_waiting(slot, buffer, token);
+        self.serve_if_due();
+        started
+    }
+
+    /// Drops the messages that wait on a context, which may then be used afresh.
+    pub fn forget_context(&mut self, context: u32) {
+        if !self.core.unexpected.is_empty() {
+            self.core.decline_where(|message| message.envelope.context == context);
+            self.serve_if_due();
+        }
+    }
+}
+
+impl Core {
+    fn receive_waiting(&mut self, slot: u32, buffer: Buffer, token: Token) -> Started {
+        self.waiting.remove(slot);
+        let Some(Unexpected { peer, envelope, length, send, body }) =
+            self.unexpected.at(slot).map(|(key, _)| key).and_then(|key| self.unexpected.remove(key))
+        else {
+            return Started::Done(Outcome::failed(Failure::Stale));
+        };
+        let mut outcome = Outcome::received(envelope, length, buffer.len());
+        let (arrived, offer) = match body {
+            Body::Offered(key) => (None, Some(key)),
+            Body::Kept(mut stored, arrived) => {
+                if !buffer.write(0, stored.bytes()[..arrived].into()) {
+                    outcome.failure = Some(Failure::Packing);
+                }
+                self.release(stored, length);
+                send.into_iter().for_each(|send| self.peers.tell(peer, Control::Done { send }));
+                (Some(arrived), None)
+            }
+        };
+        if arrived == Some(length) {
+            return Started::Done(outcome);
+        }
+        let Some(link) = self.peers.live(peer) else {
+            return Started::Done(Outcome::failed(Failure::Lost(peer)));
+        };
+        let receive = self.receives.insert(Receive { buffer, stage: Stage::Matched(peer), outcome, token });
+        match (arrived, offer.zip(send)) {
+            (Some(offset), _) => {
+                link.arriving = Some(Arriving { into: Destination::Receive(receive), offset, length })
+            }
+            (_, Some((key, send))) => self.begin_transfer(receive, peer, send, key),
+            _ => {}
+        }
+        Started::Pending(Handle(receive))
+    }
+
+    /// Gives a kept payload's room back to the budget, and so to a sender that was told there is none.
+    fn release(&mut self, stored: Stored, length: usize) {
+        self.store.give_back(stored);
+        self.budget.refund(credit::cost(length));
+        if !self.starved.is_empty() {
+            self.revive();
+        }
+    }
+
+    #[cold]
+    pub fn revive(&mut self) {
+        while let Some(&peer) = self.starved.front() {
+            if self.peers.live(peer).is_some_and(|link| !self.budget.can_revive(&link.account)) {
+                break;
+            }
+            self.starved.pop_front();
+            self.grant(peer);
+        }
+    }
+
+    #[cold]
+    pub fn grant(&mut self, peer: PeerId) {
+        let Some(link) = self.peers.rouse(peer) else { return };
+        link.control.push_back(self.budget.grant(&mut link.account));
+        if link.account.is_starved() {
+            self.starved.push_back(peer);
+        }
+    }
+
+    /// Drops a waiting message that no probe has claimed, and tells a sender that waits for it.
+    pub fn decline(&mut self, key: u64) {
+        let Some(message) =
+            self.waiting.remove(slots::index(key)).then(|| self.unexpected.remove(key)).flatten()
+        else {
+            return;
+        };
+        let mut whole = true;
+        if let Body::Kept(stored, arrived) = message.body {
+            whole = arrived == message.length;
+            self.release(stored, message.length);
+        }
+        // A sender that is in mid-message takes only a `Done` for an answer.
+        let answer = |send| if whole { Control::Retracted { send } } else { Control::Done { send } };
+        message.send.into_iter().for_each(|send| self.peers.tell(message.peer, answer(send)));
+    }
+
+    pub fn decline_where(&mut self, wanted: impl FnMut(&Unexpected) -> bool) {
+        self.unexpected.keys_where(wanted).into_iter().for_each(|key| self.decline(key));
+    }
+
+    pub fn cancel_receive(&mut self, key: u64) {
+        if let Some(&mut Receive { stage: Stage::Posted(pattern), .. }) = self.receives.get(key) {
+            self.posted.remove(slots::index(key), pattern);
+            self.finish_receive(key, Outcome::failed(Failure::Cancelled));
+        }
+    }
+
+    /// A caller without a token is waiting for just this, and should not be kept for other frames.
+    #[inline(always)]
+    pub fn finish_receive(&mut self, key: u64, outcome: Outcome) -> Flow {
+        let Some(receive) = self.receives.get(key) else { return Flow::Continue };
+        let Some(token) = receive.token else {
+            (receive.stage, receive.outcome) = (Stage::Ended, outcome);
+            return Flow::Pause;
+        };
+        self.receives.remove(key);
+        self.completions.push_back(Completion { token, outcome });
+        Flow::Continue
+    }
+
+    #[inline(always)]
+    pub fn take_receive(&mut self, key: u64) -> Option<Outcome> {
+        match self.receives.get(key).map(|receive| receive.stage) {
+            Some(Stage::Ended) => self.receives.remove(key).map(|receive| receive.outcome),
+            Some(_) => None,
+            None => Some(Outcome::failed(Failure::Stale)),
+        }
+    }
+}

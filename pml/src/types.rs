@@ -1,0 +1,116 @@
+//! What callers hand to the engine, and get back.
+
+use std::num::NonZeroU64;
+use weftline_btl::{Fault, PeerId};
+use weftline_selection::Candidate;
+
+/// What a message says about itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Envelope {
+    /// Messages match only within one context.
+    pub context: u32,
+    /// Wildcards skip negative tags.
+    pub tag: i32,
+    /// The sender's rank as the receiver should see it. It takes no part in matching.
+    pub rank: u32,
+}
+
+/// When a send completes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Once the buffer is free again.
+    Standard,
+    /// Once its receive has begun, too.
+    Synchronous,
+    /// At once, from a copy if need be.
+    Buffered,
+}
+
+/// Names a pending request. A stale one names nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Handle(pub u64);
+
+/// A message that a matched probe has taken out of matching.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Message(pub u64);
+
+/// With a token, a request ends in a [`Completion`]. Without one, it waits to be taken by its handle.
+pub type Token = Option<NonZeroU64>;
+
+/// Why a request did not succeed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// The message had this many bytes, and the buffer holds the first of them.
+    Truncated(u64),
+    /// It was cancelled before it matched.
+    Cancelled,
+    /// This peer closed without receiving it.
+    Declined(PeerId),
+    /// This peer cannot be reached; [`Engine::loss`](crate::Engine::loss) says why.
+    Lost(PeerId),
+    /// The callback that packs or unpacks it failed.
+    Packing,
+    /// It named a peer or a message that doesn't exist.
+    Stale,
+}
+
+/// How a request ended, or what a probe found.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Outcome {
+    /// The envelope's rank.
+    pub rank: u32,
+    /// The envelope's tag.
+    pub tag: i32,
+    /// The bytes moved, or for a probe the message's length.
+    pub length: usize,
+    /// What went wrong, if anything.
+    pub failure: Option<Failure>,
+}
+
+impl Outcome {
+    #[inline]
+    pub(crate) fn of(envelope: Envelope, length: usize) -> Self {
+        Self { rank: envelope.rank, tag: envelope.tag, length, failure: None }
+    }
+
+    /// The outcome of receiving `length` bytes into room for `capacity`.
+    #[inline]
+    pub(crate) fn received(envelope: Envelope, length: usize, capacity: usize) -> Self {
+        let failure = (length > capacity).then_some(Failure::Truncated(length as u64));
+        Self { failure, ..Self::of(envelope, length.min(capacity)) }
+    }
+
+    pub(crate) fn failed(failure: Failure) -> Self {
+        Self { failure: Some(failure), ..Self::default() }
+    }
+}
+
+/// The state of a request when the call that began it returns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Started {
+    /// It has ended, and its token is not used.
+    Done(Outcome),
+    /// It goes on.
+    Pending(Handle),
+}
+
+/// The end of a request that had a token.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Completion {
+    /// The caller's token.
+    pub token: NonZeroU64,
+    /// How it ended.
+    pub outcome: Outcome,
+}
+
+/// Why a peer cannot be reached.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Loss {
+    /// No module reaches it, for these reasons.
+    Unreachable(Vec<Candidate>),
+    /// It could be reached, until this.
+    Failed(Fault),
+}

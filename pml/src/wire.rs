@@ -1,0 +1,174 @@
+//! The frames that engines exchange.
+//!
+//! A frame uses the first two words of its header; the third belongs to whatever numbers frames below.
+//! Every host of a job has one byte order.
+
+use crate::Envelope;
+use std::ops::Range;
+use weftline_btl::{Header, Key, Payload};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
+
+/// The longest message that an eager frame can announce.
+pub const LONGEST_EAGER: usize = (1 << 24) - 1;
+
+const EAGER: u8 = 1;
+const MORE: u8 = 2;
+const DATA: u8 = 3;
+const OFFER: u8 = 4;
+const ACCEPT: u8 = 5;
+const SYNC: u8 = 6;
+const PLACED: u8 = 7;
+const DONE: u8 = 8;
+const RETRACT: u8 = 9;
+const RETRACTED: u8 = 10;
+const CREDIT: u8 = 11;
+
+/// A frame that carries no part of a message. `send` and `transfer` are keys at their own end.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Control {
+    /// A message whose data waits at the sender.
+    Offer { envelope: Envelope, length: usize, send: u64, key: Option<Key> },
+    /// Asks for a range: put with the key, or else in data frames. After the `last`, no `Done` follows.
+    Accept { send: u64, transfer: u64, range: Range<usize>, key: Option<Key>, last: bool },
+    /// The next eager message wants a `Done` when it matches.
+    Sync { send: u64 },
+    /// The put is complete.
+    Placed { transfer: u64 },
+    /// The receiver needs nothing more.
+    Done { send: u64 },
+    /// Asks that a message be dropped unless it has matched.
+    Retract { envelope: Envelope, send: u64 },
+    /// The message was dropped.
+    Retracted { send: u64 },
+    /// More credit, and the largest cost for which it is worth waiting for more still.
+    Credit { amount: u64, patience: u32 },
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Frame {
+    /// The first piece of a message of `length` bytes.
+    Eager {
+        envelope: Envelope,
+        length: usize,
+    },
+    /// The next piece of that message.
+    More,
+    /// A piece of an accepted range.
+    Data {
+        transfer: u64,
+        offset: usize,
+    },
+    Control(Control),
+}
+
+/// The payload of the control frames that don't fit their header.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Body {
+    handle: u64,
+    length: u64,
+    key: [u64; 3],
+}
+
+const KEYED: u64 = 1 << 8;
+const LAST: u64 = 1 << 9;
+
+#[inline(always)]
+fn enveloped(kind: u8, bits: u64, envelope: Envelope) -> Header {
+    let Envelope { context, tag, rank } = envelope;
+    Header([
+        u64::from(kind) | bits | u64::from(rank) << 32,
+        u64::from(context) | u64::from(tag.cast_unsigned()) << 32,
+        0,
+    ])
+}
+
+#[inline(always)]
+fn envelope(Header([first, second, _]): Header) -> Envelope {
+    Envelope { context: second as u32, tag: (second >> 32) as i32, rank: (first >> 32) as u32 }
+}
+
+#[inline(always)]
+pub fn eager(envelope: Envelope, length: usize) -> Header {
+    enveloped(EAGER, (length as u64) << 8, envelope)
+}
+
+#[inline(always)]
+pub fn as_eager(header: Header) -> Option<(Envelope, usize)> {
+    (header.0[0] as u8 == EAGER).then(|| (envelope(header), (header.0[0] as u32 >> 8) as usize))
+}
+
+pub fn more() -> Header {
+    Header([MORE.into(), 0, 0])
+}
+
+pub fn data(transfer: u64, offset: usize) -> Header {
+    Header([u64::from(DATA) | (offset as u64) << 10, transfer, 0])
+}
+
+impl Control {
+    pub fn encode(&self) -> (Header, Option<Body>) {
+        let plain = |kind: u8, word| (Header([kind.into(), word, 0]), None);
+        let body = |handle, length: usize, key: &Option<Key>| {
+            Some(Body { handle, length: length as u64, key: key.unwrap_or_default().0 })
+        };
+        let keyed = |key: &Option<Key>| if key.is_some() { KEYED } else { 0 };
+        match self {
+            Self::Offer { envelope, length, send, key } => {
+                (enveloped(OFFER, keyed(key), *envelope), body(*send, *length, key))
+            }
+            Self::Accept { send, transfer, range, key, last } => {
+                let first = u64::from(ACCEPT)
+                    | keyed(key)
+                    | if *last { LAST } else { 0 }
+                    | (range.start as u64) << 10;
+                (Header([first, *send, 0]), body(*transfer, range.end, key))
+            }
+            Self::Retract { envelope, send } => (enveloped(RETRACT, 0, *envelope), body(*send, 0, &None)),
+            Self::Sync { send } => plain(SYNC, *send),
+            Self::Placed { transfer } => plain(PLACED, *transfer),
+            Self::Done { send } => plain(DONE, *send),
+            Self::Retracted { send } => plain(RETRACTED, *send),
+            Self::Credit { amount, patience } => {
+                (Header([u64::from(CREDIT) | u64::from(*patience) << 32, *amount, 0]), None)
+            }
+        }
+    }
+}
+
+/// `None` for a frame that no engine would send.
+pub fn decode(header: Header, payload: Payload<'_>) -> Option<Frame> {
+    let Header([first, word, _]) = header;
+    let offset = (first >> 10) as usize;
+    let body = || {
+        let mut body = Body::new_zeroed();
+        payload.copy_to_slice(body.as_mut_bytes());
+        let key = (first & KEYED != 0).then_some(Key(body.key));
+        (payload.len() == size_of::<Body>()).then_some((body.handle, body.length as usize, key))
+    };
+    Some(Frame::Control(match first as u8 {
+        EAGER => return as_eager(header).map(|(envelope, length)| Frame::Eager { envelope, length }),
+        MORE => return Some(Frame::More),
+        DATA => return Some(Frame::Data { transfer: word, offset }),
+        OFFER => body().map(|(send, length, key)| Control::Offer {
+            envelope: envelope(header),
+            length,
+            send,
+            key,
+        })?,
+        ACCEPT => body().map(|(transfer, end, key)| Control::Accept {
+            send: word,
+            transfer,
+            range: offset..end,
+            key,
+            last: first & LAST != 0,
+        })?,
+        RETRACT => Control::Retract { envelope: envelope(header), send: body()?.0 },
+        SYNC => Control::Sync { send: word },
+        PLACED => Control::Placed { transfer: word },
+        DONE => Control::Done { send: word },
+        RETRACTED => Control::Retracted { send: word },
+        CREDIT => Control::Credit { amount: word, patience: (first >> 32) as u32 },
+        _ => return None,
+    }))
+}

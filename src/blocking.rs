@@ -1,0 +1,91 @@
+//! Calls on borrowed slices, which return when the slice is free again.
+
+use crate::worker::USER;
+use crate::{Pod, Rank, Result, Status, Tag, Worker};
+use weftline_pml::{Buffer, Mode};
+
+impl Worker {
+    /// Sends `data`. A large message waits for its receive; a small one usually doesn't.
+    #[inline]
+    pub fn send<T: Pod>(&mut self, data: &[T], to: Rank, tag: Tag) -> Result<()> {
+        self.send_bytes(USER, bytemuck::cast_slice(data), to, tag, Mode::Standard)
+    }
+
+    /// Sends `data`, and returns only once its receive has begun.
+    pub fn ssend<T: Pod>(&mut self, data: &[T], to: Rank, tag: Tag) -> Result<()> {
+        self.send_bytes(USER, bytemuck::cast_slice(data), to, tag, Mode::Synchronous)
+    }
+
+    /// Sends `data` without waiting, from a copy if it cannot leave at once.
+    pub fn bsend<T: Pod>(&mut self, data: &[T], to: Rank, tag: Tag) -> Result<()> {
+        self.send_bytes(USER, bytemuck::cast_slice(data), to, tag, Mode::Buffered)
+    }
+
+    #[inline]
+    pub(crate) fn send_bytes(
+        &mut self,
+        context: u32,
+        bytes: &[u8],
+        to: Rank,
+        tag: Tag,
+        mode: Mode,
+    ) -> Result<()> {
+        // SAFETY: the request ends before the borrow does.
+        let started = unsafe { self.start_send(context, bytes, to, tag, mode) }?;
+        self.finish(started).map(drop)
+    }
+
+    /// Receives into the start of `buffer`. A longer message fills it and gives
+    /// [`Error::Truncated`](crate::Error::Truncated).
+    #[inline]
+    pub fn recv<T: Pod>(
+        &mut self,
+        buffer: &mut [T],
+        from: impl Into<Option<Rank>>,
+        tag: impl Into<Option<Tag>>,
+    ) -> Result<Status> {
+        // SAFETY: the request ends before the borrow does.
+        let started =
+            unsafe { self.start_receive(USER, bytemuck::cast_slice_mut(buffer), from.into(), tag.into()) }?;
+        self.finish(started)
+    }
+
+    /// Receives a message of any length. A last `T` that it fills only in part is padded with zeroes.
+    pub fn recv_vec<T: Pod>(
+        &mut self,
+        from: impl Into<Option<Rank>>,
+        tag: impl Into<Option<Tag>>,
+    ) -> Result<(Vec<T>, Status)> {
+        let (from, tag) = (from.into(), tag.into());
+        let count = self.probe(from, tag)?.bytes.div_ceil(size_of::<T>().max(1));
+        let mut data = Vec::new();
+        // The length is the sender's word. If it cannot be had, the message stays for another receive.
+        data.try_reserve_exact(count).map_err(crate::Error::system)?;
+        data.resize(count, T::zeroed());
+        let pattern = self.pattern(USER, from, tag)?;
+        // SAFETY: the request ends before `data` is given away.
+        let buffer = unsafe { Buffer::contiguous(data.as_mut_ptr().cast(), size_of_val(&data[..])) };
+        let started = self.engine.receive(pattern, buffer, None);
+        self.finish(started).map(|status| (data, status))
+    }
+
+    /// Waits for a message, and describes it without receiving it.
+    pub fn probe(&mut self, from: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>) -> Result<Status> {
+        let pattern = self.pattern(USER, from.into(), tag.into())?;
+        let before = self.engine.last_death();
+        let outcome =
+            self.block_on(|engine| engine.probe(pattern).or_else(|| engine.death_since(before, pattern)));
+        self.status(outcome)
+    }
+
+    /// Describes a message if one is waiting.
+    pub fn iprobe(
+        &mut self,
+        from: impl Into<Option<Rank>>,
+        tag: impl Into<Option<Tag>>,
+    ) -> Result<Option<Status>> {
+        let pattern = self.pattern(USER, from.into(), tag.into())?;
+        self.engine.progress();
+        self.engine.probe(pattern).map(|outcome| self.status(outcome)).transpose()
+    }
+}

@@ -1,0 +1,70 @@
+//! What can go wrong, and the words for it.
+
+use crate::{BadAddress, Candidate, Rank, Tag};
+use std::fmt;
+
+/// The result of a call into Weftline.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed.
+#[derive(Clone, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message describes it")]
+pub enum Error {
+    /// A parameter or a parameter file is wrong. The text names it, its source, and what would be right.
+    #[error("{0}")]
+    Parameter(String),
+    /// The operating system refused something that a context or a worker needs.
+    #[error("cannot start: {0}")]
+    System(String),
+    #[error("cannot work with the launcher: {0}")]
+    Launcher(String),
+    #[error(transparent)]
+    BadAddress(#[from] BadAddress),
+    #[error(
+        "there is no rank {0} here; ranks count from 0, and a worker knows only the peers that were added"
+    )]
+    BadRank(Rank),
+    #[error("rank {0} is already another worker; give each worker a rank of its own")]
+    RankTaken(Rank),
+    #[error("the tag {} is above the highest, {}", .0.0, Tag::MAX.0)]
+    BadTag(Tag),
+    #[error("a message of {length} bytes from rank {from} was cut to the {capacity} that its buffer holds")]
+    #[non_exhaustive]
+    Truncated { from: Rank, length: u64, capacity: usize },
+    #[error("the request was cancelled")]
+    Cancelled,
+    #[error("rank {rank} on {host} is lost: {cause}")]
+    #[non_exhaustive]
+    PeerLost { rank: Rank, host: String, cause: String },
+    #[error("no transport reaches rank {rank} on {host}{}", reasons(candidates))]
+    #[non_exhaustive]
+    Unreachable { rank: Rank, host: String, candidates: Vec<Candidate> },
+    #[error("the callback that packs or unpacks the message failed")]
+    Packing,
+    #[error("the request or message has ended already, or belongs to another worker")]
+    Stale,
+    #[error("this worker belongs to the parent process; a child made by fork cannot use it")]
+    Forked,
+}
+
+fn reasons(candidates: &[Candidate]) -> String {
+    candidates.iter().map(|candidate| format!("\n  {}: {}", candidate.label(), candidate.reason)).collect()
+}
+
+/// The message, since that is what `main` and `unwrap` show to a user.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "weftline: {self}")
+    }
+}
+
+impl Error {
+    pub(crate) fn parameter(error: impl fmt::Display) -> Self {
+        Self::Parameter(error.to_string())
+    }
+
+    pub(crate) fn system(error: impl fmt::Display) -> Self {
+        Self::System(error.to_string())
+    }
+}

@@ -1,0 +1,135 @@
+//! How a blocked call passes the time: it spins, then yields, then sleeps.
+
+use rustix::event::{PollFd, PollFlags, poll};
+use std::cell::Cell;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::time::{Duration, Instant};
+use weftline_pml::Engine;
+
+/// About 20 µs, after which a yield's cost no longer shows in the wait.
+const SPINS: u32 = 2000;
+/// Waking costs tens of microseconds, which is little beside this.
+const YIELD_FOR: Duration = Duration::from_millis(2);
+/// A yield that takes longer has let another thread run.
+const LONE_YIELD: Duration = Duration::from_nanos(1500);
+/// The lone yields in a row that show that the core is ours again.
+const LONE_YIELDS: u8 = 8;
+/// The first sleep is short, because a module may miss a frame that arrives just as it is armed.
+const FIRST_SLEEP: Duration = Duration::from_millis(1);
+const LONGEST_SLEEP: Duration = Duration::from_millis(500);
+const MOST_MODULES: usize = 16;
+
+thread_local! {
+    /// Not 0 while this thread shares its core, where spinning only delays whoever it waits for.
+    static CROWDED: Cell<u8> = const { Cell::new(0) };
+}
+
+/// What an idle caller did, or should do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rest {
+    /// It spun.
+    Spun,
+    /// It gave up the processor for a moment.
+    Yielded,
+    /// It should take a [`Nap`] of at most this long.
+    Sleep(Duration),
+}
+
+/// The state of one wait. Start afresh whenever something happens.
+#[derive(Default)]
+pub struct Idle {
+    polls: u32,
+    since: Option<Instant>,
+}
+
+impl Idle {
+    /// Passes the time after a poll that found nothing.
+    #[inline(always)]
+    pub fn rest(&mut self) -> Rest {
+        if self.polls == 0 && CROWDED.get() != 0 {
+            self.polls = SPINS;
+        }
+        if self.polls >= SPINS {
+            return self.rest_longer();
+        }
+        self.polls += 1;
+        if self.polls > SPINS / 8 {
+            std::hint::spin_loop();
+        }
+        Rest::Spun
+    }
+
+    #[cold]
+    fn rest_longer(&mut self) -> Rest {
+        let now = Instant::now();
+        let waited = now - *self.since.get_or_insert(now);
+        if waited > YIELD_FOR {
+            self.polls = self.polls.saturating_add(1);
+            return Rest::Sleep(if self.polls == SPINS + 1 {
+                FIRST_SLEEP
+            } else {
+                waited.min(LONGEST_SLEEP)
+            });
+        }
+        std::thread::yield_now();
+        CROWDED.set(if now.elapsed() > LONE_YIELD { LONE_YIELDS } else { CROWDED.get().saturating_sub(1) });
+        Rest::Yielded
+    }
+
+    /// How long nothing has happened.
+    pub fn duration(&self) -> Duration {
+        self.since.map_or(Duration::ZERO, |since| since.elapsed())
+    }
+}
+
+/// One sleep on all of an engine's modules. The engine is not borrowed meanwhile, so a lock can be let go.
+pub struct Nap {
+    descriptors: [RawFd; MOST_MODULES],
+    count: usize,
+    longest: Duration,
+}
+
+impl Nap {
+    /// Arms the modules. [`Nap::end`] must follow.
+    pub fn begin(engine: &mut Engine, longest: Duration) -> Self {
+        let mut nap = Self { descriptors: [-1; MOST_MODULES], count: 0, longest };
+        if engine.has_deadlines() {
+            nap.longest = longest.min(FIRST_SLEEP);
+        }
+        for module in engine.modules() {
+            if !module.arm() {
+                nap.longest = Duration::ZERO;
+            }
+            match (module.descriptor(), nap.descriptors.get_mut(nap.count)) {
+                (Some(descriptor), Some(place)) => {
+                    (*place, nap.count) = (descriptor.as_raw_fd(), nap.count + 1)
+                }
+                _ => nap.longest = nap.longest.min(FIRST_SLEEP),
+            }
+        }
+        nap
+    }
+
+    /// Sleeps until a module has work, a signal comes, or the time is up.
+    ///
+    /// # Safety
+    /// The engine must not have been dropped.
+    pub unsafe fn sleep(&self) {
+        let Some(&first) = self.descriptors[..self.count].first() else {
+            return std::thread::sleep(self.longest.min(FIRST_SLEEP));
+        };
+        // SAFETY: a module keeps its descriptor for as long as it lives.
+        let mut watched = self.descriptors.map(|fd| {
+            PollFd::from_borrowed_fd(
+                unsafe { BorrowedFd::borrow_raw(if fd < 0 { first } else { fd }) },
+                PollFlags::IN,
+            )
+        });
+        let _ = poll(&mut watched[..self.count], self.longest.try_into().ok().as_ref());
+    }
+
+    /// Disarms the modules.
+    pub fn end(self, engine: &mut Engine) {
+        engine.modules().iter_mut().for_each(|module| module.disarm());
+    }
+}

@@ -1,0 +1,36 @@
+//! The launchers through which ranks learn of each other.
+
+mod pmi;
+
+use crate::{Job, Rank};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// Errors are sentences for the user.
+pub trait Launcher: Send {
+    /// Publishes this rank's address, and waits until every rank has.
+    fn exchange(&mut self, address: &[u8]) -> Result<(), String>;
+    fn fetch(&mut self, rank: u32) -> Result<Vec<u8>, String>;
+    fn leave(&mut self);
+}
+
+/// Whether a launcher started this process.
+pub fn is_launched() -> bool {
+    std::env::var_os(pmi::DESCRIPTOR).is_some()
+}
+
+pub fn join() -> Result<(Job, Option<Box<dyn Launcher>>), String> {
+    static JOINED: AtomicBool = AtomicBool::new(false);
+    let mut job = Job::default();
+    if !is_launched() {
+        (job.size, job.one_host) = (Some(1), true);
+        return Ok((job, None));
+    }
+    if JOINED.swap(true, Relaxed) {
+        return Err("this process has joined its job already; keep the first World".into());
+    }
+    let launcher = Box::new(pmi::Client::join(&mut job)?);
+    match job.size {
+        Some(size) if job.rank < size && size - 1 <= Rank::MAX.0 => Ok((job, Some(launcher))),
+        size => Err(format!("it says that this is rank {} of {}", job.rank, size.unwrap_or(0))),
+    }
+}

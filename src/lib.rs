@@ -1,0 +1,61 @@
+//! Tagged messages between the processes of a parallel job, over the best path to each.
+//!
+//! [`World::init`] joins the job that a launcher started, or makes a job of one without a launcher:
+//!
+//! ```
+//! use weftline::{Rank, Tag, World};
+//!
+//! let mut world = World::init()?;
+//! let next = Rank((world.rank().0 + 1) % world.size());
+//! let sending = world.isend(vec![1.5_f64, 2.5], next, Tag(0));
+//! let mut numbers = [0.0_f64; 2];
+//! let status = world.recv(&mut numbers, Rank::ANY, Tag(0))?;
+//! world.wait(sending).1?;
+//! assert_eq!((numbers, status.count::<f64>()), ([1.5, 2.5], 2));
+//! # Ok::<(), weftline::Error>(())
+//! ```
+//!
+//! A runtime with its own way of exchanging addresses uses [`Context`], [`Worker`] and [`Address`] instead.
+//! Matching follows MPI: two messages from one sender that fit one receive never overtake each other, and a
+//! message goes to the earliest receive that fits.
+
+mod blocking;
+mod config;
+mod context;
+mod error;
+mod explain;
+mod idle;
+mod launcher;
+mod pending;
+mod scope;
+mod types;
+mod vocabulary;
+mod worker;
+mod world;
+
+pub use bytemuck::Pod;
+pub use config::Config;
+pub use context::Context;
+pub use error::{Error, Result};
+pub use explain::{Candidate, Explanation, Path, explain};
+pub use pending::Pending;
+pub use scope::{Request, Scope};
+pub use types::{Rank, Status, Tag};
+pub use weftline_opal::{Address, BadAddress, Job};
+pub use worker::Worker;
+pub use world::World;
+
+/// The unsafe layer that the command and the embeddings are built on. It may change in any release.
+#[doc(hidden)]
+pub mod raw {
+    pub use crate::config::{CLI_PREFIX, TUNE_VARIABLE};
+    pub use crate::idle::{Idle, Nap, Rest};
+    pub use crate::launcher::is_launched;
+    pub use weftline_btl::PeerId;
+    pub use weftline_mca_params::{Level, Origin, Parameter, Value};
+    pub use weftline_opal::Diagnostics;
+    pub use weftline_pml::{
+        Buffer, Completion, Engine, Envelope, Failure, Handle, Message, Mode, Mover, Outcome, Pattern,
+        Started, Token,
+    };
+}

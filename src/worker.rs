@@ -1,0 +1,308 @@
+//! A worker: its peers, its waiting, and its end.
+
+use crate::idle::{Idle, Nap, Rest};
+use crate::pending::{Orphan, Orphans};
+use crate::{Address, Candidate, Context, Error, Rank, Result, Status, Tag};
+use std::time::Duration;
+use weftline_btl::{Bytes, PeerId};
+use weftline_opal::fork::Birth;
+use weftline_pml::{Buffer, Engine, Envelope, Failure, Handle, Loss, Mode, Outcome, Pattern, Started};
+
+/// The context of the safe API's messages.
+pub(crate) const USER: u32 = 0;
+/// A wait that lasts this long while the budget is spent is taken for a stall.
+const STALL: Duration = Duration::from_secs(5);
+
+/// Fetches the address of a rank that was not added.
+pub(crate) type Directory = Box<dyn FnMut(Rank) -> Result<Address> + Send>;
+
+/// One end of the job: a matcher, and a module for each rail.
+///
+/// A worker takes no lock. Give each thread its own where threads should scale.
+/// Dropping it waits until each of its unfinished sends has been received, or its receiver has ended.
+pub struct Worker {
+    // Dropped first: it may be using the orphans' buffers, and the context's helper thread.
+    pub(crate) engine: Engine,
+    pub(crate) orphans: Orphans,
+    pub(crate) adopted: Vec<Orphan>,
+    /// Kept between scopes for its capacity.
+    pub(crate) scoped: Vec<Option<Result<Started>>>,
+    pub(crate) directory: Option<Directory>,
+    peers: Vec<Option<PeerId>>,
+    address: Address,
+    rank: Rank,
+    birth: Birth,
+    context: Context,
+}
+
+impl Worker {
+    pub(crate) fn new(context: Context, engine: Engine, address: Address) -> Result<Self> {
+        let (rank, birth) = (Rank(address.profile().rank), Birth::here());
+        let orphans = Orphans::default();
+        let mut worker = Self {
+            engine,
+            orphans,
+            adopted: Vec::new(),
+            scoped: Vec::new(),
+            directory: None,
+            peers: Vec::new(),
+            address,
+            rank,
+            birth,
+            context,
+        };
+        worker.add_peer(worker.address.clone())?;
+        Ok(worker)
+    }
+
+    /// This worker's rank.
+    pub fn rank(&self) -> Rank {
+        self.rank
+    }
+
+    /// What peers need in order to reach this worker.
+    pub fn address(&self) -> &Address {
+        &self.address
+    }
+
+    /// The context that it belongs to.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// Makes a peer known, and gives its rank. It is connected on first use.
+    ///
+    /// A peer that was never added can still send to this worker, and be received from with [`Rank::ANY`].
+    pub fn add_peer(&mut self, address: Address) -> Result<Rank> {
+        let rank = Some(Rank(address.rank()))
+            .filter(|&rank| rank <= Rank::MAX)
+            .ok_or(Error::BadRank(Rank(address.rank())))?;
+        if self.peers.len() <= rank.0 as usize {
+            self.peers.resize(rank.0 as usize + 1, None);
+        }
+        match &mut self.peers[rank.0 as usize] {
+            Some(known) if self.engine.address(*known) != Some(&address) => {
+                return Err(Error::RankTaken(rank));
+            }
+            place => *place = Some(self.engine.add_peer(address)),
+        }
+        Ok(rank)
+    }
+
+    /// A peer's address.
+    pub fn peer_address(&mut self, rank: Rank) -> Result<Address> {
+        let peer = self.peer(rank)?;
+        self.engine.address(peer).cloned().ok_or(Error::BadRank(rank))
+    }
+
+    /// Moves messages on without waiting, and says whether anything happened.
+    pub fn progress(&mut self) -> bool {
+        self.adopt_orphans();
+        !self.is_inherited() && self.engine.progress()
+    }
+
+    #[inline(always)]
+    pub(crate) fn peer(&mut self, rank: Rank) -> Result<PeerId> {
+        match self.peers.get(rank.0 as usize) {
+            _ if self.is_inherited() => Err(Error::Forked),
+            Some(&Some(peer)) => Ok(peer),
+            _ => self.look_up(rank),
+        }
+    }
+
+    #[cold]
+    fn look_up(&mut self, rank: Rank) -> Result<PeerId> {
+        let address = self.directory.as_mut().ok_or(Error::BadRank(rank))?(rank)?;
+        self.add_peer(address)?;
+        self.peers.get(rank.0 as usize).copied().flatten().ok_or(Error::BadRank(rank))
+    }
+
+    #[inline(always)]
+    pub(crate) fn envelope(&self, context: u32, tag: Tag) -> Result<Envelope> {
+        Ok(Envelope { context, tag: tag.checked()?, rank: self.rank.0 })
+    }
+
+    #[inline(always)]
+    pub(crate) fn pattern(
+        &mut self,
+        context: u32,
+        source: Option<Rank>,
+        tag: Option<Tag>,
+    ) -> Result<Pattern> {
+        if self.is_inherited() {
+            return Err(Error::Forked);
+        }
+        self.adopt_orphans();
+        Ok(Pattern::new(
+            context,
+            source.map(|rank| self.peer(rank)).transpose()?,
+            tag.map(Tag::checked).transpose()?,
+        ))
+    }
+
+    /// # Safety
+    /// `bytes` must stay valid and unchanged until the request has ended.
+    #[inline(always)]
+    pub(crate) unsafe fn start_send(
+        &mut self,
+        context: u32,
+        bytes: &[u8],
+        to: Rank,
+        tag: Tag,
+        mode: Mode,
+    ) -> Result<Started> {
+        let (peer, envelope) = (self.peer(to)?, self.envelope(context, tag)?);
+        if mode != Mode::Synchronous && self.engine.try_send(peer, envelope, bytes) {
+            return Ok(Started::Done(Outcome {
+                rank: envelope.rank,
+                tag: envelope.tag,
+                length: bytes.len(),
+                failure: None,
+            }));
+        }
+        // SAFETY: the caller vouches for the bytes.
+        Ok(self.engine.send(
+            peer,
+            envelope,
+            unsafe { Buffer::contiguous(bytes.as_ptr(), bytes.len()) },
+            mode,
+            None,
+        ))
+    }
+
+    /// # Safety
+    /// `bytes` must stay valid and otherwise untouched until the request has ended.
+    #[inline(always)]
+    pub(crate) unsafe fn start_receive(
+        &mut self,
+        context: u32,
+        bytes: &mut [u8],
+        from: Option<Rank>,
+        tag: Option<Tag>,
+    ) -> Result<Started> {
+        let pattern = self.pattern(context, from, tag)?;
+        // SAFETY: the caller vouches for the bytes.
+        Ok(self.engine.receive(pattern, unsafe { Buffer::contiguous(bytes.as_mut_ptr(), bytes.len()) }, None))
+    }
+
+    /// Waits for a request to end. After that, nothing in this process touches its buffer.
+    #[inline(always)]
+    pub(crate) fn finish(&mut self, started: Started) -> Result<Status> {
+        let outcome = match started {
+            Started::Done(outcome) => outcome,
+            Started::Pending(_) if self.is_inherited() => return Err(Error::Forked),
+            Started::Pending(handle) => self.block_on(|engine| engine.take(handle)),
+        };
+        self.status(outcome)
+    }
+
+    pub(crate) fn cancel_request(&mut self, handle: Handle) {
+        if !self.is_inherited() {
+            self.engine.cancel(handle);
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn status(&self, outcome: Outcome) -> Result<Status> {
+        match outcome.failure {
+            None => Ok(Status {
+                source: Rank(outcome.rank),
+                tag: Tag(outcome.tag.cast_unsigned()),
+                bytes: outcome.length,
+            }),
+            Some(failure) => Err(self.error(failure, &outcome)),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn block_on<T>(&mut self, mut ready: impl FnMut(&mut Engine) -> Option<T>) -> T {
+        // A component that panics in mid-wait would leave requests pointing into frames that are unwinding.
+        struct AbortOnUnwind;
+        impl Drop for AbortOnUnwind {
+            fn drop(&mut self) {
+                std::process::abort();
+            }
+        }
+        self.adopt_orphans();
+        let (guard, mut idle) = (AbortOnUnwind, Idle::default());
+        loop {
+            if let Some(value) = ready(&mut self.engine) {
+                std::mem::forget(guard);
+                return value;
+            }
+            if self.engine.progress() {
+                idle = Idle::default();
+            } else if let Rest::Sleep(longest) = idle.rest() {
+                let nap = self.begin_nap(&idle, longest);
+                // SAFETY: the engine is ours, and alive.
+                unsafe { nap.sleep() };
+                nap.end(&mut self.engine);
+            }
+        }
+    }
+
+    #[doc(hidden)]
+    #[cold]
+    pub fn begin_nap(&mut self, idle: &Idle, longest: Duration) -> Nap {
+        let stalled = (STALL..STALL + 2 * longest).contains(&idle.duration());
+        if let Some((peer, bytes)) = stalled.then(|| self.engine.hoarder()).flatten() {
+            let ((sender, host), held) = (self.name(peer), Bytes((bytes as u64).next_multiple_of(1024)));
+            self.context.diagnostics().warn(format_args!(
+                "rank {} has waited {STALL:?} with pml_unexpected_limit used up, so senders are held back. \
+                 Rank {sender} on {host} has sent {held} that nothing has received; receive it sooner, or raise the limit",
+                self.rank
+            ));
+        }
+        Nap::begin(&mut self.engine, longest)
+    }
+
+    fn name(&self, peer: PeerId) -> (Rank, String) {
+        let profile = self.engine.address(peer).map(Address::profile).unwrap_or_default();
+        (Rank(profile.rank), profile.host.name.escape_debug().to_string())
+    }
+
+    #[doc(hidden)]
+    #[cold]
+    pub fn error(&self, failure: Failure, outcome: &Outcome) -> Error {
+        let peer = match failure {
+            Failure::Truncated(length) => {
+                return Error::Truncated { from: Rank(outcome.rank), length, capacity: outcome.length };
+            }
+            Failure::Cancelled => return Error::Cancelled,
+            Failure::Packing => return Error::Packing,
+            Failure::Stale => return Error::Stale,
+            Failure::Declined(peer) | Failure::Lost(peer) => peer,
+        };
+        let (rank, host) = self.name(peer);
+        match self.engine.loss(peer).filter(|_| failure == Failure::Lost(peer)) {
+            None => Error::PeerLost { rank, host, cause: "it finished without receiving the message".into() },
+            Some(Loss::Failed(fault)) => Error::PeerLost { rank, host, cause: fault.to_string() },
+            Some(Loss::Unreachable(all)) => Error::Unreachable {
+                rank,
+                host,
+                candidates: all.iter().map(|one| Candidate::new(one.clone(), &[])).collect(),
+            },
+        }
+    }
+
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn engine(&mut self) -> &mut Engine {
+        &mut self.engine
+    }
+
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn is_inherited(&self) -> bool {
+        self.birth.is_inherited()
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        if !self.is_inherited() && !std::thread::panicking() {
+            self.engine.begin_closing();
+            self.block_on(|engine| engine.is_settled().then_some(()));
+        }
+    }
+}

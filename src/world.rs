@@ -1,0 +1,89 @@
+//! A worker in the job that a launcher started.
+
+use crate::launcher::{self, Launcher};
+use crate::{Address, Config, Context, Error, Rank, Result, Tag, Worker};
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, Mutex, PoisonError};
+use weftline_pml::Mode;
+
+/// The context of barriers, which no receive of the user's can see.
+const BARRIER: u32 = 1;
+
+/// This process's place in its job. It is a [`Worker`] whose peers are the job's ranks.
+pub struct World {
+    worker: Worker,
+    size: u32,
+    launcher: Option<Arc<Mutex<Box<dyn Launcher>>>>,
+}
+
+impl World {
+    /// Joins the job, together with every other rank. Without a launcher, the job is this process alone.
+    pub fn init() -> Result<Self> {
+        Self::init_with(Config::new())
+    }
+
+    /// The same, with settings of the program's own.
+    pub fn init_with(config: Config) -> Result<Self> {
+        let (job, launcher) = launcher::join().map_err(Error::Launcher)?;
+        let (rank, size) = (Rank(job.rank), job.size.unwrap_or(1));
+        let mut worker = Context::new(config.job(job))?.worker(rank)?;
+        let Some(mut launcher) = launcher else { return Ok(Self { worker, size, launcher: None }) };
+        launcher.exchange(worker.address().as_bytes()).map_err(Error::Launcher)?;
+
+        let launcher = Arc::new(Mutex::new(launcher));
+        let shared = launcher.clone();
+        worker.directory = Some(Box::new(move |rank| {
+            if rank.0 >= size {
+                return Err(Error::BadRank(rank));
+            }
+            let bytes = shared
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .fetch(rank.0)
+                .map_err(Error::Launcher)?;
+            Ok(Address::from_bytes(&bytes)?)
+        }));
+        Ok(Self { worker, size, launcher: Some(launcher) })
+    }
+
+    /// The number of ranks.
+    pub fn size(&self) -> u32 {
+        self.size
+    }
+
+    /// Returns once every rank has called it.
+    pub fn barrier(&mut self) -> Result<()> {
+        let (me, size) = (self.rank().0, self.size);
+        for distance in (0..u32::BITS).map(|round| 1 << round).take_while(|&distance| distance < size) {
+            let (to, from) = (Rank((me + distance) % size), Rank((me + size - distance) % size));
+            // SAFETY: an empty buffer is never touched.
+            let receiving = unsafe { self.start_receive(BARRIER, &mut [], Some(from), Some(Tag(distance))) }?;
+            self.send_bytes(BARRIER, &[], to, Tag(distance), Mode::Standard)?;
+            self.finish(receiving)?;
+        }
+        Ok(())
+    }
+}
+
+impl Deref for World {
+    type Target = Worker;
+
+    fn deref(&self) -> &Worker {
+        &self.worker
+    }
+}
+
+impl DerefMut for World {
+    fn deref_mut(&mut self) -> &mut Worker {
+        &mut self.worker
+    }
+}
+
+/// The launcher hears first, so that it can tell a rank that left from those that failed because of it.
+impl Drop for World {
+    fn drop(&mut self) {
+        if let Some(launcher) = self.launcher.as_ref().filter(|_| !self.worker.is_inherited()) {
+            launcher.lock().unwrap_or_else(PoisonError::into_inner).leave();
+        }
+    }
+}

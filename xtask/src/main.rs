@@ -1,0 +1,51 @@
+//! Build chores: `cargo xtask --help`.
+
+mod install;
+mod packages;
+
+use anyhow::Result;
+use clap::Parser;
+use std::path::{Path, PathBuf};
+use xshell::{Shell, cmd};
+
+#[derive(Parser)]
+enum Task {
+    /// Install what the tests need, build everything, and run every test
+    Test {
+        /// Arguments for `cargo test`, in place of --workspace
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Build the command and the Open MPI plug-in, and install them
+    Install {
+        /// The folder to install into
+        #[arg(long)]
+        prefix: PathBuf,
+    },
+}
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
+}
+
+fn target() -> PathBuf {
+    root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+}
+
+fn main() -> Result<()> {
+    let task = Task::parse();
+    let shell = Shell::new()?;
+    shell.change_dir(root());
+    match task {
+        Task::Install { prefix } => install::into(&shell, &std::path::absolute(prefix)?),
+        Task::Test { arguments } => {
+            packages::ensure(&shell)?;
+            let prefix = target().join("stage");
+            install::into(&shell, &prefix)?;
+            let arguments = if arguments.is_empty() { vec!["--workspace".into()] } else { arguments };
+            Ok(cmd!(shell, "cargo test --no-fail-fast {arguments...}")
+                .env("WEFTLINE_TEST_PREFIX", prefix)
+                .run()?)
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! The Debian packages that the tests need.
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+const NEEDED: &[&str] = &[
+    "gcc",
+    "hpcc",
+    "iproute2",
+    "libmpich-dev",
+    "libopenmpi-dev",
+    "mpich",
+    "netpipe-openmpi",
+    "openmpi-bin",
+    "util-linux",
+];
+
+/// Installs the missing ones as root, and otherwise names them.
+pub fn ensure(shell: &Shell) -> Result<()> {
+    let format = "${db:Status-Status} ${Package}\n";
+    let known = cmd!(shell, "dpkg-query --show --showformat {format} {NEEDED...}")
+        .ignore_status()
+        .ignore_stderr()
+        .read()
+        .unwrap_or_default();
+    let missing: Vec<_> = NEEDED
+        .iter()
+        .copied()
+        .filter(|name| known.lines().all(|line| line != format!("installed {name}")))
+        .collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    if !rustix::process::geteuid().is_root() {
+        eprintln!("Some tests will be skipped. To run them all: sudo apt-get install {}", missing.join(" "));
+        return Ok(());
+    }
+    cmd!(shell, "apt-get update -qq").run()?;
+    Ok(cmd!(shell, "apt-get install -qq --no-install-recommends {missing...}")
+        .env("DEBIAN_FRONTEND", "noninteractive")
+        .run()?)
+}
