@@ -59,3 +59,7 @@ pub mod raw {
         Started, Token,
     };
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -194,7 +194,12 @@ impl Registry {
                 _ if same_source(&by, &lost) => match lost.line {
                     Some(earlier_line) => Some(Warning::Repeated { name, origin: by, earlier_line }),
                     None => {
-                        return Err(Error::Twice { name, first: loser.text, second: winner.text, origin: by });
+                        return Err(Error::Twice {
+                            name,
+                            first: loser.text,
+                            second: winner.text,
+                            origin: by,
+                        });
                     }
                 },
                 _ if by.level == Level::Override => Some(Warning::Overruled { name, by, lost }),

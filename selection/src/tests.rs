@@ -1,1 +1,138 @@
+use super::*;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use weftline_opal::{Absent, Reach, WorkerId};
 
+pub fn card(
+    component: &str,
+    rail: &str,
+    reach: Reach,
+    latency_ns: u32,
+    bandwidth_mbps: u32,
+    exclusivity: u32,
+) -> Card {
+    let mut card = Card::new(rail, reach);
+    (card.component, card.latency_ns, card.overhead_ns) = (component.into(), latency_ns, 0);
+    (card.bandwidth_mbps, card.exclusivity) = (bandwidth_mbps, exclusivity);
+    card
+}
+
+fn port(rail: &str, latency_ns: u32, bandwidth_mbps: u32, exclusivity: u32) -> Card {
+    card("net", rail, Reach::Fabric(rail.into()), latency_ns, bandwidth_mbps, exclusivity)
+}
+
+pub fn worker(number: u8, host: u64, cards: &[Card]) -> Profile {
+    let mut profile = Profile::default();
+    (profile.worker, profile.host.network, profile.cards) = (WorkerId([number; 16]), host, cards.into());
+    profile
+}
+
+/// Each band's first size and rails.
+pub fn chosen(ours: &Profile, theirs: &Profile) -> Vec<(u64, Vec<String>)> {
+    let table = select(ours, theirs);
+    let rails = |band: &Band| {
+        band.routes.iter().map(|&route| ours.cards[table.routes[route].local].rail.clone()).collect()
+    };
+    table.bands.iter().map(|band| (band.from, rails(band))).collect()
+}
+
+pub fn band(from: u64, rails: &[&str]) -> (u64, Vec<String>) {
+    (from, rails.iter().map(|&rail| rail.into()).collect())
+}
+
+#[test]
+fn each_peer_gets_the_most_exclusive_module_that_reaches_it() {
+    let cards = [
+        card("self", "self", Reach::Worker, 0, 9, 300),
+        card("sm", "sm", Reach::Host, 900, 9, 200),
+        port("fast", 1, 99, 100),
+    ];
+    let me = worker(0, 0, &cards);
+    assert_eq!(chosen(&me, &me), [band(0, &["self"])]);
+    assert_eq!(chosen(&me, &worker(1, 0, &cards)), [band(0, &["sm"])]);
+    assert_eq!(chosen(&me, &worker(2, 1, &cards)), [band(0, &["fast"])]);
+    assert!(
+        select(&me, &worker(1, 0, &cards)).candidates[1].reason.starts_with("fallback: its exclusivity, 100")
+    );
+}
+
+#[test]
+fn the_path_changes_where_the_cost_lines_cross() {
+    // 1 µs + 8 ns a byte meets 16 µs + 0.5 ns a byte at 2000 bytes.
+    let cards = [port("wide", 16_000, 16_000, 0), port("near", 1000, 1000, 0)];
+    assert_eq!(
+        chosen(&worker(0, 0, &cards), &worker(1, 1, &cards)),
+        [band(0, &["near"]), band(2000, &["wide"])]
+    );
+}
+
+#[test]
+fn equal_rails_share_large_messages_and_a_slow_one_does_not() {
+    let cards = [port("a", 10, 25_000, 0), port("b", 10, 10_000, 0), port("slow", 10, 1000, 0)];
+    assert_eq!(
+        chosen(&worker(0, 0, &cards), &worker(1, 1, &cards)),
+        [band(0, &["a"]), band(STRIPE_FROM, &["a", "b"])]
+    );
+}
+
+#[test]
+fn an_unreachable_peer_has_a_reason_for_each_component() {
+    let (mut ours, mut theirs) =
+        (worker(0, 0, &[card("sm", "sm", Reach::Host, 1, 1, 1), port("a", 1, 1, 1)]), worker(1, 1, &[]));
+    ours.absent.push(Absent { component: "other".into(), reason: "no device".into() });
+    theirs.cards.push(ours.cards[0].clone());
+    theirs.absent.push(Absent { component: "net".into(), reason: "no cable".into() });
+    let table = select(&ours, &theirs);
+    let reasons: Vec<_> = table.candidates.iter().map(|candidate| candidate.reason.as_str()).collect();
+    assert_eq!(
+        (table.routes.len(), &reasons[..]),
+        (0, &["the peer is on another host", "the peer has none: no cable", "no device"][..])
+    );
+}
+
+fn any_cards() -> impl Strategy<Value = Vec<Card>> {
+    let reach = prop_oneof![
+        Just(Reach::Worker),
+        Just(Reach::Host),
+        (0..2u8).prop_map(|n| Reach::Fabric(n.to_string()))
+    ];
+    let figure = || prop::sample::select(vec![0, 1, 1000, 1000, 25_000, u32::MAX]);
+    let one = (0..2u8, 0..3u8, reach, figure(), figure(), 0..2u32, prop::bool::weighted(0.1));
+    let one = one.prop_map(|(component, rail, reach, latency, bandwidth, exclusivity, lossless)| {
+        let mut card =
+            card(&component.to_string(), &rail.to_string(), reach, latency, bandwidth, exclusivity);
+        card.abilities.set(Abilities::LOSSLESS, lossless);
+        card
+    });
+    prop::collection::vec(one, 0..8)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), cases: 3000, ..ProptestConfig::default() })]
+
+    #[test]
+    fn both_ends_agree_and_use_only_what_reaches(a in any_cards(), b in any_cards(), host in 0..2u64) {
+        let (a, b) = (worker(0, 0, &a), worker(1, host, &b));
+        let (there, back) = (select(&a, &b), select(&b, &a));
+        let mirrored: Vec<_> = back.routes.iter().map(|r| Route { local: r.remote, remote: r.local, ..r.clone() }).collect();
+        prop_assert_eq!((&there.routes, &there.bands), (&mirrored, &back.bands));
+        prop_assert_eq!(there.candidates.len(), a.cards.len());
+        prop_assert!(there.bands.is_sorted_by(|a, b| a.from < b.from));
+        for route in &there.routes {
+            let (ours, theirs) = (&a.cards[route.local], &b.cards[route.remote]);
+            prop_assert_eq!(&ours.component, &theirs.component);
+            prop_assert!(reaches(&ours.reach, &theirs.reach, host == 0), "{:?} to {:?}", ours, theirs);
+        }
+        for route in there.bands.iter().flat_map(|band| &band.routes) {
+            prop_assert!(there.routes.iter().all(|other| other.exclusivity <= there.routes[*route].exclusivity));
+        }
+    }
+}
+
+fn reaches(ours: &Reach, theirs: &Reach, one_host: bool) -> bool {
+    match ours {
+        Reach::Worker => false,
+        Reach::Host => one_host && ours == theirs,
+        _ => ours == theirs,
+    }
+}

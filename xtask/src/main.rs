@@ -6,6 +6,7 @@ mod packages;
 use anyhow::Result;
 use clap::Parser;
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 use xshell::{Shell, cmd};
 
 #[derive(Parser)]
@@ -32,8 +33,17 @@ fn target() -> PathBuf {
     root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
 }
 
-fn main() -> Result<()> {
-    let task = Task::parse();
+fn main() -> ExitCode {
+    run(Task::parse()).map_or_else(
+        |error| {
+            eprintln!("xtask: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn run(task: Task) -> Result<()> {
     let shell = Shell::new()?;
     shell.change_dir(root());
     match task {

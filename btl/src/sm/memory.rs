@@ -52,6 +52,19 @@ impl<const BYTES: usize> Memory<BYTES> {
             .then(|| unsafe { Payload::shared(self.0.add(offset), length) })
     }
 
+    /// Starts to take the line at `offset` from other processors' caches, for a write that will come.
+    #[inline(always)]
+    pub fn claim_line(&self, offset: usize) {
+        let _line = self.0.wrapping_add(offset);
+        // SAFETY: a prefetch never faults, and changes nothing that the program can see.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!("prfm pstl1keep, [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
+        }
+    }
+
     /// Copies `bytes` to `offset`.
     #[inline(always)]
     pub fn write(&self, offset: usize, bytes: &[u8]) {

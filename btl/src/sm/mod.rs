@@ -22,6 +22,7 @@ use inbox::Inbox;
 use outlet::Outlet;
 use pool::Pool;
 use segment::{HELPER_BELL, Segment};
+use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use weftline_opal::Watch;
@@ -66,6 +67,11 @@ struct Sm {
     peers: Vec<Option<Box<Peer>>>,
     inbox: Inbox,
     pool: Pool,
+    /// The part of the pool that the next large message will likely use. Idle polls take its lines back from
+    /// the cache of whoever read them last, which is half of the cost of sending.
+    upcoming: Range<usize>,
+    /// The length of the last message that was sent in pieces.
+    last_length: usize,
     keys: Keys,
     segment: Arc<Segment>,
     door: Arc<Door>,
@@ -100,6 +106,8 @@ impl Sm {
             peers: Vec::new(),
             inbox: Inbox::default(),
             pool: Pool::new(),
+            upcoming: 0..0,
+            last_length: 0,
             keys: Keys::new(),
             segment: door.segment.clone(),
             _watch: env.runtime.helper.watch(door.clone())?,
@@ -127,6 +135,7 @@ impl Sm {
     fn send_large(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent {
         let Some(outlet) = Self::outlet(&mut self.peers, peer) else { return Sent::Retry };
         let sent = outlet.send_pooled(header, payload, &mut self.pool, &self.segment);
+        self.upcoming = outlet.lease.upcoming(payload.len().max(self.last_length), &self.pool);
         self.after_send(peer, sent)
     }
 
@@ -146,6 +155,13 @@ impl Sm {
             }
         }
         Sent::Done
+    }
+
+    /// Only a few lines, since a frame that arrives meanwhile waits behind them.
+    fn claim_upcoming(&mut self) {
+        let end = self.upcoming.end.min(self.upcoming.start + 8 * 64);
+        (self.upcoming.start..end).step_by(64).for_each(|line| self.segment.claim_pool_line(line));
+        (self.upcoming.start, self.last_length) = (end, 0);
     }
 
     /// Has the next poll attend to `undialled` and `failed`.
@@ -198,7 +214,8 @@ impl Module for Sm {
 
     /// Enough pieces that the reader copies one while the writer copies the next.
     fn piece(&mut self, peer: PeerId, length: usize) -> usize {
-        let wanted = (length / 8).next_power_of_two().clamp(4 << 10, 32 << 10);
+        self.last_length = length;
+        let wanted = (length / 4).next_power_of_two().clamp(4 << 10, 32 << 10);
         let may_wait = |sm: &mut Self| {
             Self::outlet(&mut sm.peers, peer)
                 .is_none_or(|outlet| outlet.make_room(wanted, &mut sm.pool) || outlet.holds_blocks())
@@ -230,7 +247,13 @@ impl Module for Sm {
             self.answer_bells(sink);
         }
         match self.inbox.poll(sink, &self.door) {
-            Ok(delivered) => delivered || rung,
+            Ok(true) => true,
+            Ok(false) => {
+                if !self.upcoming.is_empty() {
+                    self.claim_upcoming();
+                }
+                rung
+            }
             Err(peer) => {
                 self.disconnect(peer);
                 sink.down(

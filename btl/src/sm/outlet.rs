@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 pub struct Outlet {
     writer: Writer<RingMemory>,
-    lease: Lease,
+    pub lease: Lease,
     pub line: Arc<Line>,
     /// Whether the last frame was refused, so that a sleeper needs to hear of room.
     pub blocked: bool,

@@ -2,6 +2,7 @@
 
 use super::segment::POOL_BYTES;
 use std::collections::VecDeque;
+use std::ops::Range;
 
 pub const BLOCK: usize = 64 << 10;
 /// Enough to keep both cores busy, and little enough to stay in their caches.
@@ -56,6 +57,15 @@ impl Lease {
         let offset = *block + self.used;
         (*until, self.used) = (position, self.used + length.next_multiple_of(128));
         Some(offset)
+    }
+
+    /// Where `length` more bytes would most likely go.
+    pub fn upcoming(&self, length: usize, pool: &Pool) -> Range<usize> {
+        let start = match self.blocks.back() {
+            Some((block, _)) if self.fits(length) => Some(block + self.used),
+            _ => pool.0.last().copied(),
+        };
+        start.map_or(0..0, |start| start..start + length.min(BLOCK))
     }
 
     /// Returns the blocks that the peer is done with.

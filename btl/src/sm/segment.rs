@@ -80,6 +80,11 @@ impl Segment {
     }
 
     #[inline]
+    pub fn claim_pool_line(&self, offset: usize) {
+        self.0.claim_line(POOL_START + offset);
+    }
+
+    #[inline]
     pub fn write_pool(&self, offset: usize, bytes: &[u8]) {
         self.0.write(POOL_START + offset, bytes);
     }

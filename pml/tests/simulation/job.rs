@@ -1,0 +1,260 @@
+//! Engines on the simulated network, and random traffic checked against MPI's rules.
+
+use crate::network::{Network, Port, Shared};
+use fastrand::Rng;
+use std::ffi::c_void;
+use std::sync::{Arc, Mutex};
+use weftline_btl::{Address, Module, PeerId};
+use weftline_mca_params::{Level, Origin, Registry, Sources, Vocabulary};
+use weftline_opal::{Profile, WorkerId};
+use weftline_pml::{
+    Buffer, Engine, Envelope, Failure, Mode, Outcome, Params, Pattern, Started, first_credit,
+};
+
+const UNTOUCHED: u8 = 0xA5;
+const GUARD: usize = 16;
+
+pub struct Job {
+    pub engines: Vec<Engine>,
+    pub network: Shared,
+    pub rng: Rng,
+    seed: u64,
+}
+
+pub fn params(settings: &[(&str, &str)]) -> Params {
+    let mut sources = Sources::default();
+    settings.iter().for_each(|(name, value)| sources.set(name, value, Origin::new(Level::Explicit, "test")));
+    let mut registry = Registry::new(sources, Vocabulary::default());
+    Params::declare(&mut registry).unwrap();
+    Params::read(&registry).unwrap()
+}
+
+/// Memory that is read or written through a callback, which insists on order and packs odd amounts.
+struct Scattered {
+    bytes: *mut u8,
+    next: usize,
+}
+
+unsafe extern "C" fn pack(state: *mut c_void, offset: usize, into: *mut u8, length: usize) -> usize {
+    // SAFETY: `state` is a `Scattered` that outlives its request, and the engine keeps within the message.
+    unsafe {
+        let (state, length) =
+            (&mut *state.cast::<Scattered>(), if length > 7 { length - length % 7 } else { length });
+        assert_eq!(std::mem::replace(&mut state.next, offset + length), offset);
+        state.bytes.add(offset).copy_to(into, length);
+        length
+    }
+}
+
+unsafe extern "C" fn unpack(state: *mut c_void, offset: usize, from: *mut u8, length: usize) -> usize {
+    // SAFETY: as for `pack`.
+    unsafe {
+        let state = &mut *state.cast::<Scattered>();
+        assert_eq!(std::mem::replace(&mut state.next, offset + length), offset);
+        from.copy_to(state.bytes.add(offset), length);
+        length
+    }
+}
+
+/// A send or a receive, with its memory.
+pub struct Operation {
+    pub rank: usize,
+    pub memory: Vec<u8>,
+    pub state: Started,
+    _scattered: Box<Scattered>,
+}
+
+impl Operation {
+    fn begin(
+        rank: usize,
+        mut memory: Vec<u8>,
+        length: usize,
+        mover: Option<weftline_pml::Mover>,
+        start: impl FnOnce(Buffer) -> Started,
+    ) -> Self {
+        let mut scattered = Box::new(Scattered { bytes: memory.as_mut_ptr(), next: 0 });
+        // SAFETY: both allocations are kept until the request has ended, or its engine is no longer driven.
+        let buffer = unsafe {
+            match mover {
+                Some(mover) => Buffer::packed((&raw mut *scattered).cast(), length, mover),
+                None => Buffer::contiguous(memory.as_mut_ptr(), length),
+            }
+        };
+        Self { rank, state: start(buffer), memory, _scattered: scattered }
+    }
+
+    pub fn outcome(&self) -> Option<Outcome> {
+        if let Started::Done(outcome) = self.state { Some(outcome) } else { None }
+    }
+}
+
+fn payload(number: usize, length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    Rng::with_seed(number as u64).fill(&mut bytes);
+    bytes
+}
+
+struct Planned {
+    from: usize,
+    to: usize,
+    tag: i32,
+    length: usize,
+    claimed: bool,
+}
+
+impl Job {
+    pub fn new(seed: u64, ranks: u32, limit: &str) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let params = params(&[
+            ("pml_unexpected_limit", limit),
+            ("pml_large_protocol", ["auto", "stream", "direct"][rng.usize(..3)]),
+        ]);
+        let mut network = Network::default();
+        network.rng = rng.fork();
+        for rank in 0..ranks {
+            let mut profile = Profile::default();
+            (profile.worker, profile.rank, profile.cards) = (WorkerId([rank as u8; 16]), rank, Port::cards());
+            profile.credit = first_credit(params.unexpected_limit.0, Some(ranks));
+            network.addresses.push(Address::new(&profile).unwrap());
+        }
+        let (addresses, network, direct) =
+            (network.addresses.clone(), Arc::new(Mutex::new(network)), rng.bool());
+        let engine = |rank: u32| {
+            let port: Box<dyn Module> =
+                Box::new(Port { network: network.clone(), rank, direct, connected: Vec::new() });
+            let time = network.clone();
+            let clock = Box::new(move || time.lock().unwrap().now);
+            let mut engine =
+                Engine::new(&params, Some(ranks), &addresses[rank as usize], vec![port], vec![0, 0], clock);
+            addresses.iter().for_each(|address| _ = engine.add_peer(address.clone()));
+            engine
+        };
+        Self { engines: (0..ranks).map(engine).collect(), network, rng, seed }
+    }
+
+    pub fn send(&mut self, from: usize, to: usize, tag: i32, bytes: Vec<u8>, mode: Mode) -> Operation {
+        let (envelope, length) = (Envelope { context: 0, tag, rank: from as u32 }, bytes.len());
+        let mover = (self.rng.u8(..4) == 0).then_some(pack as _);
+        Operation::begin(from, bytes, length, mover, |buffer| {
+            self.engines[from].send(PeerId(to as u32), envelope, buffer, mode, None)
+        })
+    }
+
+    pub fn receive(
+        &mut self,
+        rank: usize,
+        from: Option<usize>,
+        tag: Option<i32>,
+        capacity: usize,
+    ) -> Operation {
+        let pattern = Pattern::new(0, from.map(|from| PeerId(from as u32)), tag);
+        let (mover, claims) = ((self.rng.u8(..4) == 0).then_some(unpack as _), self.rng.bool());
+        let engine = &mut self.engines[rank];
+        Operation::begin(rank, vec![UNTOUCHED; capacity + GUARD], capacity, mover, |buffer| {
+            match claims.then(|| engine.claim(pattern)).flatten().filter(|(found, _)| found.failure.is_none())
+            {
+                Some((_, message)) => engine.receive_claimed(message, buffer, None),
+                None => engine.receive(pattern, buffer, None),
+            }
+        })
+    }
+
+    /// Lets one rank make progress, and collects what has ended there.
+    pub fn step(&mut self, operations: &mut [Operation]) -> usize {
+        let rank = self.rng.usize(..self.engines.len());
+        self.network.lock().unwrap().now += self.rng.u64(..20_000);
+        if !self.network.lock().unwrap().dead.contains(&(rank as u32)) {
+            self.engines[rank].progress();
+        }
+        for operation in operations.iter_mut().filter(|operation| operation.rank == rank) {
+            if let Started::Pending(handle) = operation.state {
+                operation.state = self.engines[rank].take(handle).map_or(operation.state, Started::Done);
+            }
+        }
+        rank
+    }
+
+    pub fn settle(&mut self, operations: &mut [Operation]) {
+        (0..3000).for_each(|_| _ = self.step(operations));
+    }
+
+    /// Random messages between all ranks, each rank receiving in a style under which every receive is matched.
+    pub fn run_traffic(&mut self, messages: usize) {
+        let (ranks, seed) = (self.engines.len(), self.seed);
+        let mut plan: Vec<_> = (0..messages)
+            .map(|_| {
+                let most = [8, 300, 2500, 70_000][self.rng.usize(..4)];
+                Planned {
+                    from: self.rng.usize(..ranks),
+                    to: self.rng.usize(..ranks),
+                    tag: self.rng.i32(0..3),
+                    length: self.rng.usize(..most),
+                    claimed: false,
+                }
+            })
+            .collect();
+        let styles: Vec<_> = (0..ranks).map(|_| (self.rng.bool(), self.rng.bool())).collect();
+        let mut wishes: Vec<_> = plan
+            .iter()
+            .map(|m| (m.to, styles[m.to].0.then_some(m.from), styles[m.to].1.then_some(m.tag)))
+            .collect();
+        self.rng.shuffle(&mut wishes);
+
+        let (mut sends, mut receives) = (Vec::<Operation>::new(), Vec::<Operation>::new());
+        let eagerness = [self.rng.u8(1..20), self.rng.u8(1..20)];
+        for turn in 0.. {
+            assert!(turn < 2_000_000, "seed {seed}: the job hangs");
+            if let Some(m) = plan.get(sends.len()).filter(|_| self.rng.u8(..eagerness[0]) == 0) {
+                let mode =
+                    [Mode::Standard, Mode::Standard, Mode::Synchronous, Mode::Buffered][self.rng.usize(..4)];
+                sends.push(self.send(m.from, m.to, m.tag, payload(sends.len(), m.length), mode));
+            }
+            if let Some(&(rank, from, tag)) =
+                wishes.get(receives.len()).filter(|_| self.rng.u8(..eagerness[1]) == 0)
+            {
+                let capacity = if self.rng.u8(..6) == 0 { self.rng.usize(..30_000) } else { 70_000 };
+                receives.push(self.receive(rank, from, tag, capacity));
+            }
+            self.step(&mut sends);
+            // A buffer that has been given back is the user's to spoil.
+            sends
+                .iter_mut()
+                .filter(|send| send.outcome().is_some())
+                .for_each(|send| std::mem::take(&mut send.memory).fill(0));
+            self.step(&mut receives);
+            if sends.len() + receives.len() == 2 * messages
+                && sends.iter().chain(&receives).all(|o| o.outcome().is_some())
+            {
+                break;
+            }
+        }
+
+        assert!(
+            sends.iter().all(|send| send.outcome().unwrap().failure.is_none()),
+            "seed {seed}: a send failed"
+        );
+        for (receive, (rank, from, tag)) in receives.iter().zip(wishes) {
+            let (outcome, capacity) = (receive.outcome().unwrap(), receive.memory.len() - GUARD);
+            let source = from.unwrap_or(outcome.rank as usize);
+            let due = plan.iter_mut().enumerate().find(|(_, m)| {
+                !m.claimed && (m.from, m.to) == (source, rank) && tag.is_none_or(|tag| tag == m.tag)
+            });
+            let (number, message) = due.unwrap_or_else(|| panic!("seed {seed}: {outcome:?} was never sent"));
+            message.claimed = true;
+            let (length, failure) = (
+                message.length.min(capacity),
+                (message.length > capacity).then_some(Failure::Truncated(message.length as u64)),
+            );
+            assert_eq!(
+                outcome,
+                Outcome { rank: source as u32, tag: message.tag, length, failure },
+                "seed {seed}"
+            );
+            let (data, rest) = receive.memory.split_at(length);
+            assert!(
+                data == &payload(number, message.length)[..length] && rest == vec![UNTOUCHED; rest.len()],
+                "seed {seed}: wrong bytes"
+            );
+        }
+    }
+}

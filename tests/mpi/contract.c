@@ -1,0 +1,140 @@
+/* contract CASE        2 ranks
+ *
+ * What a PML owes to MPI beyond matching. Prints "ok" from rank 0.
+ *   bsend      the attached buffer limits buffered sends, and frees up as they are received
+ *   intercomm  ranks in statuses and destinations are those of the remote group
+ *   connect    two halves of the job join through a port, and talk
+ *   strided    types whose elements straddle pieces arrive whole
+ *   fork       a child that exits, or that lingers, harms nothing
+ *   window     a rank that is blocked in a receive still serves a window
+ *   death      rank 1 is killed; rank 0's requests fail (run with --enable-recovery) */
+#include "stress.h"
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { LARGE = 1 << 20 };
+static char data[LARGE];
+
+static int class_of(int error) { return MPI_Error_class(error, &error), error; }
+
+static void exchange(MPI_Comm comm, int peer, int key) {
+    static char got[LARGE];
+    MPI_Status status;
+    fill(data, LARGE, key + rank);
+    MPI_Sendrecv(data, LARGE, MPI_BYTE, peer, 1, got, LARGE, MPI_BYTE, MPI_ANY_SOURCE, 1, comm, &status);
+    REQUIRE(status.MPI_SOURCE == peer && holds(got, LARGE, key + !rank), "wrong message from %d", status.MPI_SOURCE);
+}
+
+static void bsend(void) {
+    static char pool[LARGE + MPI_BSEND_OVERHEAD];
+    void *detached;
+    int size;
+    if (rank == 0) {
+        REQUIRE(class_of(MPI_Bsend(data, 8, MPI_BYTE, 1, 1, MPI_COMM_WORLD)) == MPI_ERR_BUFFER, "no buffer is attached");
+        MPI_Buffer_attach(pool, sizeof pool);
+    }
+    for (int turn = 0; turn < 3; turn++) {
+        if (rank == 0) {
+            fill(data, LARGE, turn);
+            REQUIRE(!MPI_Bsend(data, LARGE, MPI_BYTE, 1, 1, MPI_COMM_WORLD), "the buffer has room in turn %d", turn);
+            memset(data, 0, LARGE);
+            REQUIRE(class_of(MPI_Bsend(data, LARGE, MPI_BYTE, 1, 1, MPI_COMM_WORLD)) == MPI_ERR_BUFFER, "the buffer is full");
+        }
+        MPI_Barrier(MPI_COMM_WORLD);
+        if (rank == 1) MPI_Recv(data, LARGE, MPI_BYTE, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        REQUIRE(rank == 0 || holds(data, LARGE, turn), "wrong bytes");
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+    if (rank == 0) MPI_Buffer_detach(&detached, &size);
+}
+
+static void intercomm(void) {
+    MPI_Comm inter;
+    MPI_Intercomm_create(MPI_COMM_SELF, 0, MPI_COMM_WORLD, !rank, 5, &inter);
+    exchange(inter, 0, 10);
+    MPI_Comm_free(&inter);
+}
+
+static void connect_halves(void) {
+    char port[MPI_MAX_PORT_NAME];
+    MPI_Comm inter;
+    if (rank == 0) MPI_Open_port(MPI_INFO_NULL, port);
+    MPI_Bcast(port, sizeof port, MPI_CHAR, 0, MPI_COMM_WORLD);
+    REQUIRE(!(rank ? MPI_Comm_connect : MPI_Comm_accept)(port, MPI_INFO_NULL, 0, MPI_COMM_SELF, &inter), "cannot join");
+    exchange(inter, 0, 20);
+    MPI_Comm_disconnect(&inter);
+}
+
+static void strided(void) {
+    enum { COUNT = 50000 };
+    static struct { double number; char letter; } items[COUNT];
+    MPI_Datatype type;
+    MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, 8}, (MPI_Datatype[]){MPI_DOUBLE, MPI_CHAR}, &type);
+    MPI_Type_commit(&type);
+    for (int count = 5; count <= COUNT; count *= 10) {
+        for (int i = 0; i < count; i++) items[i].number = rank ? 0 : i + 0.1, items[i].letter = rank ? 0 : (char)i;
+        MPI_Bcast(items, count, type, 0, MPI_COMM_WORLD);
+        for (int i = 0; i < count; i++) REQUIRE(items[i].number == i + 0.1 && items[i].letter == (char)i, "item %d of %d", i, count);
+    }
+    MPI_Type_free(&type);
+}
+
+static void forked(void) {
+    exchange(MPI_COMM_WORLD, !rank, 30);
+    pid_t brief = fork();
+    if (!brief) exit(0);
+    pid_t lingering = fork();
+    if (!lingering) pause(), _exit(0);
+    waitpid(brief, NULL, 0);
+    exchange(MPI_COMM_WORLD, !rank, 40);
+    kill(lingering, SIGKILL), waitpid(lingering, NULL, 0);
+}
+
+static void window(void) {
+    long *counter, one = 1, seen = -1;
+    MPI_Win win;
+    MPI_Win_create(counter = calloc(1, sizeof *counter), sizeof *counter, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    if (rank == 0) {
+        pause_ms(50);
+        for (int i = 0; i < 200; i++) {
+            MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, win);
+            MPI_Fetch_and_op(&one, &seen, MPI_LONG, 1, 0, MPI_SUM, win);
+            MPI_Win_unlock(1, win);
+        }
+    }
+    MPI_Bcast(&seen, 1, MPI_LONG, 0, MPI_COMM_WORLD);
+    REQUIRE(seen == 199, "the counter reached %ld", seen);
+    MPI_Win_free(&win), free(counter);
+}
+
+static void death(void) {
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+    if (rank == 0) {
+        MPI_Isend(data, LARGE, MPI_BYTE, 1, 1, MPI_COMM_WORLD, &requests[0]);
+        MPI_Irecv(NULL, 0, MPI_BYTE, 1, 2, MPI_COMM_WORLD, &requests[1]);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 1) raise(SIGKILL);
+    REQUIRE(MPI_Waitall(2, requests, statuses) == MPI_ERR_IN_STATUS && statuses[0].MPI_ERROR == MPI_ERR_OTHER, "the send did not fail");
+    REQUIRE(MPI_Recv(NULL, 0, MPI_BYTE, 1, 3, MPI_COMM_WORLD, MPI_STATUS_IGNORE) == MPI_ERR_OTHER, "the receive did not fail");
+    puts("ok");
+    _exit(0);
+}
+
+int main(int argc, char **argv) {
+    static const struct { const char *name; void (*run)(void); } cases[] = {
+        {"bsend", bsend}, {"intercomm", intercomm}, {"connect", connect_halves}, {"strided", strided},
+        {"fork", forked}, {"window", window}, {"death", death}, {NULL, NULL},
+    };
+    start(&argc, &argv, MPI_THREAD_SINGLE, 2);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    size_t i = 0;
+    while (argc == 2 && cases[i].name && strcmp(cases[i].name, argv[1])) i++;
+    REQUIRE(argc == 2 && cases[i].name, "name one case");
+    cases[i].run();
+    MPI_Finalize();
+    if (rank == 0) puts("ok");
+    return 0;
+}

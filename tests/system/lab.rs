@@ -1,0 +1,220 @@
+//! Running jobs: each in namespaces of its own, with a time limit.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Mutex;
+use tempfile::TempDir;
+use weftline::World;
+
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+const RANK_MARK: &str = "WEFTLINE_TEST_IS_RANK";
+
+/// Gives a [`Lab`], or ends the test as skipped if it or one of the named programs is missing.
+macro_rules! lab {
+    ($($program:expr),*) => {
+        match $crate::lab::Lab::new(&[$($program),*]) {
+            Ok(lab) => lab,
+            Err(reason) => return $crate::lab::skip(&reason),
+        }
+    };
+}
+
+pub fn skip(reason: &str) {
+    assert!(std::env::var_os("CI").is_none(), "no test may be skipped in CI: {reason}");
+    // Not `eprintln!`, which the test harness would hide.
+    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {reason}", test_name());
+}
+
+fn test_name() -> String {
+    std::thread::current().name().expect("tests run on named threads").into()
+}
+
+/// In a rank that [`Lab::ranks`] started, runs `body` and exits. In the test itself, does nothing.
+pub fn as_rank(body: impl FnOnce(&mut World) -> weftline::Result<()>) {
+    if std::env::var_os(RANK_MARK).is_some() {
+        let result = World::init().and_then(|mut world| body(&mut world));
+        std::process::exit(result.inspect_err(|error| eprintln!("{error:?}")).is_err().into());
+    }
+}
+
+/// A folder to work in, which is also the home folder.
+pub struct Lab {
+    pub folder: TempDir,
+    pub prefix: PathBuf,
+    /// The script in `tests/lab` that commands run under.
+    pub stage: &'static str,
+    pub seconds: u32,
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub command: String,
+    pub status: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl Lab {
+    pub fn new(programs: &[&str]) -> Result<Self, String> {
+        let prefix = std::env::var_os("WEFTLINE_TEST_PREFIX")
+            .ok_or("it needs the installation that `cargo xtask test` makes")?
+            .into();
+        if !rustix::process::geteuid().is_root() {
+            return Err("it needs root, to make namespaces".into());
+        }
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        if let Some(missing) = programs
+            .iter()
+            .chain(&["ip"])
+            .find(|name| !std::env::split_paths(&path).any(|f| f.join(name).exists()))
+        {
+            return Err(format!("it needs the program {missing}"));
+        }
+        Ok(Self {
+            folder: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(),
+            prefix,
+            stage: "offline",
+            seconds: 240,
+        })
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, contents).unwrap();
+        path
+    }
+
+    pub fn command(&self, script: &str) -> Command {
+        let mut command = Command::new("timeout");
+        command.args([
+            "-s",
+            "KILL",
+            &self.seconds.to_string(),
+            &format!("{ROOT}/tests/lab/{}", self.stage),
+            "bash",
+            "-c",
+            script,
+        ]);
+        let path = format!(
+            "{}/bin:{}:{}",
+            self.prefix.display(),
+            programs().display(),
+            std::env::var("PATH").unwrap()
+        );
+        command
+            .current_dir(&self.folder)
+            .env("HOME", self.folder.path())
+            .env("PATH", path)
+            .stdin(Stdio::null());
+        command
+            .env("OMPI_ALLOW_RUN_AS_ROOT", "1")
+            .env("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")
+            .env("OMPI_MCA_rmaps_base_oversubscribe", "1");
+        // Tests run side by side, and would otherwise all be bound to the first cores.
+        command.env("OMPI_MCA_hwloc_base_binding_policy", "none");
+        command
+    }
+
+    /// Runs a shell script, with `weftline` and the built programs on its `PATH`.
+    pub fn sh(&self, script: &str) -> Ran {
+        Ran::of(&mut self.command(script))
+    }
+
+    /// Builds `tests/mpi/NAME.c`, for scripts to run as `NAME`.
+    pub fn build(&self, name: &str) -> &Self {
+        static BUILT: Mutex<Vec<String>> = Mutex::new(Vec::new());
+        let mut built = BUILT.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        if !built.iter().any(|done| done == name) {
+            std::fs::create_dir_all(programs()).unwrap();
+            let mut compile = Command::new("mpicc.openmpi");
+            compile.args([
+                "-O2",
+                "-pthread",
+                "-Wall",
+                "-Wextra",
+                "-Werror",
+                &format!("{ROOT}/tests/mpi/{name}.c"),
+                "-o",
+            ]);
+            Ran::of(compile.arg(programs().join(name))).ok();
+            built.push(name.into());
+        }
+        self
+    }
+
+    /// Runs a script in which `@RANK` stands for a program that runs this test's [`as_rank`].
+    pub fn ranks(&self, script: &str) -> Ran {
+        let program = std::env::current_exe().unwrap();
+        let rank =
+            format!("env {RANK_MARK}=1 '{}' --quiet --nocapture --exact {}", program.display(), test_name());
+        self.sh(&script.replace("@RANK", &rank))
+    }
+}
+
+fn programs() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("programs")
+}
+
+impl Ran {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into());
+        Self {
+            command: format!("{:?}", command.get_args().last()),
+            status: output.status.code().unwrap_or(-1),
+            out,
+            err,
+        }
+    }
+
+    #[track_caller]
+    pub fn require(&self, holds: bool, what: &str) -> &Self {
+        assert!(
+            holds,
+            "expected {what}\n{}\nstatus {}\n--- output\n{}--- errors\n{}",
+            self.command, self.status, self.out, self.err
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn exits(&self, status: i32) -> &Self {
+        self.require(self.status == status, &format!("status {status}"))
+    }
+
+    #[track_caller]
+    pub fn ok(&self) -> &Self {
+        self.exits(0)
+    }
+
+    #[track_caller]
+    pub fn quiet(&self) -> &Self {
+        self.ok().require(self.err.is_empty(), "nothing on standard error")
+    }
+
+    #[track_caller]
+    pub fn prints(&self, text: &str) -> &Self {
+        self.require(self.out.contains(text), &format!("{text:?} in the output"))
+    }
+
+    #[track_caller]
+    pub fn says(&self, text: &str) -> &Self {
+        self.require(self.err.contains(text), &format!("{text:?} on standard error"))
+    }
+
+    /// The number in the row `name value`.
+    #[track_caller]
+    pub fn figure(&self, name: &str) -> f64 {
+        let value =
+            self.out.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok());
+        self.require(value.is_some(), name);
+        value.unwrap()
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.ok().out).unwrap_or_else(|error| panic!("{error} in {self:?}"))
+    }
+}

@@ -1,0 +1,8 @@
+//! Whole jobs of real processes, over the installation that `cargo xtask test` makes.
+
+#[macro_use]
+mod lab;
+
+mod api;
+mod launcher;
+mod open_mpi;
