@@ -3,6 +3,7 @@
 
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
 use std::hint::black_box;
+use weftline::{Config, Context};
 use weftline_btl::PeerId;
 use weftline_pml::matcher::{Pattern, Posted, Waiting};
 
@@ -46,5 +47,16 @@ fn ring(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, matcher, ring);
+/// Registering every component and reading every source, with a file of the size that sites keep.
+fn start(criterion: &mut Criterion) {
+    let file = tempfile::NamedTempFile::new().expect("a file");
+    let foreign: String =
+        (0..40).map(|number| format!("coll_tuned_setting_{number} = {number} # why\n")).collect();
+    std::fs::write(&file, foreign + "pml_unexpected_limit = 64m\n").expect("a file");
+    criterion.bench_function("context", |bencher| {
+        bencher.iter(|| Context::new(Config::new().tune(file.path())).expect("a context"))
+    });
+}
+
+criterion_group!(benches, matcher, ring, start);
 criterion_main!(benches);

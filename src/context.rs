@@ -1,12 +1,13 @@
 //! What the workers of one process share.
 
 use crate::{Address, Config, Error, Rank, Result, Worker, vocabulary};
+use slog::Logger;
 use std::sync::Arc;
 use std::time::Instant;
 use weftline_btl::Transports;
-use weftline_mca_params::{Parameter, Registry};
-use weftline_opal::{Diagnostics, Profile, Runtime, WorkerId, random};
-use weftline_pml::{Engine, first_credit};
+use weftline_mca_params::{Declaration, Registry, Sources};
+use weftline_opal::{Diagnostics, Entry, Profile, Runtime, WorkerId, declare_log, log_settings, random};
+use weftline_pml::{Engine, Setup, first_credit};
 
 /// The settled parameters and the registered components. Clones share them.
 ///
@@ -26,9 +27,44 @@ pub struct Context(Arc<Shared>);
 
 struct Shared {
     params: Registry,
-    pml: weftline_pml::Params,
-    transports: Transports,
+    parts: Parts,
     runtime: Runtime,
+}
+
+/// What declares parameters.
+struct Parts {
+    transports: Transports,
+    pml: weftline_pml::Params,
+    pml_log: Logger,
+}
+
+impl Parts {
+    fn register(params: &mut Registry, runtime: &Runtime) -> Result<Self, weftline_mca_params::Error> {
+        let transports = Transports::register(params, runtime)?;
+        let pml_log = declare_log("pml", params, runtime)?;
+        weftline_pml::Params::declare(params)?;
+        log_settings("pml", params, &pml_log);
+        Ok(Self { transports, pml: weftline_pml::Params::read(params)?, pml_log })
+    }
+}
+
+/// A registered component, and what it finds on this host.
+#[derive(serde::Serialize)]
+pub struct ComponentInfo {
+    /// Its framework.
+    pub framework: &'static str,
+    /// Its name.
+    pub name: String,
+    /// Its version.
+    pub version: String,
+    /// The crate or file that it comes from.
+    pub origin: String,
+    /// Whether it gives any module.
+    pub usable: bool,
+    /// If not, why not.
+    pub reason: Option<String>,
+    /// The rails of its modules.
+    pub rails: Vec<String>,
 }
 
 impl Context {
@@ -36,20 +72,30 @@ impl Context {
     pub fn new(config: Config) -> Result<Self> {
         let runtime = Runtime::new(config.job.clone()).map_err(Error::system)?;
         let mut params = Registry::new(config.gather()?, vocabulary::OPEN_MPI);
-        let registered = (|| {
-            let transports = Transports::register(&mut params, &runtime)?;
-            weftline_pml::Params::declare(&mut params)?;
-            params.check_names()?;
-            Ok::<_, weftline_mca_params::Error>((transports, weftline_pml::Params::read(&params)?))
-        })();
+        let parts =
+            Parts::register(&mut params, &runtime).and_then(|parts| params.check_names().map(|()| parts));
         params.take_warnings().into_iter().for_each(|warning| runtime.diagnostics.warn(warning));
-        let (transports, pml) = registered.map_err(Error::parameter)?;
-        Ok(Self(Arc::new(Shared { params, pml, transports, runtime })))
+        Ok(Self(Arc::new(Shared { parts: parts.map_err(Error::parameter)?, params, runtime })))
+    }
+
+    /// Every parameter's declaration, even if some settings are wrong. It prints nothing about those.
+    #[doc(hidden)]
+    pub fn declarations(config: Config) -> Result<Vec<Declaration>> {
+        let runtime = Runtime::new(config.job.clone()).map_err(Error::system)?;
+        let mut sources = Sources::default();
+        for (name, setting) in config.gather().unwrap_or_default().iter() {
+            if name.to_ascii_lowercase().ends_with("mca_component_path") {
+                sources.set(name, &setting.text, setting.origin.clone());
+            }
+        }
+        let mut params = Registry::new(sources, vocabulary::OPEN_MPI);
+        Parts::register(&mut params, &runtime).map_err(Error::parameter)?;
+        Ok(params.parameters().iter().map(|parameter| parameter.declaration.clone()).collect())
     }
 
     /// Opens the transports for a new worker, which its peers will know as `rank`.
     pub fn worker(&self, rank: Rank) -> Result<Worker> {
-        let Shared { params, pml, transports, runtime } = &*self.0;
+        let Shared { params, parts: Parts { transports, pml, pml_log }, runtime } = &*self.0;
         let rails = transports.open(params, runtime).map_err(Error::Parameter)?;
         let (cards, mut modules): (Vec<_>, Vec<_>) =
             rails.open.into_iter().map(|rail| (rail.card, rail.module)).unzip();
@@ -62,13 +108,18 @@ impl Context {
         let address = Address::new(&profile)?;
         modules.iter_mut().try_for_each(|module| module.start(&address)).map_err(Error::system)?;
 
-        let (carriers, began) = ((0..modules.len()).collect(), Instant::now());
+        let (carrier_of_card, began) = ((0..modules.len()).collect(), Instant::now());
         let clock = Box::new(move || began.elapsed().as_nanos() as u64);
-        Worker::new(
-            self.clone(),
-            Engine::new(pml, runtime.job.size, &address, modules, carriers, clock),
-            address,
-        )
+        let setup = Setup {
+            params: pml,
+            peers: runtime.job.size,
+            address: &address,
+            modules,
+            carrier_of_card,
+            clock,
+            log: pml_log.clone(),
+        };
+        Worker::new(self.clone(), Engine::new(setup), address)
     }
 
     #[doc(hidden)]
@@ -77,13 +128,36 @@ impl Context {
     }
 
     #[doc(hidden)]
-    pub fn parameters(&self) -> &[Parameter] {
-        self.0.params.parameters()
+    pub fn registry(&self) -> &Registry {
+        &self.0.params
+    }
+
+    /// Opens each component to see whether it is usable.
+    #[doc(hidden)]
+    pub fn components(&self) -> Vec<ComponentInfo> {
+        let framework = &self.0.parts.transports.0;
+        let describe = |entry: &Entry<_>| {
+            let (rails, reason) = match framework.open_one(entry, &self.0.params, &self.0.runtime) {
+                Ok(modules) => (modules.iter().map(|module| module.card().rail).collect(), None),
+                Err(why) => (Vec::new(), Some(why.to_string())),
+            };
+            let (name, version, origin) = (entry.name.clone(), entry.version.clone(), entry.origin.clone());
+            ComponentInfo {
+                framework: framework.name(),
+                name,
+                version,
+                origin,
+                usable: reason.is_none(),
+                reason,
+                rails,
+            }
+        };
+        framework.entries().iter().map(describe).collect()
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        self.transports.0.close(&mut self.params);
+        self.parts.transports.0.close(&mut self.params);
     }
 }

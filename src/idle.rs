@@ -119,12 +119,8 @@ impl Nap {
             return std::thread::sleep(self.longest.min(FIRST_SLEEP));
         };
         // SAFETY: a module keeps its descriptor for as long as it lives.
-        let mut watched = self.descriptors.map(|fd| {
-            PollFd::from_borrowed_fd(
-                unsafe { BorrowedFd::borrow_raw(if fd < 0 { first } else { fd }) },
-                PollFlags::IN,
-            )
-        });
+        let borrow = |fd: RawFd| unsafe { BorrowedFd::borrow_raw(if fd < 0 { first } else { fd }) };
+        let mut watched = self.descriptors.map(|fd| PollFd::from_borrowed_fd(borrow(fd), PollFlags::IN));
         let _ = poll(&mut watched[..self.count], self.longest.try_into().ok().as_ref());
     }
 

@@ -49,10 +49,11 @@ pub use world::World;
 #[doc(hidden)]
 pub mod raw {
     pub use crate::config::{CLI_PREFIX, TUNE_VARIABLE};
+    pub use crate::context::ComponentInfo;
     pub use crate::idle::{Idle, Nap, Rest};
     pub use crate::launcher::is_launched;
-    pub use weftline_btl::PeerId;
-    pub use weftline_mca_params::{Level, Origin, Parameter, Value};
+    pub use weftline_btl::{PeerId, conformance};
+    pub use weftline_mca_params::{Declaration, Kind, Level, Origin, Parameter, Setting, Sources, Value};
     pub use weftline_opal::Diagnostics;
     pub use weftline_pml::{
         Buffer, Completion, Engine, Envelope, Failure, Handle, Message, Mode, Mover, Outcome, Pattern,

@@ -53,8 +53,13 @@ impl Worker {
     ) -> Result<R> {
         let mut scope = Scope { worker: self, _lifetimes: (PhantomData, PhantomData) };
         let value = body(&mut scope)?;
-        (0..scope.worker.scoped.len()).try_for_each(|index| scope.end(index).transpose().map(drop))?;
-        Ok(value)
+        let mut first_error = None;
+        for index in 0..scope.worker.scoped.len() {
+            if let Some(Err(error)) = scope.end(index) {
+                first_error.get_or_insert(error);
+            }
+        }
+        first_error.map_or(Ok(value), Err)
     }
 }
 

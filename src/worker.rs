@@ -285,9 +285,11 @@ impl Worker {
         }
     }
 
+    /// # Safety
+    /// The engine must not be replaced, and the safe API's requests must be left to it.
     #[doc(hidden)]
     #[inline(always)]
-    pub fn engine(&mut self) -> &mut Engine {
+    pub unsafe fn engine(&mut self) -> &mut Engine {
         &mut self.engine
     }
 

@@ -1,7 +1,7 @@
 //! A worker in the job that a launcher started.
 
 use crate::launcher::{self, Launcher};
-use crate::{Address, Config, Context, Error, Rank, Result, Tag, Worker};
+use crate::{Address, Config, Context, Error, Pending, Pod, Rank, Result, Status, Tag, Worker};
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, PoisonError};
 use weftline_pml::Mode;
@@ -63,6 +63,31 @@ impl World {
         }
         Ok(())
     }
+}
+
+/// Methods that are reached through `DerefMut` cannot have `world.rank()` among their arguments.
+macro_rules! forward {
+    ($($name:ident[$($generics:tt)*]($($argument:ident: $type:ty),*) -> $result:ty;)*) => {
+        impl World {$(
+            #[doc = concat!("See [`Worker::", stringify!($name), "`].")]
+            #[inline]
+            pub fn $name<$($generics)*>(&mut self, $($argument: $type),*) -> $result {
+                self.worker.$name($($argument),*)
+            }
+        )*}
+    };
+}
+
+forward! {
+    send[T: Pod](data: &[T], to: Rank, tag: Tag) -> Result<()>;
+    ssend[T: Pod](data: &[T], to: Rank, tag: Tag) -> Result<()>;
+    bsend[T: Pod](data: &[T], to: Rank, tag: Tag) -> Result<()>;
+    isend[T: Pod + Send](data: Vec<T>, to: Rank, tag: Tag) -> Pending<T>;
+    recv[T: Pod](buffer: &mut [T], from: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>) -> Result<Status>;
+    recv_vec[T: Pod](from: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>) -> Result<(Vec<T>, Status)>;
+    irecv[T: Pod + Send](buffer: Vec<T>, from: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>) -> Pending<T>;
+    probe[](from: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>) -> Result<Status>;
+    iprobe[](from: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>) -> Result<Option<Status>>;
 }
 
 impl Deref for World {

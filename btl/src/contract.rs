@@ -86,6 +86,9 @@ pub enum Fault {
     /// The peer closed its worker in good order.
     #[error("it has finished")]
     Closed,
+    /// The peer had ended before there was any contact, so nothing tells whether it finished or died.
+    #[error("it ended before it could be reached")]
+    Missed,
     /// The peer is gone, or cannot be trusted. No other rail will do better.
     #[error("{0}")]
     Peer(String),

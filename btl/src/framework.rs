@@ -66,7 +66,9 @@ pub struct Transports(pub Framework<Box<dyn Module>>);
 impl Transports {
     /// Registers every component and declares its parameters.
     pub fn register(params: &mut Registry, runtime: &Runtime) -> Result<Self, ParamError> {
-        let entries = Entry::built_in::<Component>().into_iter().map(with_card_parameters).collect();
+        let entries =
+            Entry::built_in::<Component>().into_iter().chain(crate::loadable::find(params, runtime)?);
+        let entries = entries.map(with_card_parameters).collect();
         Framework::register("btl", HELP, entries, params, runtime).map(Self)
     }
 
@@ -84,21 +86,25 @@ impl Transports {
 }
 
 fn with_card_parameters(entry: Entry<Box<dyn Module>>) -> Entry<Box<dyn Module>> {
-    let (owner, declare) = (format!("btl_{}", entry.name), entry.declare);
-    let declare = move |params: &mut Registry| {
-        declare(params)?;
-        [
-            ("latency", Kind::Duration { bare: Duration::from_micros(1) }, "The latency"),
-            ("bandwidth", u32::kind(), "The bandwidth, in Mbit/s,"),
-            ("exclusivity", u32::kind(), "The exclusivity"),
-        ]
-        .into_iter()
-        .try_for_each(|(name, kind, what)| {
-            let help = format!("{what} that selection assumes in place of the module's own. Append _RAIL to set it for one rail.");
-            params.declare(Declaration::new(&owner, &format!("{owner}_{name}"), kind, "", &help).per_instance())
-        })
-    };
-    Entry { declare: Box::new(declare), ..entry }
+    let (name, declare) = (entry.name.clone(), entry.declare);
+    Entry {
+        declare: Box::new(move |params| declare(params).and_then(|()| declare_overrides(&name, params))),
+        ..entry
+    }
+}
+
+pub(crate) fn declare_overrides(component: &str, params: &mut Registry) -> Result<(), ParamError> {
+    let owner = format!("btl_{component}");
+    let overrides = [
+        ("latency", Kind::Duration { bare: Duration::from_micros(1) }, "latency"),
+        ("bandwidth", u32::kind(), "bandwidth in Mbit/s"),
+        ("exclusivity", u32::kind(), "exclusivity"),
+    ];
+    overrides.into_iter().try_for_each(|(name, kind, what)| {
+        let help =
+            format!("Replaces the {what} that the modules state. Append _RAIL to set it for one rail.");
+        params.declare(Declaration::new(&owner, &format!("{owner}_{name}"), kind, "", &help).per_instance())
+    })
 }
 
 fn apply_overrides(card: &mut Card, params: &Registry) {

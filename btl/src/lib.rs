@@ -6,6 +6,7 @@
 pub mod conformance;
 mod contract;
 mod framework;
+mod loadable;
 mod loopback;
 mod payload;
 mod sm;

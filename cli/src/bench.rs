@@ -83,7 +83,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
     }
     progress.finish_and_clear();
     if leads && args.json {
-        writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(&Report { path, rows })?)?;
+        return crate::print_json(&Report { path, rows });
     }
     Ok(ExitCode::SUCCESS)
 }

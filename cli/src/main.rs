@@ -1,11 +1,14 @@
 //! The `weftline` command.
 
 mod bench;
+mod info;
 mod mpirun;
+mod params;
 mod run;
 mod settings;
 
 use clap::{Parser, Subcommand};
+use std::io::Write;
 use std::process::ExitCode;
 
 /// A transport framework for MPI.
@@ -25,6 +28,10 @@ enum Command {
     Mpirun(mpirun::Args),
     /// Measure latency, message rate and bandwidth between two ranks
     Bench(bench::Args),
+    /// List the components, and whether each is usable here
+    Info(info::Args),
+    /// List the parameters, with their values and where those come from
+    Params(params::Args),
 }
 
 fn main() -> ExitCode {
@@ -32,6 +39,8 @@ fn main() -> ExitCode {
         Command::Run(args) => run::main(args),
         Command::Mpirun(args) => mpirun::main(args),
         Command::Bench(args) => bench::main(args),
+        Command::Info(args) => info::main(args),
+        Command::Params(args) => params::main(args),
     };
     result.unwrap_or_else(|error| {
         // A reader such as `head` that has seen enough is no failure of ours.
@@ -43,4 +52,9 @@ fn main() -> ExitCode {
         }
         ExitCode::FAILURE
     })
+}
+
+fn print_json(value: &impl serde::Serialize) -> anyhow::Result<ExitCode> {
+    writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(value)?)?;
+    Ok(ExitCode::SUCCESS)
 }

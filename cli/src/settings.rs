@@ -12,7 +12,7 @@ pub struct Settings {
     #[arg(long, num_args = 2, value_names = ["NAME", "VALUE"], allow_hyphen_values = true)]
     mca: Vec<String>,
     /// Read parameters from a file
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = |path: &str| std::path::absolute(path))]
     tune: Vec<PathBuf>,
 }
 
@@ -34,10 +34,9 @@ impl Settings {
             .map(|pair| (format!("{CLI_PREFIX}{}", pair[0]).into(), pair[1].clone().into()))
             .collect();
         if !self.tune.is_empty() {
-            let files = self.tune.iter().map(std::path::absolute).collect::<Result<Vec<_>, _>>()?;
             variables.push((
                 TUNE_VARIABLE.into(),
-                std::env::join_paths(files).context("a --tune file's path cannot hold a colon")?,
+                std::env::join_paths(&self.tune).context("a --tune file's path cannot hold a colon")?,
             ));
         }
         Ok(variables)

@@ -13,6 +13,8 @@ use std::time::Duration;
 pub enum Kind {
     /// A whole number.
     Integer { min: i64, max: i64 },
+    /// Any whole number, or a word for one.
+    NamedInteger(&'static [(&'static str, i64)]),
     /// A number of bytes.
     Size { min: u64, max: u64 },
     /// A span of time. `bare` is the unit of a number that has none.
@@ -86,7 +88,7 @@ impl Kind {
     /// The type's name in listings.
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Integer { .. } => "integer",
+            Self::Integer { .. } | Self::NamedInteger(_) => "integer",
             Self::Size { .. } => "size",
             Self::Duration { .. } => "duration",
             Self::Boolean => "boolean",
@@ -112,6 +114,10 @@ impl Kind {
     pub fn expectation(&self) -> String {
         match self {
             Self::Integer { min, max } => format!("a whole number from {min} to {max}"),
+            Self::NamedInteger(names) => format!(
+                "a whole number, or one of {}",
+                names.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ")
+            ),
             Self::Size { min, max } => {
                 format!("a size from {} to {}, in bytes or with k, m, g or t", Bytes(*min), Bytes(*max))
             }
@@ -150,6 +156,11 @@ impl Kind {
                 .and_then(|n| i64::try_from(n).ok())
                 .filter(|n| (min..=max).contains(&n))
                 .map(Value::Integer),
+            Self::NamedInteger(names) => {
+                (names.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|&(_, n)| n))
+                    .or_else(|| number::integer(text, remarks)?.try_into().ok())
+                    .map(Value::Integer)
+            }
             Self::Size { min, max } => number::integer(text, remarks)
                 .and_then(|n| u64::try_from(n).ok())
                 .filter(|n| (min..=max).contains(&n))

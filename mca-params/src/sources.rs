@@ -80,6 +80,11 @@ impl Sources {
         self.0.push((name.trim().into(), Setting { text: text.into(), origin }));
     }
 
+    /// The settings so far, in the order in which they were added.
+    pub fn iter(&self) -> impl Iterator<Item = &(String, Setting)> {
+        self.0.iter()
+    }
+
     /// Adds each variable whose name begins with `prefix`.
     pub fn add_variables(&mut self, variables: &[(OsString, OsString)], prefix: &str, origin: &Origin) {
         for (variable, value) in variables {

@@ -43,9 +43,14 @@ impl Vocabulary {
 pub(crate) fn nearest<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> Option<String> {
     let word = word.replace(['-', '.'], "_");
     let slips = if word.len() < 6 { 1 } else { 2 };
+    // Leaving out the framework's name is as near as a slip.
+    let distance = |candidate: &str| match candidate.split_once('_') {
+        Some((_, rest)) if rest == word => slips,
+        _ if candidate.len().abs_diff(word.len()) > slips => usize::MAX,
+        _ => strsim::osa_distance(&word, candidate),
+    };
     candidates
-        .filter(|candidate| candidate.len().abs_diff(word.len()) <= slips)
-        .map(|candidate| (strsim::osa_distance(&word, candidate), candidate))
+        .map(|candidate| (distance(candidate), candidate))
         .filter(|&(distance, _)| distance <= slips)
         .min_by_key(|&(distance, _)| distance)
         .map(|(_, candidate)| candidate.into())

@@ -2,7 +2,7 @@
 
 use crate::{Absent, Runtime};
 use slog::{Logger, info};
-use weftline_mca_params::{ComponentList, Declaration, Error, Kind, Registry, Typed};
+use weftline_mca_params::{ComponentList, Declaration, Error, Kind, Registry};
 
 /// What a component is given when it opens.
 #[non_exhaustive]
@@ -23,12 +23,14 @@ impl<'a> Environment<'a> {
 }
 
 /// Why a component has no module to give.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Unavailable {
     /// It cannot work here. The job goes on without it.
+    #[error("{0}")]
     Unusable(String),
     /// Its parameters ask for something impossible. The job stops.
+    #[error("{0}")]
     Misconfigured(String),
 }
 
@@ -96,6 +98,36 @@ pub struct Opened<M> {
     pub absent: Vec<Absent>,
 }
 
+/// Declares `NAME_base_verbose`, and gives the log that it controls.
+pub fn declare_log(name: &'static str, params: &mut Registry, runtime: &Runtime) -> Result<Logger, Error> {
+    /// Open MPI's words, which its files hold.
+    const LEVELS: &[(&str, i64)] = &[
+        ("none", -1),
+        ("error", 0),
+        ("component", 10),
+        ("warn", 20),
+        ("info", 40),
+        ("trace", 60),
+        ("debug", 80),
+        ("max", 100),
+    ];
+    let parameter = format!("{name}_base_verbose");
+    let help = format!("Above 0, logs what the {name} framework registers, reads, examines and rejects.");
+    params.declare(Declaration::new(name, &parameter, Kind::NamedInteger(LEVELS), "0", &help))?;
+    Ok(runtime.diagnostics.log(name, params.get::<i64>(&parameter)? > 0))
+}
+
+/// Logs the parameters of a framework that have been set.
+pub fn log_settings(name: &str, params: &Registry, log: &Logger) {
+    for parameter in
+        params.parameters().iter().filter(|p| p.declaration.owner.split('_').next() == Some(name))
+    {
+        if let Some(setting) = &parameter.setting {
+            info!(log, "read {} = {}", parameter.declaration.name, setting.text; "source" => %setting.origin);
+        }
+    }
+}
+
 /// The registered components of one kind.
 pub struct Framework<M> {
     name: &'static str,
@@ -105,18 +137,6 @@ pub struct Framework<M> {
 }
 
 impl<M> Framework<M> {
-    /// Declares `NAME_base_verbose`, and gives the log that it controls.
-    pub fn declare_log(
-        name: &'static str,
-        params: &mut Registry,
-        runtime: &Runtime,
-    ) -> Result<Logger, Error> {
-        let parameter = format!("{name}_base_verbose");
-        let help = format!("Above 0, logs what the {name} framework registers, reads, examines and rejects.");
-        params.declare(Declaration::new(name, &parameter, i64::kind().within(-1..=1000), "0", &help))?;
-        Ok(runtime.diagnostics.log(name, params.get::<i64>(&parameter)? > 0))
-    }
-
     /// Declares the framework's list and each component's parameters. Of two with one name, the first stays.
     pub fn register(
         name: &'static str,
@@ -125,7 +145,7 @@ impl<M> Framework<M> {
         params: &mut Registry,
         runtime: &Runtime,
     ) -> Result<Self, Error> {
-        let log = Self::declare_log(name, params, runtime)?;
+        let log = declare_log(name, params, runtime)?;
         let mut entries: Vec<Entry<M>> = Vec::new();
         for entry in offered {
             if let Some(first) = entries.iter().find(|first| first.name == entry.name) {
@@ -141,13 +161,7 @@ impl<M> Framework<M> {
         }
         let known = entries.iter().map(|entry| entry.name.clone()).collect();
         params.declare(Declaration::new(name, name, Kind::Components { known }, "", help))?;
-        for parameter in
-            params.parameters().iter().filter(|p| p.declaration.owner.split('_').next() == Some(name))
-        {
-            if let Some(setting) = &parameter.setting {
-                info!(log, "read {} = {}", parameter.declaration.name, setting.text; "source" => %setting.origin);
-            }
-        }
+        log_settings(name, params, &log);
         Ok(Self { name, entries, list: params.get(name)?, log })
     }
 

@@ -16,7 +16,9 @@ mod runtime;
 pub use address::{Absent, Address, BadAddress, Profile, WorkerId};
 pub use card::{Abilities, Card, Reach};
 pub use diagnostics::Diagnostics;
-pub use framework::{Component, Entry, Environment, Framework, Opened, Unavailable};
+pub use framework::{
+    Component, Entry, Environment, Framework, Opened, Unavailable, declare_log, log_settings,
+};
 pub use helper::{Helper, Service, Watch};
 pub use host::{Host, random};
 pub use runtime::{Job, Runtime};

@@ -203,8 +203,8 @@ impl Core {
             }
             Frame::Control(Control::Sync { send }) => link.synchronous = Some(send),
             Frame::Control(Control::Placed { transfer }) => self.put_finished(peer, transfer),
-            Frame::Control(Control::Done { send }) => self.acknowledged(peer, send),
-            Frame::Control(Control::Retracted { send }) => self.retracted(peer, send),
+            Frame::Control(Control::Done { send }) => self.answered(peer, send, true),
+            Frame::Control(Control::Retracted { send }) => self.answered(peer, send, false),
             Frame::Control(Control::Retract { envelope, send }) => {
                 let mut alike = self.waiting.alike(pattern(peer, envelope));
                 let found = alike.find_map(|slot| {

@@ -70,8 +70,8 @@ impl Buffer {
     pub(crate) fn read(&self, offset: usize, into: &mut [u8]) -> usize {
         let length = into.len().min(self.length.saturating_sub(offset));
         match self.mover {
-            // SAFETY: the constructor's caller vouched for the mover, and `into` has `length` bytes.
             Some(pack) if length > 0 => {
+                // SAFETY: the constructor's caller vouched for the mover, and `into` has `length` bytes.
                 unsafe { pack(self.base.cast(), offset, into.as_mut_ptr(), length) }.min(length)
             }
             _ => self.bytes(offset..offset + length).map_or(0, |bytes| {
@@ -89,8 +89,8 @@ impl Buffer {
             // SAFETY: the payload was cut to what lies inside the receive's memory.
             None => unsafe { payload.copy_to(self.base.wrapping_add(offset)) },
             Some(_) if payload.is_empty() => {}
-            // SAFETY: the constructor's caller vouched for the mover, which only reads the payload.
             Some(unpack) => {
+                // SAFETY: the constructor's caller vouched for the mover, which only reads the payload.
                 return unsafe {
                     unpack(self.base.cast(), offset, payload.as_ptr().cast_mut(), payload.len())
                 } != 0;

@@ -10,6 +10,7 @@ use crate::store::Store;
 use crate::transfer::Transfers;
 use crate::tuner::Protocol;
 use crate::{Completion, Handle, Loss, Outcome, wire};
+use slog::{Logger, info};
 use std::collections::VecDeque;
 use weftline_btl::{Address, Bytes, Card, Fault, Key, Module, PeerId};
 use weftline_mca_params::params;
@@ -30,6 +31,24 @@ params! {
 
 /// Nanoseconds since any fixed moment. It is read for large messages only.
 pub type Clock = Box<dyn Fn() -> u64 + Send>;
+
+/// What an engine is made from.
+pub struct Setup<'a> {
+    /// Its parameters.
+    pub params: &'a Params,
+    /// The number of peers that the address's credit was worked out for.
+    pub peers: Option<u32>,
+    /// Its worker's address.
+    pub address: &'a Address,
+    /// The modules, started.
+    pub modules: Vec<Box<dyn Module>>,
+    /// For each card in the address, the index of the module that serves it.
+    pub carrier_of_card: Vec<usize>,
+    /// The time.
+    pub clock: Clock,
+    /// Where to tell of peers that come and go.
+    pub log: Logger,
+}
 
 /// Set in the handles of sends.
 pub(crate) const SEND: u64 = 1 << 63;
@@ -60,6 +79,7 @@ pub(crate) struct Core {
     pub closing: bool,
     pub last_death: Option<PeerId>,
     pub clock: Clock,
+    pub log: Logger,
     profile: Profile,
     carrier_of_card: Vec<usize>,
 }
@@ -81,16 +101,8 @@ pub(crate) enum Chore {
 }
 
 impl Engine {
-    /// `carrier_of_card` gives, for each card in `address`, the index of the module that serves it.
-    /// `peers` is the number that the address's credit was worked out for.
-    pub fn new(
-        params: &Params,
-        peers: Option<u32>,
-        address: &Address,
-        modules: Vec<Box<dyn Module>>,
-        carrier_of_card: Vec<usize>,
-        clock: Clock,
-    ) -> Self {
+    /// An engine with no peers yet.
+    pub fn new(Setup { params, peers, address, modules, carrier_of_card, clock, log }: Setup<'_>) -> Self {
         let core = Core {
             peers: Peers::default(),
             posted: Posted::default(),
@@ -107,6 +119,7 @@ impl Engine {
             closing: false,
             last_death: None,
             clock,
+            log,
             profile: address.profile(),
             carrier_of_card,
         };
@@ -254,6 +267,9 @@ impl Core {
     pub fn open_link(&mut self, peer: PeerId) -> bool {
         let Some(mut theirs) = self.peers.address(peer).map(Address::profile) else { return false };
         let table = select(&self.profile, &theirs);
+        for candidate in &table.candidates {
+            info!(self.log, "examined {} for {theirs}: {}", candidate.component, candidate.reason; "rail" => &candidate.rail);
+        }
         let link = match table.routes.first() {
             None => Link { loss: Some(Loss::Unreachable(table.candidates)), ..Link::default() },
             Some(route) => {

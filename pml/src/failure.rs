@@ -5,7 +5,7 @@ use crate::peers::Link;
 use crate::receive::{Body, Stage};
 use crate::{Engine, Failure, Loss, Outcome, Pattern, slots};
 use hashbrown::HashMap;
-use weftline_btl::{Fault, PeerId};
+use weftline_btl::{Address, Fault, PeerId};
 
 impl Core {
     /// Stops listening to a peer at once, and has it failed as soon as its module is free.
@@ -23,10 +23,15 @@ impl Engine {
     /// Ends every request that needs `peer`. Whole messages that came from it can still be received.
     pub(crate) fn fail(&mut self, peer: PeerId, fault: Fault) {
         let core = &mut self.core;
+        slog::info!(
+            core.log,
+            "lost {}: {fault}",
+            core.peers.address(peer).map(Address::profile).unwrap_or_default()
+        );
         let Some(link) = core.peers.link(peer) else { return };
         self.modules[link.carrier].quiesce(peer);
         core.budget.close_account(&mut link.account);
-        let orderly = fault == Fault::Closed;
+        let orderly = matches!(fault, Fault::Closed | Fault::Missed);
         *link = Link {
             carrier: link.carrier,
             loss: link.loss.take().or(Some(Loss::Failed(fault))),

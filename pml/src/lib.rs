@@ -21,6 +21,6 @@ mod wire;
 
 pub use buffer::{Buffer, Mover};
 pub use credit::first_credit;
-pub use engine::{Clock, Engine, Params};
+pub use engine::{Clock, Engine, Params, Setup};
 pub use matcher::Pattern;
 pub use types::{Completion, Envelope, Failure, Handle, Loss, Message, Mode, Outcome, Started, Token};

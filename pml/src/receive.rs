@@ -194,14 +194,10 @@ impl Core {
         else {
             return;
         };
-        let mut whole = true;
-        if let Body::Kept(stored, arrived) = message.body {
-            whole = arrived == message.length;
+        if let Body::Kept(stored, _) = message.body {
             self.release(stored, message.length);
         }
-        // A sender that is in mid-message takes only a `Done` for an answer.
-        let answer = |send| if whole { Control::Retracted { send } } else { Control::Done { send } };
-        message.send.into_iter().for_each(|send| self.peers.tell(message.peer, answer(send)));
+        message.send.into_iter().for_each(|send| self.peers.tell(message.peer, Control::Retracted { send }));
     }
 
     pub fn decline_where(&mut self, wanted: impl FnMut(&Unexpected) -> bool) {

@@ -39,6 +39,8 @@ pub(crate) struct Outgoing {
     posted: u32,
     accepts: u8,
     retracting: bool,
+    /// How the receiver ended it, if that came before its last piece had left.
+    answer: Option<Option<Failure>>,
     /// A buffered send's copy, which `buffer` points into; or packed bytes, with their place in the message.
     staging: Option<(Stored, Range<usize>)>,
 }
@@ -59,7 +61,7 @@ enum Step {
     /// This send or job is off its queue's head.
     Finished,
     /// The same, and the send is complete.
-    Completed(u64),
+    Completed(u64, Option<Failure>),
     Broken,
 }
 
@@ -138,6 +140,7 @@ impl Engine {
             posted: 0,
             accepts: 0,
             retracting: false,
+            answer: None,
             staging: None,
         };
         if mode == Mode::Buffered && !copy_for_later(&mut send) {
@@ -178,7 +181,7 @@ impl Engine {
                     Some(send) if jobs => advance_job(send, link, module, &mut core.store),
                     Some(send) => advance_envelope(key, send, link, module, &mut core.store),
                 };
-                if matches!(step, Step::Finished | Step::Completed(_)) {
+                if matches!(step, Step::Finished | Step::Completed(..)) {
                     _ = if jobs {
                         link.jobs.pop_front().is_some()
                     } else {
@@ -191,7 +194,7 @@ impl Engine {
                         core.abandon(peer, "a message to it could not be packed");
                         break;
                     }
-                    Step::Completed(key) => core.finish_send(key, None),
+                    Step::Completed(key, failure) => core.finish_send(key, failure),
                     Step::Moved | Step::Finished => {}
                 }
                 (moved, pieces) = (true, pieces + 1);
@@ -260,11 +263,11 @@ fn advance_envelope(
     send.stage = if sent < length { Stage::Eager(Some(sent)) } else { Stage::Awaiting };
     match send.stage {
         Stage::Eager(_) => Step::Moved,
-        _ if send.mode == Mode::Synchronous && send.accepts == 0 => {
+        _ if send.mode == Mode::Synchronous && send.answer.is_none() => {
             link.control.extend(send.retracting.then_some(Control::Retract { envelope, send: key }));
             Step::Finished
         }
-        _ => Step::Completed(key),
+        _ => Step::Completed(key, send.answer.flatten()),
     }
 }
 
@@ -285,19 +288,20 @@ fn advance_job(send: &mut Outgoing, link: &mut Link, module: &mut dyn Module, st
     let contiguous = send.buffer.region(0..0).is_some();
     let Some(piece) = send.piece(job.range.start, most, store) else { return Step::Broken };
     let (header, length) = (wire::data(job.transfer, job.range.start), piece.len());
-    // SAFETY: a send doesn't end while it counts posted frames, unless its peer has been quiesced.
-    match if contiguous {
+    let sent = if contiguous {
+        // SAFETY: a send doesn't end while it counts posted frames, unless its peer has been quiesced.
         unsafe { module.post(peer, &header, piece, job.send) }
     } else {
         module.send(peer, &header, piece)
-    } {
+    };
+    match sent {
         Sent::Retry => return Step::Blocked,
         Sent::Posted => send.posted += 1,
         Sent::Done => {}
     }
     job.range.start += length;
     match job.range.is_empty() {
-        true if job.last => Step::Completed(job.send),
+        true if job.last => Step::Completed(job.send, None),
         true => Step::Finished,
         false => Step::Moved,
     }
@@ -331,23 +335,16 @@ impl Core {
         fair
     }
 
-    pub fn acknowledged(&mut self, peer: PeerId, key: u64) {
-        match self.send_to(peer, key) {
-            Some(send) if send.stage == Stage::Awaiting => self.finish_send(key, None),
-            // A synchronous message can match while its later pieces are still here.
-            Some(send) => send.accepts = send.accepts.max(1),
-            None => {}
+    /// The receiver has taken the message, or else has dropped it.
+    pub fn answered(&mut self, peer: PeerId, key: u64, taken: bool) {
+        let Some(send) = self.send_to(peer, key).filter(|send| taken || send.accepts == 0) else { return };
+        let failure =
+            (!taken).then_some(if send.retracting { Failure::Cancelled } else { Failure::Declined(peer) });
+        match send.stage {
+            Stage::Awaiting => self.finish_send(key, failure),
+            // A synchronous message can be answered while its later pieces are still here.
+            _ => send.answer = Some(failure),
         }
-    }
-
-    pub fn retracted(&mut self, peer: PeerId, key: u64) {
-        let Some(send) =
-            self.send_to(peer, key).filter(|send| send.stage == Stage::Awaiting && send.accepts == 0)
-        else {
-            return;
-        };
-        let failure = if send.retracting { Failure::Cancelled } else { Failure::Declined(peer) };
-        self.finish_send(key, Some(failure));
     }
 
     pub fn frame_finished(&mut self, peer: PeerId, key: u64) {

@@ -159,6 +159,28 @@ fn a_stall_on_the_budget_names_the_sender() {
     lab!().ranks(script).says("rank 1 has waited 5s with pml_unexpected_limit used up").says("Rank 0 on ");
 }
 
+#[test]
+fn a_peer_that_finished_before_any_contact_fails_no_wildcard() {
+    let context = Context::new(Config::new()).unwrap();
+    let mut worker = context.worker(Rank(0)).unwrap();
+    worker.add_peer(context.worker(Rank(1)).unwrap().address().clone()).unwrap();
+    let mut receiving = worker.irecv(vec![0_u8], Rank::ANY, Tag(0));
+    assert!(matches!(worker.probe(Rank(1), Tag(0)), Err(Error::PeerLost { rank: Rank(1), .. })));
+    assert!(!worker.test(&mut receiving));
+}
+
+#[test]
+fn a_scope_finishes_its_other_requests_after_one_fails() {
+    let (mut worker, sent, mut got) = (alone(), numbers(1 << 16, 3), vec![0; 1 << 16]);
+    let result = worker.scope(|scope| {
+        scope.isend(&sent, Rank(9), Tag(0));
+        scope.irecv(&mut got, Rank(0), Tag(0));
+        scope.isend(&sent, Rank(0), Tag(0));
+        Ok(())
+    });
+    assert!(result == Err(Error::BadRank(Rank(9))) && got == sent);
+}
+
 fn alone() -> weftline::Worker {
     Context::new(Config::new().set("btl", "self")).unwrap().worker(Rank(0)).unwrap()
 }

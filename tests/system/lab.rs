@@ -20,6 +20,13 @@ macro_rules! lab {
     };
 }
 
+/// The same, for a test that needs Open MPI.
+macro_rules! mpi {
+    ($($program:expr),*) => {
+        lab!("mpirun.openmpi", "mpicc.openmpi" $(, $program)*)
+    };
+}
+
 pub fn skip(reason: &str) {
     assert!(std::env::var_os("CI").is_none(), "no test may be skipped in CI: {reason}");
     // Not `eprintln!`, which the test harness would hide.

@@ -4,5 +4,7 @@
 mod lab;
 
 mod api;
+mod components;
 mod launcher;
 mod open_mpi;
+mod parameters;

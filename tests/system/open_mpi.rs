@@ -2,12 +2,6 @@
 
 use crate::lab::Lab;
 
-macro_rules! mpi {
-    ($($program:expr),*) => {
-        lab!("mpirun.openmpi", "mpicc.openmpi" $(, $program)*)
-    };
-}
-
 fn torture(lab: &Lab, ranks: u32, before: &str, wrapper: &str) {
     lab.build("torture")
         .sh(&format!("{before} weftline mpirun -np {ranks} {wrapper} torture {ranks}7 1500"))

@@ -8,6 +8,7 @@ pub fn into(shell: &Shell, prefix: &Path) -> Result<()> {
     cmd!(shell, "cargo build --release --package weftline-cli --package weftline-ompi").run()?;
     let built = crate::target().join("release");
     place(&built.join("weftline"), &prefix.join("bin"))?;
+    place(&crate::root().join("btl/include/weftline_btl.h"), &prefix.join("include"))?;
     match OpenMpi::find(shell) {
         Some(open_mpi) => place(&open_mpi.build_plugin(shell, &built)?, &prefix.join("lib/openmpi")),
         None => {

@@ -9,8 +9,6 @@ use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 use weftline_opal::Service;
 
-const ENDED: &str = "its process has ended, or has dropped the connection";
-
 impl Sm {
     pub(super) fn peer(&mut self, peer: PeerId) -> &mut Peer {
         if self.peers.len() <= peer.index() {
@@ -30,7 +28,7 @@ impl Sm {
             Err(error) => match error.kind() {
                 ErrorKind::WouldBlock => self.undialled.push(peer),
                 ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
-                    self.failed.push((peer, Fault::Peer(ENDED.into())));
+                    self.failed.push((peer, Fault::Missed));
                 }
                 _ => self
                     .failed
@@ -55,7 +53,14 @@ impl Sm {
                 inlet.segment.is_closed()
             });
             self.disconnect(peer);
-            sink.down(peer, if closed { Fault::Closed } else { fault });
+            let fault = match fault {
+                _ if closed => Fault::Closed,
+                Fault::Missed if bell.is_some() => {
+                    Fault::Peer("its process has ended, or has dropped the connection".into())
+                }
+                other => other,
+            };
+            sink.down(peer, fault);
         }
     }
 
@@ -69,7 +74,7 @@ impl Sm {
                 }
                 Notice::HungUp(line) => {
                     let peer = self.peer_on(line);
-                    self.failed.extend(peer.map(|peer| (peer, Fault::Peer(ENDED.into()))));
+                    self.failed.extend(peer.map(|peer| (peer, Fault::Missed)));
                 }
             }
         }

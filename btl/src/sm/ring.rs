@@ -87,7 +87,7 @@ impl<W: Words> Writer<W> {
 
     /// Whether the reader was done with everything before `position` when last asked.
     pub fn has_consumed(&self, position: u32) -> bool {
-        self.consumed.wrapping_sub(position).cast_signed() >= 0
+        self.head.wrapping_sub(position) >= self.head.wrapping_sub(self.consumed)
     }
 
     /// Asks how far the reader is, and says whether it has moved. A false claim can harm only the reader.
@@ -206,6 +206,16 @@ mod tests {
             reader.advance(bytes.len(), false);
         }
         assert_eq!((reader.tail(), reader.peek()), (LINES as u32 + 1, None));
+    }
+
+    #[test]
+    fn a_position_stays_consumed_however_long_ago() {
+        let (mut writer, _) = pair();
+        (writer.head, writer.consumed) = (3 << 30, (3 << 30) - 10);
+        assert_eq!(
+            [5, (3 << 30) - 10, (3 << 30) - 9].map(|position| writer.has_consumed(position)),
+            [true, true, false]
+        );
     }
 
     #[test]

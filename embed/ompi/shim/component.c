@@ -11,6 +11,13 @@
 #include <limits.h>
 #include <stdio.h>
 
+/* Empty in a tool such as ompi_info, which is in no job. */
+const char *shim_job_name(void) {
+    static char name[32];
+    if (OMPI_PROC_MY_NAME->jobid != ORTE_JOBID_INVALID) snprintf(name, sizeof name, "ompi-%u", (unsigned)OMPI_PROC_MY_NAME->jobid);
+    return name;
+}
+
 /* Peers are looked up on first use, so that start-up doesn't grow with the job. */
 uint32_t shim_look_up(ompi_proc_t *proc) {
     unsigned char *address = NULL;
@@ -69,10 +76,8 @@ static mca_pml_base_module_t module = {
 static bool has_windows(void) { return ompi_mpi_windows.size - ompi_mpi_windows.number_free > 1; }
 
 static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mpi_threads) {
-    char name[32];
-    snprintf(name, sizeof name, "ompi-%u", (unsigned)OMPI_PROC_MY_NAME->jobid);
     core_job job = {
-        .name = name,
+        .name = shim_job_name(),
         .rank = OMPI_PROC_MY_NAME->vpid,
         .size = ompi_process_info.num_procs,
         /* A spawned job's parent may be anywhere. */

@@ -12,7 +12,7 @@
 enum core_code { CORE_OK, CORE_PENDING, CORE_TRUNCATED, CORE_CANCELLED, CORE_FAILED };
 enum core_mode { CORE_STANDARD, CORE_SYNCHRONOUS };
 /* Where Open MPI got a parameter's value. */
-enum core_source { CORE_FROM_LAUNCHER, CORE_FROM_ENVIRONMENT, CORE_FROM_FILE, CORE_FROM_OTHER_TRANSPORT };
+enum core_source { CORE_FROM_LAUNCHER, CORE_FROM_FILE, CORE_FROM_OTHER_TRANSPORT };
 
 typedef struct {
     size_t length;
@@ -43,8 +43,11 @@ typedef struct {
     bool (*has_windows)(void);
 } core_job;
 
-void core_list_parameters(void (*declare)(const char *name, const char *fallback, const char *help));
+void core_list_parameters(const char *job,
+                          void (*declare)(const char *name, const char *fallback, const char *help));
 void core_set(const char *name, const char *value, uint32_t source, const char *file);
+/* Open MPI's own parameter files, as it lists them. */
+void core_read_files(const char *files);
 bool core_open(const core_job *job, const unsigned char **address, size_t *length);
 void core_close(void);
 

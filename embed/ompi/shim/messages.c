@@ -23,7 +23,7 @@ typedef struct request {
     uint64_t handle;
     /* One for the user, and one while the core has it. */
     volatile int32_t holders;
-    /* Whether the convertor is in use and the type retained for it. */
+    /* Whether the convertor is in use. */
     bool packed;
     /* A buffered send's copy, in the buffer that the user attached. */
     void *copy;
@@ -67,12 +67,27 @@ HOT bool is_contiguous(data d) {
 
 static core_buffer through_convertor(data d, bool sending, opal_convertor_t *convertor) {
     OBJ_CONSTRUCT(convertor, opal_convertor_t);
+    OMPI_DATATYPE_RETAIN(d.type); /* the user may free it while it is in use */
     (sending ? opal_convertor_copy_and_prepare_for_send : opal_convertor_copy_and_prepare_for_recv)(
         ompi_proc_local()->super.proc_convertor, &d.type->super, d.count, d.address, 0, convertor);
     return (core_buffer){convertor, length_of(d), sending ? pack : unpack};
 }
 
-/* The caller destructs the convertor if the buffer has a mover. */
+static void end_convertor(opal_convertor_t *convertor, ompi_datatype_t *type) {
+    OBJ_DESTRUCT(convertor);
+    OMPI_DATATYPE_RELEASE(type);
+}
+
+/* Another thread may free a communicator during a blocking call, and its context must not be reused yet. */
+HOT void hold(ompi_communicator_t *comm) {
+    if (OPAL_UNLIKELY(opal_using_threads())) OBJ_RETAIN(comm);
+}
+
+HOT void unhold(ompi_communicator_t *comm) {
+    if (OPAL_UNLIKELY(opal_using_threads())) OBJ_RELEASE(comm);
+}
+
+/* The caller ends the convertor if the buffer has a mover. */
 HOT core_buffer buffer_of(data d, bool sending, opal_convertor_t *convertor) {
     return is_contiguous(d) ? (core_buffer){start_of(d), length_of(d), NULL} : through_convertor(d, sending, convertor);
 }
@@ -165,21 +180,13 @@ HOT core_buffer activate(request *r, data d, bool sending) {
     r->base.req_state = OMPI_REQUEST_ACTIVE;
     OPAL_THREAD_ADD_FETCH32(&r->holders, 1);
     core_buffer buffer = buffer_of(d, sending, &r->convertor);
-    if (OPAL_UNLIKELY(buffer.mover)) {
-        r->packed = true, r->data.type = d.type;
-        OMPI_DATATYPE_RETAIN(d.type);
-    }
+    if (OPAL_UNLIKELY(buffer.mover)) r->packed = true, r->data.type = d.type;
     return buffer;
 }
 
 void shim_complete(void *token, const core_status *status) {
     request *r = token;
-    if (OPAL_UNLIKELY(r->packed)) {
-        ompi_datatype_t *type = r->data.type;
-        r->packed = false;
-        OBJ_DESTRUCT(&r->convertor);
-        OMPI_DATATYPE_RELEASE(type);
-    }
+    if (OPAL_UNLIKELY(r->packed)) r->packed = false, end_convertor(&r->convertor, r->data.type);
     if (OPAL_UNLIKELY(r->copy)) mca_pml_base_bsend_request_free(r->copy), r->copy = NULL;
     int error = r->base.req_status.MPI_ERROR = report(status, &r->base.req_status);
     ompi_request_complete(&r->base, true);
@@ -210,7 +217,7 @@ static int send_buffered(const core_route *to, data d, ompi_communicator_t *comm
     opal_convertor_t convertor;
     through_convertor(d, true, &convertor);
     request *r = !length || pack(&convertor, 0, copy, length) == length ? new_request(comm, false) : NULL;
-    OBJ_DESTRUCT(&convertor);
+    end_convertor(&convertor, d.type);
     if (!r) {
         if (copy) mca_pml_base_bsend_request_free(copy);
         return OMPI_ERR_OUT_OF_RESOURCE;
@@ -226,8 +233,10 @@ static __attribute__((noinline)) int send_slowly(const core_route *to, data d, i
     opal_convertor_t convertor;
     core_status status;
     core_buffer buffer = buffer_of(d, true, &convertor);
+    hold(comm);
     core_send(to, &buffer, mode_of(mode), NULL, NULL, &status);
-    if (buffer.mover) OBJ_DESTRUCT(&convertor);
+    unhold(comm);
+    if (buffer.mover) end_convertor(&convertor, d.type);
     return error_of(status.code);
 }
 
@@ -269,8 +278,10 @@ static int receive_now(void *address, size_t count, ompi_datatype_t *type, int r
     opal_convertor_t convertor;
     core_status status;
     core_buffer buffer = buffer_of((data){address, count, type}, false, &convertor);
+    hold(comm);
     core_receive(&from, &buffer, NULL, NULL, &status);
-    if (OPAL_UNLIKELY(buffer.mover)) OBJ_DESTRUCT(&convertor);
+    unhold(comm);
+    if (OPAL_UNLIKELY(buffer.mover)) end_convertor(&convertor, type);
     return report(&status, out);
 }
 
@@ -312,6 +323,7 @@ static int look(int rank, int tag, ompi_communicator_t *comm, int *found, ompi_m
     if (!find_route(&from, comm, rank, tag)) return OMPI_ERR_UNREACH;
     /* Allocated first, since a claimed message cannot be put back. */
     if (message && !(*message = ompi_message_alloc())) return OMPI_ERR_OUT_OF_RESOURCE;
+    hold(comm);
     uint32_t code = core_probe(&from, !found, message ? &claimed : NULL, &status);
     if (found) *found = code == CORE_OK;
     if (message && code == CORE_OK) {
@@ -322,6 +334,7 @@ static int look(int rank, int tag, ompi_communicator_t *comm, int *found, ompi_m
         ompi_message_return(*message);
         *message = MPI_MESSAGE_NULL;
     }
+    unhold(comm);
     return code == CORE_PENDING ? OMPI_SUCCESS : report(&status, out);
 }
 

@@ -14,6 +14,7 @@
 
 /* component.c */
 extern mca_pml_base_component_t mca_pml_weftline_component;
+const char *shim_job_name(void);
 uint32_t shim_look_up(ompi_proc_t *proc);
 
 /* parameters.c */

@@ -5,5 +5,6 @@
 
 mod lifecycle;
 mod messages;
+mod parameters;
 mod state;
 mod waiting;

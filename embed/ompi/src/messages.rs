@@ -1,6 +1,6 @@
 //! Sending, receiving and probing.
 
-use crate::state::{PENDING, Status, with};
+use crate::state::{PENDING, Plugin, Status, with};
 use crate::waiting::{core_progress, wait_for};
 use std::ffi::c_void;
 use std::num::NonZeroU64;
@@ -60,7 +60,7 @@ fn run(
     begin: impl FnOnce(&mut Engine, Token) -> Started,
 ) -> u32 {
     let token = NonZeroU64::new(request.expose_provenance() as u64);
-    let begun = with(|plugin| match begin(plugin.worker.engine(), token) {
+    let begun = with(|plugin| match begin(plugin.engine(), token) {
         Started::Done(outcome) => Ok(Status::of(outcome, &plugin.worker)),
         Started::Pending(pending) => {
             if token.is_some() {
@@ -73,9 +73,9 @@ fn run(
     let ended = match begun.unwrap_or(Ok(Status::FAILED)) {
         Ok(ended) => ended,
         Err(_) if token.is_some() => return PENDING,
-        Err(pending) => {
-            wait_for(|worker| worker.engine().take(pending).map(|outcome| Status::of(outcome, worker)))
-        }
+        Err(pending) => wait_for(|plugin| {
+            plugin.engine().take(pending).map(|outcome| Status::of(outcome, &plugin.worker))
+        }),
     };
     // SAFETY: the shim passes a place for the status.
     unsafe { status.write(ended) };
@@ -93,7 +93,7 @@ unsafe extern "C" fn core_try_send(
 ) -> bool {
     // SAFETY: the user's buffer has that length. An empty one may be null.
     let bytes = if length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(bytes, length) } };
-    with(|plugin| plugin.worker.engine().try_send(PeerId(peer), Envelope { context, tag, rank }, bytes))
+    with(|plugin| plugin.engine().try_send(PeerId(peer), Envelope { context, tag, rank }, bytes))
         == Some(true)
 }
 
@@ -142,8 +142,8 @@ unsafe extern "C" fn core_receive_claimed(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn core_probe(from: &Route, block: bool, message: *mut u64, status: *mut Status) -> u32 {
     let (pattern, mut death_before) = (from.pattern(), None);
-    let mut look = |worker: &mut weftline::Worker| {
-        let engine = worker.engine();
+    let mut look = |plugin: &mut Plugin| {
+        let engine = plugin.engine();
         let found = if message.is_null() {
             engine.probe(pattern)
         } else {
@@ -156,9 +156,9 @@ unsafe extern "C" fn core_probe(from: &Route, block: bool, message: *mut u64, st
         let before = *death_before.get_or_insert(engine.last_death());
         found
             .or_else(|| engine.death_since(before, pattern).filter(|_| block))
-            .map(|outcome| Status::of(outcome, worker))
+            .map(|outcome| Status::of(outcome, &plugin.worker))
     };
-    let mut look_once = || with(|plugin| look(&mut plugin.worker)).unwrap_or(Some(Status::FAILED));
+    let mut look_once = || with(&mut look).unwrap_or(Some(Status::FAILED));
     let found = if block {
         wait_for(look)
     } else if let Some(found) = look_once().or_else(|| {
@@ -179,6 +179,6 @@ unsafe extern "C" fn core_probe(from: &Route, block: bool, message: *mut u64, st
 
 #[unsafe(no_mangle)]
 extern "C" fn core_cancel(handle: u64) {
-    with(|plugin| plugin.worker.engine().cancel(Handle(handle)));
+    with(|plugin| plugin.engine().cancel(Handle(handle)));
     core_progress();
 }

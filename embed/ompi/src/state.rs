@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 use weftline::Worker;
-use weftline::raw::{Failure, Outcome};
+use weftline::raw::{Engine, Failure, Outcome};
 
 pub const OK: u32 = 0;
 pub const PENDING: u32 = 1;
@@ -65,6 +65,14 @@ pub struct Job {
 pub struct Plugin {
     pub worker: Worker,
     pub callbacks: Callbacks,
+}
+
+impl Plugin {
+    #[inline(always)]
+    pub fn engine(&mut self) -> &mut Engine {
+        // SAFETY: the plug-in never replaces the engine, and makes no request through the safe API.
+        unsafe { self.worker.engine() }
+    }
 }
 
 struct Shared(UnsafeCell<Option<Plugin>>);

@@ -1,9 +1,8 @@
 //! Progress, and waiting that lets the rest of Open MPI move.
 
-use crate::state::{Status, with};
+use crate::state::{Plugin, Status, with};
 use std::ffi::{c_int, c_void};
 use std::time::Duration;
-use weftline::Worker;
 use weftline::raw::{Idle, Rest};
 
 /// Windows and non-blocking collectives move only in Open MPI's progress, which no descriptor announces.
@@ -17,7 +16,7 @@ const OWN_POLLS: u32 = 128;
 #[inline(never)]
 fn complete_requests() {
     while let Some(Some((complete, request, status))) = with(|plugin| {
-        let completion = plugin.worker.engine().next_completion()?;
+        let completion = plugin.engine().next_completion()?;
         Some((
             plugin.callbacks.complete,
             completion.token.get(),
@@ -31,10 +30,10 @@ fn complete_requests() {
 
 /// Polls once, and then gives what `look` finds under the same lock. `None` if there is no worker.
 #[inline(always)]
-fn poll<T>(look: impl FnOnce(&mut Worker) -> T) -> Option<(bool, T)> {
+fn poll<T>(look: impl FnOnce(&mut Plugin) -> T) -> Option<(bool, T)> {
     let (happened, completed, found) = with(|plugin| {
-        let engine = plugin.worker.engine();
-        (engine.progress(), engine.has_completions(), look(&mut plugin.worker))
+        let engine = plugin.engine();
+        (engine.progress(), engine.has_completions(), look(plugin))
     })?;
     if completed {
         complete_requests();
@@ -81,7 +80,7 @@ impl Waiter {
             let Some(nap) = with(|plugin| plugin.worker.begin_nap(&self.idle, longest)) else { return };
             // SAFETY: the worker lives until `MPI_Finalize`, which no wait may overlap.
             unsafe { nap.sleep() };
-            with(|plugin| nap.end(plugin.worker.engine()));
+            with(|plugin| nap.end(plugin.engine()));
             if core_progress() != 0 {
                 self.idle = Idle::default();
             }
@@ -93,7 +92,7 @@ impl Waiter {
 
 /// Blocks until `ready` gives a status.
 #[inline(always)]
-pub fn wait_for(mut ready: impl FnMut(&mut Worker) -> Option<Status>) -> Status {
+pub fn wait_for(mut ready: impl FnMut(&mut Plugin) -> Option<Status>) -> Status {
     let mut waiter = Waiter::default();
     loop {
         match poll(&mut ready) {

@@ -8,7 +8,7 @@ use weftline_btl::{Address, Module, PeerId};
 use weftline_mca_params::{Level, Origin, Registry, Sources, Vocabulary};
 use weftline_opal::{Profile, WorkerId};
 use weftline_pml::{
-    Buffer, Engine, Envelope, Failure, Mode, Outcome, Params, Pattern, Started, first_credit,
+    Buffer, Engine, Envelope, Failure, Mode, Outcome, Params, Pattern, Setup, Started, first_credit,
 };
 
 const UNTOUCHED: u8 = 0xA5;
@@ -124,8 +124,15 @@ impl Job {
                 Box::new(Port { network: network.clone(), rank, direct, connected: Vec::new() });
             let time = network.clone();
             let clock = Box::new(move || time.lock().unwrap().now);
-            let mut engine =
-                Engine::new(&params, Some(ranks), &addresses[rank as usize], vec![port], vec![0, 0], clock);
+            let mut engine = Engine::new(Setup {
+                params: &params,
+                peers: Some(ranks),
+                address: &addresses[rank as usize],
+                modules: vec![port],
+                carrier_of_card: vec![0, 0],
+                clock,
+                log: slog::Logger::root(slog::Discard, slog::o!()),
+            });
             addresses.iter().for_each(|address| _ = engine.add_peer(address.clone()));
             engine
         };

@@ -84,12 +84,15 @@ fn a_death_fails_what_needs_that_peer_and_nothing_else() {
 
 #[test]
 fn workers_that_close_with_sends_to_each_other_do_not_wait_for_ever() {
-    let mut job = Job::new(4, 2, "1m");
-    let mut operations = [0, 1].map(|rank| job.send(rank, 1 - rank, 1, vec![0; 50_000], Mode::Standard));
-    job.engines.iter_mut().for_each(|engine| engine.begin_closing());
-    job.settle(&mut operations);
-    assert_eq!(failures(&operations), [1, 0].map(|peer| Some(Some(Failure::Declined(PeerId(peer))))));
-    assert!(job.engines.iter_mut().all(|engine| engine.is_settled()));
+    for (seed, length) in (0..30).zip([8, 2000, 50_000].into_iter().cycle()) {
+        let mut job = Job::new(seed, 2, "1m");
+        let mut operations =
+            [0, 1].map(|rank| job.send(rank, 1 - rank, 1, vec![0; length], Mode::Synchronous));
+        job.engines.iter_mut().for_each(|engine| engine.begin_closing());
+        job.settle(&mut operations);
+        assert_eq!(failures(&operations), [1, 0].map(|peer| Some(Some(Failure::Declined(PeerId(peer))))));
+        assert!(job.engines.iter_mut().all(|engine| engine.is_settled()));
+    }
 }
 
 #[test]
