@@ -1,11 +1,11 @@
 //! What the workers of one process share.
 
-use crate::{Address, Config, Error, Rank, Result, Worker, vocabulary};
+use crate::{Address, Config, Error, Rank, Result, Worker, network, vocabulary};
 use slog::Logger;
 use std::sync::Arc;
 use std::time::Instant;
-use weftline_btl::Transports;
-use weftline_mca_params::{Declaration, Registry, Sources};
+use weftline_btl::{Abilities, Transports};
+use weftline_mca_params::{Declaration, Kind, Registry, Sources};
 use weftline_opal::{Diagnostics, Entry, Profile, Runtime, WorkerId, declare_log, log_settings, random};
 use weftline_pml::{Engine, Setup, first_credit};
 
@@ -43,6 +43,9 @@ impl Parts {
         let transports = Transports::register(params, runtime)?;
         let pml_log = declare_log("pml", params, runtime)?;
         weftline_pml::Params::declare(params)?;
+        let help =
+            "Has rank 0 print the paths between all ranks when the job starts, as `weftline explain` does.";
+        params.declare(Declaration::new("pml", "explain", Kind::Boolean, "false", help))?;
         log_settings("pml", params, &pml_log);
         Ok(Self { transports, pml: weftline_pml::Params::read(params)?, pml_log })
     }
@@ -97,7 +100,7 @@ impl Context {
     pub fn worker(&self, rank: Rank) -> Result<Worker> {
         let Shared { params, parts: Parts { transports, pml, pml_log }, runtime } = &*self.0;
         let rails = transports.open(params, runtime).map_err(Error::Parameter)?;
-        let (cards, mut modules): (Vec<_>, Vec<_>) =
+        let (cards, modules): (Vec<_>, Vec<_>) =
             rails.open.into_iter().map(|rail| (rail.card, rail.module)).unzip();
 
         let mut profile = Profile::default();
@@ -106,9 +109,11 @@ impl Context {
         (profile.rank, profile.host, profile.cards, profile.absent) =
             (rank.0, runtime.host.clone(), cards, rails.absent);
         let address = Address::new(&profile)?;
-        modules.iter_mut().try_for_each(|module| module.start(&address)).map_err(Error::system)?;
+        let lossless: Vec<_> =
+            profile.cards.iter().map(|card| card.abilities.contains(Abilities::LOSSLESS)).collect();
+        let (modules, carrier_of_card) = network::assemble(modules, &lossless, &address, runtime, pml_log)?;
 
-        let (carrier_of_card, began) = ((0..modules.len()).collect(), Instant::now());
+        let began = Instant::now();
         let clock = Box::new(move || began.elapsed().as_nanos() as u64);
         let setup = Setup {
             params: pml,
@@ -130,6 +135,11 @@ impl Context {
     #[doc(hidden)]
     pub fn registry(&self) -> &Registry {
         &self.0.params
+    }
+
+    #[doc(hidden)]
+    pub fn explains(&self) -> bool {
+        self.0.params.get("explain") == Ok(true)
     }
 
     /// Opens each component to see whether it is usable.

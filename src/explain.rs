@@ -2,6 +2,9 @@
 
 use crate::{Address, Rank};
 use serde::Serialize;
+use std::collections::{BTreeMap, HashMap};
+use weftline_btl::Bytes;
+use weftline_opal::Profile;
 use weftline_selection::select;
 
 /// The size at which candidates are scored.
@@ -88,8 +91,11 @@ impl Candidate {
 
 /// The choice that the worker at `from` makes for the one at `to`, by the very function that it uses.
 pub fn explain(from: &Address, to: &Address) -> Explanation {
-    let (ours, theirs) = (from.profile(), to.profile());
-    let table = select(&ours, &theirs);
+    between(&from.profile(), &to.profile())
+}
+
+fn between(ours: &Profile, theirs: &Profile) -> Explanation {
+    let table = select(ours, theirs);
     let mut chosen = Vec::new();
     for (index, band) in table.bands.iter().enumerate() {
         chosen.extend(band.routes.iter().map(|&route| &table.routes[route]).map(|route| Path {
@@ -103,4 +109,92 @@ pub fn explain(from: &Address, to: &Address) -> Explanation {
     let candidates =
         table.candidates.into_iter().map(|candidate| Candidate::new(candidate, &table.routes)).collect();
     Explanation { from: Rank(ours.rank), to: Rank(theirs.rank), chosen, candidates }
+}
+
+/// The paths between all ranks, for people. Pairs with the same verdicts are shown once.
+pub fn describe_job(addresses: &[Address]) -> String {
+    let profiles: Vec<_> = addresses.iter().map(Address::profile).collect();
+    let (mut groups, mut numbers) = (Vec::<Group>::new(), HashMap::new());
+    for (ours, theirs) in profiles.iter().flat_map(|ours| profiles.iter().map(move |theirs| (ours, theirs))) {
+        let number = *numbers.entry(verdicts(&between(ours, theirs))).or_insert_with_key(|text| {
+            groups.push(Group { text: text.clone(), pairs: 0, receivers: BTreeMap::new() });
+            groups.len() - 1
+        });
+        groups[number].add(ours.rank, theirs.rank);
+    }
+    groups.iter().map(|group| format!("{}\n{}\n", group.heading(), group.text)).collect()
+}
+
+struct Group {
+    text: String,
+    pairs: usize,
+    /// For each sender, the runs of ranks that it reaches this way.
+    receivers: BTreeMap<u32, Vec<(u32, u32)>>,
+}
+
+impl Group {
+    fn add(&mut self, from: u32, to: u32) {
+        self.pairs += 1;
+        extend_runs(self.receivers.entry(from).or_default(), to);
+    }
+
+    /// Senders with the same receivers are named together, and only the first few such sets.
+    fn heading(&self) -> String {
+        const SHOWN: usize = 6;
+        let mut senders = BTreeMap::<_, Vec<_>>::new();
+        self.receivers.iter().for_each(|(&from, to)| extend_runs(senders.entry(to).or_default(), from));
+        let show = |runs: &[(u32, u32)]| {
+            runs.iter()
+                .map(|&(a, b)| if a == b { a.to_string() } else { format!("{a}-{b}") })
+                .collect::<Vec<_>>()
+                .join(",")
+        };
+        let mut sets: Vec<_> = senders.into_iter().map(|(to, from)| (from, to)).collect();
+        sets.sort();
+        let shown: Vec<_> =
+            sets.iter().take(SHOWN).map(|(from, to)| format!("{} -> {}", show(from), show(to))).collect();
+        format!(
+            "{} pair{}: {}{}",
+            self.pairs,
+            if self.pairs == 1 { "" } else { "s" },
+            shown.join("; "),
+            if sets.len() > SHOWN { "; ..." } else { "" }
+        )
+    }
+}
+
+fn extend_runs(runs: &mut Vec<(u32, u32)>, rank: u32) {
+    match runs.last_mut() {
+        Some((_, last)) if last.checked_add(1) == Some(rank) => *last = rank,
+        _ => runs.push((rank, rank)),
+    }
+}
+
+fn verdicts(explanation: &Explanation) -> String {
+    let mut lines = Vec::new();
+    for band in explanation.chosen.chunk_by(|a, b| a.min_bytes == b.min_bytes) {
+        let sizes = match (Bytes(band[0].min_bytes), band[0].max_bytes.map(|most| Bytes(most + 1))) {
+            (Bytes(0), None) => "every size".into(),
+            (Bytes(0), Some(end)) => format!("under {end}"),
+            (start, None) => format!("from {start}"),
+            (start, Some(end)) => format!("from {start} to under {end}"),
+        };
+        lines.push(format!("  {sizes}: {}", band.iter().map(Path::label).collect::<Vec<_>>().join(" + ")));
+    }
+    lines.extend(explanation.chosen.is_empty().then(|| "  unreachable".into()));
+    let width =
+        explanation.candidates.iter().map(|candidate| candidate.label().chars().count()).max().unwrap_or(0);
+    for candidate in &explanation.candidates {
+        let score = candidate
+            .score
+            .zip(candidate.bandwidth_mbps)
+            .map(|(ns, mbps)| format!("{:.2} us, {} Gbit/s", ns / 1e3, f64::from(mbps) / 1e3));
+        lines.push(format!(
+            "    {:width$}  {:22}  {}",
+            candidate.label(),
+            score.unwrap_or("-".into()),
+            candidate.reason
+        ));
+    }
+    lines.iter().map(|line| line.replace(char::is_control, " ") + "\n").collect()
 }

@@ -26,6 +26,7 @@ mod error;
 mod explain;
 mod idle;
 mod launcher;
+mod network;
 mod pending;
 mod scope;
 mod types;
@@ -50,6 +51,7 @@ pub use world::World;
 pub mod raw {
     pub use crate::config::{CLI_PREFIX, TUNE_VARIABLE};
     pub use crate::context::ComponentInfo;
+    pub use crate::explain::describe_job;
     pub use crate::idle::{Idle, Nap, Rest};
     pub use crate::launcher::is_launched;
     pub use weftline_btl::{PeerId, conformance};

@@ -1,7 +1,9 @@
 //! A worker in the job that a launcher started.
 
+use crate::explain::describe_job;
 use crate::launcher::{self, Launcher};
 use crate::{Address, Config, Context, Error, Pending, Pod, Rank, Result, Status, Tag, Worker};
+use std::io::Write;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, PoisonError};
 use weftline_pml::Mode;
@@ -9,11 +11,13 @@ use weftline_pml::Mode;
 /// The context of barriers, which no receive of the user's can see.
 const BARRIER: u32 = 1;
 
+type SharedLauncher = Arc<Mutex<Box<dyn Launcher>>>;
+
 /// This process's place in its job. It is a [`Worker`] whose peers are the job's ranks.
 pub struct World {
     worker: Worker,
     size: u32,
-    launcher: Option<Arc<Mutex<Box<dyn Launcher>>>>,
+    launcher: Option<SharedLauncher>,
 }
 
 impl World {
@@ -27,9 +31,16 @@ impl World {
         let (job, launcher) = launcher::join().map_err(Error::Launcher)?;
         let (rank, size) = (Rank(job.rank), job.size.unwrap_or(1));
         let mut worker = Context::new(config.job(job))?.worker(rank)?;
-        let Some(mut launcher) = launcher else { return Ok(Self { worker, size, launcher: None }) };
-        launcher.exchange(worker.address().as_bytes()).map_err(Error::Launcher)?;
+        let launcher = launcher.map(|launcher| Self::exchange(&mut worker, size, launcher)).transpose()?;
+        let mut world = Self { worker, size, launcher };
+        if rank == Rank(0) && world.context().explains() {
+            let _ = std::io::stdout().write_all(describe_job(&world.addresses()?).as_bytes());
+        }
+        Ok(world)
+    }
 
+    fn exchange(worker: &mut Worker, size: u32, mut launcher: Box<dyn Launcher>) -> Result<SharedLauncher> {
+        launcher.exchange(worker.address().as_bytes()).map_err(Error::Launcher)?;
         let launcher = Arc::new(Mutex::new(launcher));
         let shared = launcher.clone();
         worker.directory = Some(Box::new(move |rank| {
@@ -43,7 +54,12 @@ impl World {
                 .map_err(Error::Launcher)?;
             Ok(Address::from_bytes(&bytes)?)
         }));
-        Ok(Self { worker, size, launcher: Some(launcher) })
+        Ok(launcher)
+    }
+
+    /// Every rank's address.
+    pub fn addresses(&mut self) -> Result<Vec<Address>> {
+        (0..self.size).map(|rank| self.peer_address(Rank(rank))).collect()
     }
 
     /// The number of ranks.

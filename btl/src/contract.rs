@@ -67,6 +67,8 @@ pub struct Limits {
     pub frame: usize,
     /// The largest message worth sending before its receive is known to be posted.
     pub eager: usize,
+    /// The largest payload that [`Module::post`] always takes.
+    pub bulk: usize,
 }
 
 impl Limits {
@@ -75,7 +77,13 @@ impl Limits {
 
     /// Limits with these sizes.
     pub fn new(frame: usize, eager: usize) -> Self {
-        Self { frame, eager }
+        Self { frame, eager, bulk: frame }
+    }
+
+    /// Allows larger payloads in posted frames.
+    #[must_use]
+    pub fn with_bulk(self, bulk: usize) -> Self {
+        Self { bulk, ..self }
     }
 }
 
@@ -86,9 +94,9 @@ pub enum Fault {
     /// The peer closed its worker in good order.
     #[error("it has finished")]
     Closed,
-    /// The peer had ended before there was any contact, so nothing tells whether it finished or died.
-    #[error("it ended before it could be reached")]
-    Missed,
+    /// There was never any contact, so nothing tells whether the peer finished or died.
+    #[error("{0}")]
+    Missed(String),
     /// The peer is gone, or cannot be trusted. No other rail will do better.
     #[error("{0}")]
     Peer(String),
@@ -103,7 +111,7 @@ impl From<std::io::Error> for Fault {
     }
 }
 
-/// Where a module delivers, during [`Module::poll`] only.
+/// Where a module delivers, during the call that it is given to.
 pub trait Sink {
     /// A frame has arrived. Each peer's frames arrive once, whole, and in the order sent.
     fn frame(&mut self, peer: PeerId, header: Header, payload: Payload<'_>) -> Flow;
@@ -124,7 +132,8 @@ pub trait Sink {
     /// address is bad. [`Module::connect`] follows after this poll, unless it came before.
     fn introduced(&mut self, address: &[u8]) -> Option<PeerId>;
 
-    /// The rail no longer reaches `peer`. Everything that had arrived from it was delivered first.
+    /// The rail no longer reaches `peer`, and the module has quiesced it. A lossless one has first delivered
+    /// everything that the peer sent. Any other may later be asked to connect again, or introduce it again.
     fn down(&mut self, peer: PeerId, fault: Fault);
 }
 
@@ -143,11 +152,11 @@ pub trait Module: Send {
     /// it or answers [`Sent::Retry`], and reports through [`Sink::down`] if it cannot be reached or goes away.
     fn connect(&mut self, peer: PeerId, address: &Address, card: &Card);
 
-    /// The sizes for frames to a connected peer.
+    /// The sizes for frames to a peer, connected or not.
     fn limits(&self, peer: PeerId) -> Limits;
 
     /// The payload for the next frame of a message of `length` bytes. It may exceed [`Limits::frame`], and
-    /// holds for the next send only.
+    /// holds for the next send only. Only a lossless module is asked.
     fn piece(&mut self, peer: PeerId, _length: usize) -> usize {
         self.limits(peer).frame
     }
@@ -184,6 +193,15 @@ pub trait Module: Send {
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         None
     }
+
+    /// Readable when [`Module::service`] has work. Only a module that is not lossless is served.
+    fn service_descriptor(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    /// Does what cannot wait for the next poll, such as a handshake or a write that was held back. The helper
+    /// thread calls it, so of the sink it may use only [`Sink::down`].
+    fn service(&mut self, _sink: &mut dyn Sink) {}
 
     /// Offers a buffer to `peer`'s [`Module::get`] or, once, to its [`Module::put`].
     ///

@@ -2,7 +2,7 @@
 
 use crate::{Card, Environment, Module, ParamError, Registry, Unavailable};
 use std::time::Duration;
-use weftline_mca_params::{Declaration, Kind, Typed};
+use weftline_mca_params::{ComponentList, Declaration, Kind, Typed};
 use weftline_opal::{Absent, Entry, Framework, Runtime};
 
 const HELP: &str =
@@ -120,4 +120,24 @@ fn apply_overrides(card: &mut Card, params: &Registry) {
     card.bandwidth_mbps =
         read(card, "bandwidth", params).filter(|&mbps| mbps > 0).unwrap_or(card.bandwidth_mbps);
     card.exclusivity = read(card, "exclusivity", params).unwrap_or(card.exclusivity);
+}
+
+/// Keeps a network component closed in a job on one host, unless the parameters call for it.
+pub(crate) fn require_network(env: &Environment<'_>, component: &str) -> Result<(), Unavailable> {
+    let list: ComponentList = env.params.get("btl")?;
+    let reranked = env
+        .params
+        .parameters()
+        .iter()
+        .any(|p| p.setting.is_some() && p.declaration.name.contains("_exclusivity"));
+    if env.runtime.job.one_host
+        && list.allows("sm")
+        && !reranked
+        && !list.requested().iter().any(|name| name == component)
+    {
+        return Err(Unavailable::Unusable(format!(
+            "it stays closed in a job on one host; name {component} in the parameter btl to open it"
+        )));
+    }
+    Ok(())
 }

@@ -10,6 +10,7 @@ mod loadable;
 mod loopback;
 mod payload;
 mod sm;
+mod tcp;
 
 pub use contract::{Fault, Flow, Header, Key, Limits, Module, PeerId, Put, Sent, Sink};
 pub use framework::Component;

@@ -1,6 +1,7 @@
 //! The `weftline` command.
 
 mod bench;
+mod explain;
 mod info;
 mod mpirun;
 mod params;
@@ -28,6 +29,8 @@ enum Command {
     Mpirun(mpirun::Args),
     /// Measure latency, message rate and bandwidth between two ranks
     Bench(bench::Args),
+    /// Show the paths between the ranks of a job, and why they were chosen
+    Explain(explain::Args),
     /// List the components, and whether each is usable here
     Info(info::Args),
     /// List the parameters, with their values and where those come from
@@ -39,6 +42,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::main(args),
         Command::Mpirun(args) => mpirun::main(args),
         Command::Bench(args) => bench::main(args),
+        Command::Explain(args) => explain::main(args),
         Command::Info(args) => info::main(args),
         Command::Params(args) => params::main(args),
     };

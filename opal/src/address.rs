@@ -118,11 +118,19 @@ impl fmt::Debug for Address {
     }
 }
 
+fn has_too_many_addresses(card: &Card) -> bool {
+    matches!(&card.reach, crate::Reach::Ip { addresses, .. } if addresses.len() > 8)
+}
+
 fn decode(bytes: &[u8]) -> Result<Profile, BadAddress> {
     match bytes {
         [MAGIC, VERSION, ..] if bytes.len() > Address::LARGEST => Err(BadAddress::TooLarge),
         [MAGIC, VERSION, body @ ..] => match postcard::take_from_bytes::<Profile>(body) {
-            Ok((profile, _)) if profile.cards.len() > MOST_CARDS => Err(BadAddress::TooLarge),
+            Ok((profile, _))
+                if profile.cards.len() > MOST_CARDS || profile.cards.iter().any(has_too_many_addresses) =>
+            {
+                Err(BadAddress::TooLarge)
+            }
             Ok((profile, [])) => Ok(profile),
             _ => Err(BadAddress::Malformed),
         },

@@ -21,6 +21,13 @@ pub enum Reach {
     Host,
     /// Every other worker whose module names the same fabric.
     Fabric(String),
+    /// The workers that IP can reach from these addresses.
+    Ip {
+        /// The interface's addresses, with their prefixes.
+        addresses: Vec<ipnet::IpNet>,
+        /// A bridge is tried last.
+        is_bridge: bool,
+    },
 }
 
 /// One module's entry in its worker's address.

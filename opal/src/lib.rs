@@ -7,10 +7,12 @@
 mod address;
 mod card;
 mod diagnostics;
+pub mod dispatcher;
 pub mod fork;
 mod framework;
 mod helper;
 mod host;
+pub mod interfaces;
 mod runtime;
 
 pub use address::{Absent, Address, BadAddress, Profile, WorkerId};

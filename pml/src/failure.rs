@@ -31,7 +31,7 @@ impl Engine {
         let Some(link) = core.peers.link(peer) else { return };
         self.modules[link.carrier].quiesce(peer);
         core.budget.close_account(&mut link.account);
-        let orderly = matches!(fault, Fault::Closed | Fault::Missed);
+        let orderly = matches!(fault, Fault::Closed | Fault::Missed(_));
         *link = Link {
             carrier: link.carrier,
             loss: link.loss.take().or(Some(Loss::Failed(fault))),

@@ -4,6 +4,7 @@
 //! a simulated network.
 
 mod arrive;
+mod bond;
 mod buffer;
 mod credit;
 mod engine;
@@ -19,6 +20,7 @@ mod tuner;
 mod types;
 mod wire;
 
+pub use bond::Bond;
 pub use buffer::{Buffer, Mover};
 pub use credit::first_credit;
 pub use engine::{Clock, Engine, Params, Setup};

@@ -51,7 +51,7 @@ impl Route {
     }
 
     /// Routes of a lower class are only fallbacks, whatever they cost.
-    pub fn class(&self) -> impl Ord + Copy + use<> {
+    fn class(&self) -> impl Ord + Copy + use<> {
         (self.exclusivity, std::cmp::Reverse(self.fit))
     }
 }
@@ -120,8 +120,9 @@ pub fn select(ours: &Profile, theirs: &Profile) -> Table {
     Table { routes, bands, candidates }
 }
 
-/// The lower envelope of the cost lines of the best class, then striping.
-fn bands(routes: &[Route], one_host: bool) -> Vec<Band> {
+/// Which of `routes`, ordered as in a [`Table`], carry which sizes: the lower envelope of the cost lines of
+/// the best class, and then striping.
+pub fn bands(routes: &[Route], one_host: bool) -> Vec<Band> {
     let Some(first) = routes.first() else { return Vec::new() };
     let mut bands = vec![Band { from: 0, routes: vec![0] }];
     // A lossless rail keeps order without numbering its frames, which it could not do beside another.

@@ -1,32 +1,95 @@
 //! Which of our modules can reach which of the peer's.
 
 use crate::Route;
+use ipnet::IpNet;
 use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::net::IpAddr;
+use weftline_opal::interfaces::best_way;
 use weftline_opal::{Card, Profile, Reach};
 
 /// How sure it is that two modules are connected, surest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Fit {
     Direct,
+    /// In different subnets, which a router may join.
+    Routed,
+    /// Through a bridge, in one subnet.
+    Bridged,
+    BridgedAndRouted,
 }
 
 impl Fit {
     pub fn weakness(self) -> &'static str {
         match self {
             Self::Direct => "another rail is closer",
+            Self::Routed => "it shares no subnet with the peer, and another rail does",
+            Self::Bridged | Self::BridgedAndRouted => "bridges are tried last",
         }
     }
 }
 
-fn fit(ours: &Profile, theirs: &Profile, a: &Card, b: &Card) -> Result<Fit, String> {
+/// A worker, and the IP addresses on all of its cards.
+struct End<'a> {
+    profile: &'a Profile,
+    addresses: HashSet<IpAddr>,
+}
+
+impl<'a> End<'a> {
+    fn new(profile: &'a Profile) -> Self {
+        let of =
+            |card: &'a Card| if let Reach::Ip { addresses, .. } = &card.reach { &addresses[..] } else { &[] };
+        Self { profile, addresses: profile.cards.iter().flat_map(of).map(IpNet::addr).collect() }
+    }
+}
+
+/// An address that both hosts have, as they do on `docker0`, would lead a call back to its own host.
+fn across_hosts(
+    ours: &End<'_>,
+    theirs: &End<'_>,
+    here: &[IpNet],
+    there: &[IpNet],
+    bridged: bool,
+) -> Result<(Fit, u32), String> {
+    let leaves =
+        |address: IpAddr, other: &End<'_>| !address.is_loopback() && !other.addresses.contains(&address);
+    match best_way(here, there, |a, b| leaves(a, theirs) && leaves(b, ours)) {
+        Some(way) => Ok((
+            [[Fit::Routed, Fit::Direct], [Fit::BridgedAndRouted, Fit::Bridged]][usize::from(bridged)]
+                [usize::from(way.direct)],
+            way.shared_bits,
+        )),
+        None if here.iter().all(|address| address.addr().is_loopback()) => {
+            Err("loopback does not leave this host".into())
+        }
+        None if !here.iter().any(|address| leaves(address.addr(), theirs)) => {
+            Err("the peer's host has the same address, so it cannot lead there".into())
+        }
+        None => Err("the peer has no address of the same family that can be reached from outside".into()),
+    }
+}
+
+/// Also gives a hint of nearness, for ties.
+fn fit(our_end: &End<'_>, their_end: &End<'_>, a: &Card, b: &Card) -> Result<(Fit, u32), String> {
+    let (ours, theirs) = (our_end.profile, their_end.profile);
     let (same_worker, same_host) = (ours.worker == theirs.worker, ours.host.is(&theirs.host));
     match (&a.reach, &b.reach) {
-        (Reach::Worker, Reach::Worker) if same_worker => Ok(Fit::Direct),
+        (Reach::Worker, Reach::Worker) if same_worker => Ok((Fit::Direct, 0)),
         (Reach::Worker, _) => Err("it reaches only its own rank".into()),
         _ if same_worker => Err("it reaches only other ranks".into()),
-        (Reach::Host, Reach::Host) if same_host => Ok(Fit::Direct),
+        (Reach::Host, Reach::Host) if same_host => Ok((Fit::Direct, 0)),
         (Reach::Host, _) => Err("the peer is on another host".into()),
-        (Reach::Fabric(here), Reach::Fabric(there)) if here == there => Ok(Fit::Direct),
+        (Reach::Ip { addresses: here, is_bridge: a }, Reach::Ip { addresses: there, is_bridge: b })
+            if !same_host =>
+        {
+            across_hosts(our_end, their_end, here, there, *a || *b)
+        }
+        (Reach::Ip { addresses: here, .. }, Reach::Ip { addresses: there, .. }) => {
+            let way = best_way(here, there, |a, b| a.is_loopback() == b.is_loopback());
+            way.map(|way| (if way.direct { Fit::Direct } else { Fit::Routed }, way.shared_bits))
+                .ok_or("the peer has no address of the same kind".into())
+        }
+        (Reach::Fabric(here), Reach::Fabric(there)) if here == there => Ok((Fit::Direct, 0)),
         (Reach::Fabric(here), Reach::Fabric(there)) => {
             Err(format!("it is on {here}, and the peer's {} on {there}", b.rail))
         }
@@ -36,14 +99,15 @@ fn fit(ours: &Profile, theirs: &Profile, a: &Card, b: &Card) -> Result<Fit, Stri
 
 /// Gives each module at most one partner, best pairs first, and a reason for each module left without.
 pub(crate) fn pair(ours: &Profile, theirs: &Profile) -> (Vec<Route>, Vec<(usize, String)>) {
+    let (our_end, their_end) = (End::new(ours), End::new(theirs));
     let mut possible = Vec::new();
     let mut reasons = Vec::new();
     for (local, a) in ours.cards.iter().enumerate() {
         let mut reason = Err(None);
         for (remote, b) in theirs.cards.iter().enumerate().filter(|(_, b)| b.component == a.component) {
-            match fit(ours, theirs, a, b) {
-                Ok(fit) => {
-                    possible.push(Route::new(local, remote, a, b, fit));
+            match fit(&our_end, &their_end, a, b) {
+                Ok((fit, nearness)) => {
+                    possible.push((Route::new(local, remote, a, b, fit), nearness));
                     reason =
                         Ok("each of the peer's rails that it could reach has a better partner".to_string());
                 }
@@ -53,17 +117,24 @@ pub(crate) fn pair(ours: &Profile, theirs: &Profile) -> (Vec<Route>, Vec<(usize,
         reasons.push(reason.unwrap_or_else(|why| why.unwrap_or_else(|| absence(theirs, &a.component))));
     }
     // Ties fall to the order of the cards, seen from the end with the lower id.
-    possible.sort_by_key(|route| {
+    possible.sort_by_key(|(route, nearness)| {
         let ends = if ours.worker <= theirs.worker {
             (route.local, route.remote)
         } else {
             (route.remote, route.local)
         };
         let renamed = ours.cards[route.local].rail != theirs.cards[route.remote].rail;
-        (route.fit, Reverse(route.bandwidth_mbps), renamed, ends)
+        (
+            route.fit,
+            Reverse(route.bandwidth_mbps),
+            renamed && route.fit == Fit::Direct,
+            Reverse(*nearness),
+            renamed,
+            ends,
+        )
     });
     let mut routes: Vec<Route> = Vec::new();
-    for route in possible {
+    for (route, _) in possible {
         if routes.iter().all(|taken| taken.local != route.local && taken.remote != route.remote) {
             routes.push(route);
         }

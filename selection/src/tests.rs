@@ -90,11 +90,57 @@ fn an_unreachable_peer_has_a_reason_for_each_component() {
     );
 }
 
+fn interface(name: &str, address: &str) -> Card {
+    let reach = Reach::Ip {
+        addresses: address.split(' ').map(|one| one.parse().unwrap()).collect(),
+        is_bridge: name.starts_with("br"),
+    };
+    card("ip", name, reach, 1, 1000, 1)
+}
+
+#[test]
+fn a_shared_subnet_comes_first_a_bridge_last_and_ones_own_address_never() {
+    let host = |n: u8| {
+        let named = [
+            ("lo", "127.0.0.1/8".into()),
+            ("br0", format!("10.9.0.{n}/24")),
+            ("twin", "172.17.0.1/16".into()),
+            ("far", format!("10.{n}.0.1/24")),
+            ("near", format!("2001:db8::{n}/64")),
+        ];
+        worker(n, n.into(), &named.map(|(name, address): (_, String)| interface(name, &address)))
+    };
+    let table = select(&host(1), &host(2));
+    let verdicts: Vec<_> =
+        table.candidates.iter().map(|c| (c.rail.as_deref().unwrap(), c.route.is_some())).collect();
+    assert_eq!(verdicts, [("near", true), ("far", true), ("br0", true), ("lo", false), ("twin", false)]);
+    assert_eq!(chosen(&host(1), &host(2)), [band(0, &["near"])]);
+    assert!(table.candidates[4].reason.contains("same address"));
+}
+
 fn any_cards() -> impl Strategy<Value = Vec<Card>> {
+    let address = || {
+        prop::sample::select(vec![
+            "127.0.0.1/8",
+            "10.0.0.1/24",
+            "10.0.0.2/24",
+            "10.0.0.3/16",
+            "10.0.1.1/24",
+            "2001:db8::1/64",
+            "2001:db8::2/64",
+        ])
+    };
+    let ip = || {
+        (prop::collection::vec(address().prop_map(|text| text.parse().unwrap()), 0..3), any::<bool>())
+            .prop_map(|(addresses, is_bridge)| Reach::Ip { addresses, is_bridge })
+    };
     let reach = prop_oneof![
         Just(Reach::Worker),
         Just(Reach::Host),
-        (0..2u8).prop_map(|n| Reach::Fabric(n.to_string()))
+        (0..2u8).prop_map(|n| Reach::Fabric(n.to_string())),
+        ip(),
+        ip(),
+        ip()
     ];
     let figure = || prop::sample::select(vec![0, 1, 1000, 1000, 25_000, u32::MAX]);
     let one = (0..2u8, 0..3u8, reach, figure(), figure(), 0..2u32, prop::bool::weighted(0.1));
@@ -130,9 +176,14 @@ proptest! {
 }
 
 fn reaches(ours: &Reach, theirs: &Reach, one_host: bool) -> bool {
-    match ours {
-        Reach::Worker => false,
-        Reach::Host => one_host && ours == theirs,
+    match (ours, theirs) {
+        (Reach::Worker, _) => false,
+        (Reach::Host, _) => one_host && ours == theirs,
+        (Reach::Ip { addresses: here, .. }, Reach::Ip { addresses: there, .. }) => {
+            here.iter().flat_map(|a| there.iter().map(move |b| (a.addr(), b.addr()))).any(|(a, b)| {
+                a.is_ipv4() == b.is_ipv4() && (one_host || (a != b && !a.is_loopback() && !b.is_loopback()))
+            })
+        }
         _ => ours == theirs,
     }
 }

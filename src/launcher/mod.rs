@@ -1,6 +1,7 @@
 //! The launchers through which ranks learn of each other.
 
 mod pmi;
+mod pmix;
 
 use crate::{Job, Rank};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -15,7 +16,7 @@ pub trait Launcher: Send {
 
 /// Whether a launcher started this process.
 pub fn is_launched() -> bool {
-    std::env::var_os(pmi::DESCRIPTOR).is_some()
+    [pmi::DESCRIPTOR, pmix::RANK].iter().any(|variable| std::env::var_os(variable).is_some())
 }
 
 pub fn join() -> Result<(Job, Option<Box<dyn Launcher>>), String> {
@@ -28,7 +29,12 @@ pub fn join() -> Result<(Job, Option<Box<dyn Launcher>>), String> {
     if JOINED.swap(true, Relaxed) {
         return Err("this process has joined its job already; keep the first World".into());
     }
-    let launcher = Box::new(pmi::Client::join(&mut job)?);
+    // PMI-1 first: `weftline run` inside another launcher's job leaves that one's variables in place.
+    let launcher: Box<dyn Launcher> = if std::env::var_os(pmi::DESCRIPTOR).is_some() {
+        Box::new(pmi::Client::join(&mut job)?)
+    } else {
+        Box::new(pmix::Client::join(&mut job)?)
+    };
     match job.size {
         Some(size) if job.rank < size && size - 1 <= Rank::MAX.0 => Ok((job, Some(launcher))),
         size => Err(format!("it says that this is rank {} of {}", job.rank, size.unwrap_or(0))),

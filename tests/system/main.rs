@@ -6,5 +6,6 @@ mod lab;
 mod api;
 mod components;
 mod launcher;
+mod network;
 mod open_mpi;
 mod parameters;

@@ -11,6 +11,7 @@ const NEEDED: &[&str] = &[
     "libopenmpi-dev",
     "mpich",
     "netpipe-openmpi",
+    "nftables",
     "openmpi-bin",
     "util-linux",
 ];

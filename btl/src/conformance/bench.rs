@@ -4,6 +4,7 @@ use crate::{
     Address, Card, Environment, Fault, Flow, Header, Module, Payload, PeerId, Placement, Rail, Sent, Sink,
     Transports,
 };
+use rustix::event::{PollFd, PollFlags};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 use weftline_mca_params::{Level, Origin, Registry, Sources, Vocabulary};
@@ -161,8 +162,20 @@ impl Worker {
         peer
     }
 
+    /// Does what the helper thread would.
+    pub fn serve(&mut self) {
+        let due = |fd| {
+            rustix::event::poll(&mut [PollFd::from_borrowed_fd(fd, PollFlags::IN)], Some(&Default::default()))
+                == Ok(1)
+        };
+        if self.module.service_descriptor().is_some_and(due) {
+            self.module.service(&mut self.record);
+        }
+    }
+
     /// Polls once, and connects to those who dialled in.
     pub fn poll(&mut self) -> bool {
+        self.serve();
         let busy = self.module.poll(&mut self.record);
         while let Some((address, _)) = self.record.peers.iter().find(|(_, connected)| !connected) {
             self.connect(&address.clone());

@@ -7,10 +7,10 @@
 mod bench;
 
 #[cfg(test)]
-pub(crate) use bench::{Bench, Event};
+pub(crate) use bench::{Bench, Event, Worker};
 
 use crate::{Limits, PeerId, Put, Reach, Sent};
-use bench::{PATIENCE, Worker, header};
+use bench::{PATIENCE, header};
 use rustix::event::{PollFd, PollFlags};
 
 /// Parameter names with their values.
@@ -51,8 +51,8 @@ pub fn run_between(component: &str, sender: Parameters<'_>, receiver: Parameters
 /// A sender and its receiver, which is the sender itself where the module reaches nobody else.
 struct Pair<'a> {
     benches: &'a [bench::Bench; 2],
-    sender: Worker,
-    receiver: Option<Worker>,
+    sender: bench::Worker,
+    receiver: Option<bench::Worker>,
     to: PeerId,
 }
 
@@ -68,11 +68,11 @@ impl<'a> Pair<'a> {
         Self { benches, sender, receiver, to }
     }
 
-    fn receiver(&mut self) -> &mut Worker {
+    fn receiver(&mut self) -> &mut bench::Worker {
         self.receiver.as_mut().unwrap_or(&mut self.sender)
     }
 
-    fn until(&mut self, done: impl FnMut(&mut Worker) -> bool) {
+    fn until(&mut self, done: impl FnMut(&mut bench::Worker) -> bool) {
         self.sender.poll_until(self.receiver.as_mut().as_mut_slice(), done);
     }
 
@@ -138,8 +138,14 @@ fn posted_pieces_arrive_and_finish(mut pair: Pair<'_>) {
         let message: &[u8] = pattern(3 << 20, 5).leak();
         let (to, mut rest, mut pieces, mut posted) = (pair.to, message, Vec::new(), Vec::new());
         pair.until(|sender| {
-            let (piece, token) =
-                (&rest[..sender.module().piece(to, message.len()).min(rest.len())], rest.len() as u64);
+            let (piece, token) = (
+                &rest[..sender
+                    .module()
+                    .piece(to, message.len())
+                    .max(sender.module().limits(to).bulk)
+                    .min(rest.len())],
+                rest.len() as u64,
+            );
             // SAFETY: the message is never freed.
             match unsafe { sender.module().post(to, &header(piece.len() as u64), piece, token) } {
                 Sent::Retry => return false,
@@ -161,7 +167,19 @@ fn posted_pieces_arrive_and_finish(mut pair: Pair<'_>) {
 fn a_sent_frame_needs_no_further_call(mut pair: Pair<'_>) {
     pair.establish();
     (0..20).for_each(|number| pair.send(&[number]));
-    (0..20).for_each(|number| _ = require_frame(pair.receiver().next_event(&mut []), &[number]));
+    for number in 0..20 {
+        let event = match &mut pair.receiver {
+            Some(receiver) => {
+                receiver.poll_until(&mut [], |receiver| {
+                    pair.sender.serve();
+                    !receiver.record.events.is_empty()
+                });
+                receiver.next_event(&mut [])
+            }
+            None => pair.sender.next_event(&mut []),
+        };
+        require_frame(event, &[number]);
+    }
 }
 
 fn ends_that_dial_each_other_lose_nothing(mut pair: Pair<'_>) {
@@ -202,6 +220,7 @@ fn a_sleeper_is_woken(mut pair: Pair<'_>) {
         });
         let to = pair.to;
         pair.sender.send(to, &[number], &mut []);
+        pair.sender.module().flush();
         if let Some(receiver) = &mut pair.receiver {
             let descriptor = receiver.module().descriptor().expect("the descriptor stays");
             let timeout = PATIENCE.try_into().expect("a timeout");

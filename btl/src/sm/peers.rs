@@ -9,6 +9,10 @@ use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 use weftline_opal::Service;
 
+fn missed() -> Fault {
+    Fault::Missed("it ended before it could be reached".into())
+}
+
 impl Sm {
     pub(super) fn peer(&mut self, peer: PeerId) -> &mut Peer {
         if self.peers.len() <= peer.index() {
@@ -28,7 +32,7 @@ impl Sm {
             Err(error) => match error.kind() {
                 ErrorKind::WouldBlock => self.undialled.push(peer),
                 ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
-                    self.failed.push((peer, Fault::Missed));
+                    self.failed.push((peer, missed()));
                 }
                 _ => self
                     .failed
@@ -55,7 +59,7 @@ impl Sm {
             self.disconnect(peer);
             let fault = match fault {
                 _ if closed => Fault::Closed,
-                Fault::Missed if bell.is_some() => {
+                Fault::Missed(_) if bell.is_some() => {
                     Fault::Peer("its process has ended, or has dropped the connection".into())
                 }
                 other => other,
@@ -74,7 +78,7 @@ impl Sm {
                 }
                 Notice::HungUp(line) => {
                     let peer = self.peer_on(line);
-                    self.failed.extend(peer.map(|peer| (peer, Fault::Missed)));
+                    self.failed.extend(peer.map(|peer| (peer, missed())));
                 }
             }
         }

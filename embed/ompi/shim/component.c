@@ -30,8 +30,22 @@ uint32_t shim_look_up(ompi_proc_t *proc) {
     return peer;
 }
 
+static void explain(void) {
+    size_t count;
+    ompi_proc_t **world = ompi_proc_world(&count);
+    uint32_t *peers = world ? malloc(count * sizeof *peers) : NULL;
+    for (size_t i = 0; peers && i < count; i++) peers[i] = shim_look_up(world[i]);
+    if (peers) core_explain(peers, count);
+    free(peers), free(world);
+}
+
+/* The first call comes once the job's addresses can be fetched. */
 static int add_procs(ompi_proc_t **procs, size_t count) {
-    return mca_pml_base_pml_check_selected("weftline", procs, count);
+    static bool begun;
+    int error = mca_pml_base_pml_check_selected("weftline", procs, count);
+    if (!error && !begun && core_explains()) explain();
+    begun = true;
+    return error;
 }
 
 static int del_procs(ompi_proc_t **procs, size_t count) {

@@ -53,6 +53,9 @@ void core_close(void);
 
 /* Gives CORE_ANY_PEER, and prints why, if `address` is not one. */
 uint32_t core_add_peer(const unsigned char *address, size_t length, uint32_t rank);
+/* Whether this rank is to print the paths between the job's ranks, and doing so. */
+bool core_explains(void);
+void core_explain(const uint32_t *peers, size_t count);
 void core_forget_context(uint32_t context);
 
 /* With a request, these return CORE_PENDING or a final code at once. Without, they block. */

@@ -3,7 +3,8 @@
 use crate::messages::ANY_PEER;
 use crate::parameters::{self, text};
 use crate::state::{self, Job, Plugin, with};
-use weftline::raw::Diagnostics;
+use std::io::Write;
+use weftline::raw::{Diagnostics, PeerId, describe_job};
 use weftline::{Address, Context, Rank};
 
 #[unsafe(no_mangle)]
@@ -58,4 +59,19 @@ unsafe extern "C" fn core_add_peer(address: *const u8, length: usize, rank: u32)
 #[unsafe(no_mangle)]
 extern "C" fn core_forget_context(context: u32) {
     with(|plugin| plugin.engine().forget_context(context));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn core_explains() -> bool {
+    with(|plugin| plugin.worker.rank() == Rank(0) && plugin.worker.context().explains()) == Some(true)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn core_explain(peers: *const u32, count: usize) {
+    // SAFETY: the shim passes that many.
+    let peers = unsafe { std::slice::from_raw_parts(peers, count) };
+    let addresses = with(|plugin| {
+        peers.iter().filter_map(|&peer| plugin.engine().address(PeerId(peer)).cloned()).collect::<Vec<_>>()
+    });
+    let _ = std::io::stdout().write_all(describe_job(&addresses.unwrap_or_default()).as_bytes());
 }

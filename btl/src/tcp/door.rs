@@ -1,0 +1,323 @@
+//! Listening, dialling, and the handshakes under way. The helper thread drives all of it.
+
+use super::greeting::{Challenge, Claim, Hello, Nonce, Secret, Verdict};
+use crate::Address;
+use rustix::buffer::spare_capacity;
+use rustix::event::epoll::{self, EventData, EventFlags};
+use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, sockopt};
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, SocketAddr};
+use std::ops::RangeInclusive;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
+use weftline_opal::fork::Private;
+use weftline_opal::random;
+use zerocopy::IntoBytes;
+
+pub type Socket = Private<OwnedFd>;
+
+const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
+/// Tokens below this are listeners' indices, or the timer's.
+const FIRST_CALL: u64 = 1 << 16;
+const TIMER: u64 = FIRST_CALL - 1;
+/// The callers that may be held before they have proved anything. Later ones wait in the kernel's queue.
+const MOST_UNPROVED: usize = 64;
+/// When that many are held, the oldest makes room once it has had this long. A peer that loses out calls again.
+const LEAST_PATIENCE: Duration = Duration::from_millis(50);
+
+/// Where a peer listens.
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub to: SocketAddr,
+    /// Set within one subnet. Elsewhere the routing table knows better.
+    pub from: Option<IpAddr>,
+    pub key: Secret,
+}
+
+enum Stage {
+    /// We have dialled for this link, and wait to be challenged.
+    Dialled {
+        link: usize,
+        key: Secret,
+        epoch: u32,
+    },
+    /// We have proved ourselves.
+    Greeted {
+        link: usize,
+        key: Secret,
+        nonce: Nonce,
+    },
+    Challenged {
+        nonce: Nonce,
+        since: Instant,
+    },
+    Proved(Claim),
+}
+
+struct Call {
+    socket: Socket,
+    stage: Stage,
+    heard: Vec<u8>,
+}
+
+pub enum News {
+    /// A peer has proved itself, and waits for [`Door::judge`].
+    Caller {
+        socket: Socket,
+        claim: Claim,
+        address: Address,
+    },
+    /// Our call was accepted as the connection with this number.
+    Connected {
+        link: usize,
+        socket: Socket,
+        epoch: u32,
+    },
+    /// The peer will call us instead, or was too busy to hear us out.
+    Deferred {
+        link: usize,
+    },
+    Failed {
+        link: usize,
+        error: io::Error,
+    },
+}
+
+pub struct Door {
+    pub key: Secret,
+    pub ports: Vec<u16>,
+    listeners: Vec<Socket>,
+    epoll: Socket,
+    /// By token, which is also by age.
+    calls: BTreeMap<u64, Call>,
+    unproved: usize,
+    last_token: u64,
+    /// Until when the listeners are left alone, for want of room or of descriptors.
+    pub paused: Option<Instant>,
+}
+
+fn socket_for(address: IpAddr) -> io::Result<Socket> {
+    let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+    Ok(Private::new(net::socket_with(family, SocketType::STREAM, FLAGS, None)?))
+}
+
+/// On the first free port of the range. Port 0 is any.
+pub fn listen(address: IpAddr, ports: RangeInclusive<u16>) -> io::Result<(Socket, u16)> {
+    for port in ports {
+        let socket = socket_for(address)?;
+        sockopt::set_socket_reuseaddr(&socket, port != 0)?;
+        match net::bind(&socket, &SocketAddr::new(address, port))
+            .and_then(|()| net::listen(&socket, i32::MAX))
+        {
+            Err(rustix::io::Errno::ADDRINUSE) => {}
+            Err(error) => return Err(error.into()),
+            Ok(()) => {
+                return SocketAddr::try_from(net::getsockname(&socket)?)
+                    .map(|bound| (socket, bound.port()))
+                    .map_err(Into::into);
+            }
+        }
+    }
+    Err(ErrorKind::AddrInUse.into())
+}
+
+/// A new socket has room for a handshake's message, so a short write means a broken one.
+fn say(socket: &Socket, bytes: &[u8]) -> io::Result<()> {
+    if net::send(socket, bytes, SendFlags::NOSIGNAL)? == bytes.len() {
+        Ok(())
+    } else {
+        Err(ErrorKind::WriteZero.into())
+    }
+}
+
+impl Door {
+    /// The door's descriptor is also readable when `timer` is.
+    pub fn new(listeners: Vec<(Socket, u16)>, timer: BorrowedFd<'_>) -> io::Result<Self> {
+        let epoll = Private::new(epoll::create(epoll::CreateFlags::CLOEXEC)?);
+        epoll::add(&epoll, timer, EventData::new_u64(TIMER), EventFlags::IN)?;
+        let (listeners, ports): (Vec<_>, _) = listeners.into_iter().unzip();
+        for (index, listener) in (0..).zip(&listeners) {
+            epoll::add(&epoll, listener, EventData::new_u64(index), EventFlags::IN)?;
+        }
+        let mut key = Secret::default();
+        key.copy_from_slice([random()?, random()?].as_bytes());
+        Ok(Self {
+            key,
+            ports,
+            listeners,
+            epoll,
+            calls: BTreeMap::new(),
+            unproved: 0,
+            last_token: FIRST_CALL,
+            paused: None,
+        })
+    }
+
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        self.epoll.as_fd()
+    }
+
+    fn hold(&mut self, socket: Socket, stage: Stage) -> io::Result<u64> {
+        self.last_token += 1;
+        epoll::add(&self.epoll, &socket, EventData::new_u64(self.last_token), EventFlags::IN)?;
+        self.unproved += usize::from(matches!(stage, Stage::Challenged { .. }));
+        self.calls.insert(self.last_token, Call { socket, stage, heard: Vec::new() });
+        Ok(self.last_token)
+    }
+
+    /// Ends our part in a call. The socket closes unless it is kept.
+    pub fn release(&mut self, token: u64) -> Option<Socket> {
+        let call = self.calls.remove(&token)?;
+        self.unproved -= usize::from(matches!(call.stage, Stage::Challenged { .. }));
+        let _ = epoll::delete(&self.epoll, &call.socket);
+        Some(call.socket)
+    }
+
+    /// Gives the call's token.
+    pub fn dial(&mut self, link: usize, target: &Target, epoch: u32) -> io::Result<u64> {
+        let socket = socket_for(target.to.ip())?;
+        if let Some(from) = target.from {
+            net::bind(&socket, &SocketAddr::new(from, 0))?;
+        }
+        match net::connect(&socket, &target.to) {
+            Ok(()) | Err(rustix::io::Errno::INPROGRESS) => {
+                self.hold(socket, Stage::Dialled { link, key: target.key, epoch })
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Whether the peer's kernel has taken the call, whatever its process is doing.
+    pub fn is_picked_up(&self, token: u64) -> bool {
+        self.calls.get(&token).is_some_and(|call| net::getpeername(&call.socket).is_ok())
+    }
+
+    /// Whether the peer may accept this call at any moment.
+    pub fn has_greeted(&self, token: u64) -> bool {
+        self.calls.get(&token).is_some_and(|call| matches!(call.stage, Stage::Greeted { .. }))
+    }
+
+    /// Tells a caller the new connection's number, or with 0 to wait for our call.
+    pub fn judge(&self, socket: &Socket, claim: &Claim, epoch: u32) -> io::Result<()> {
+        say(socket, Verdict::new(&self.key, &claim.nonce, epoch).as_bytes())
+    }
+
+    /// Moves every call on, and reports those that have come to something.
+    pub fn serve(&mut self, own: &Address, now: Instant, news: &mut Vec<News>) {
+        if self.paused.take_if(|until| *until <= now).is_some() {
+            self.set_listening(EventFlags::IN);
+        }
+        let mut events = Vec::with_capacity(64);
+        let _ = epoll::wait(&self.epoll, spare_capacity(&mut events), Some(&Default::default()));
+        for token in events.into_iter().map(|event| event.data.u64()) {
+            if token < TIMER {
+                self.accept(token as usize, now);
+            } else if let Err(error) = self.advance(token, own, news) {
+                let link = self.calls.get(&token).and_then(|call| match call.stage {
+                    Stage::Dialled { link, .. } | Stage::Greeted { link, .. } => Some(link),
+                    _ => None,
+                });
+                self.release(token);
+                let hung_up = matches!(
+                    error.kind(),
+                    ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe
+                );
+                news.extend(link.map(|link| {
+                    if hung_up { News::Deferred { link } } else { News::Failed { link, error } }
+                }));
+            }
+        }
+    }
+
+    fn set_listening(&self, flags: EventFlags) {
+        (0..).zip(&self.listeners).for_each(|(index, listener)| {
+            _ = epoll::modify(&self.epoll, listener, EventData::new_u64(index), flags)
+        });
+    }
+
+    fn accept(&mut self, listener: usize, now: Instant) {
+        for _ in 0..MOST_UNPROVED {
+            if self.unproved == MOST_UNPROVED {
+                let expired = |call: &Call| matches!(call.stage, Stage::Challenged { since, .. } if since + LEAST_PATIENCE <= now);
+                let Some((&oldest, _)) = self.calls.iter().find(|(_, call)| expired(call)) else {
+                    return self.pause(now);
+                };
+                self.release(oldest);
+            }
+            let socket = match net::accept_with(&self.listeners[listener], FLAGS) {
+                Ok(socket) => Private::new(socket),
+                Err(rustix::io::Errno::AGAIN) => return,
+                Err(_) => return self.pause(now),
+            };
+            let _ = random().map(u128::to_ne_bytes).and_then(|nonce| {
+                say(&socket, Challenge::new(nonce).as_bytes())?;
+                self.hold(socket, Stage::Challenged { nonce, since: now })
+            });
+        }
+    }
+
+    fn pause(&mut self, now: Instant) {
+        self.paused = Some(now + LEAST_PATIENCE);
+        self.set_listening(EventFlags::empty());
+    }
+
+    /// Reads no further than the message that is due, since frames may follow it.
+    fn advance(&mut self, token: u64, own: &Address, news: &mut Vec<News>) -> io::Result<()> {
+        let Some(call) = self.calls.get_mut(&token) else { return Ok(()) };
+        let due = match &call.stage {
+            Stage::Dialled { .. } => size_of::<Challenge>(),
+            Stage::Greeted { .. } => size_of::<Verdict>(),
+            Stage::Challenged { .. } => size_of::<Hello>(),
+            Stage::Proved(claim) => claim.address_length as usize,
+        };
+        let mut more = vec![0; due - call.heard.len()];
+        match net::recv(&call.socket, &mut more[..], RecvFlags::empty()) {
+            Ok((0, _)) => return Err(ErrorKind::UnexpectedEof.into()),
+            Ok((length, _)) => call.heard.extend(&more[..length]),
+            Err(rustix::io::Errno::AGAIN) => {}
+            Err(error) => return Err(error.into()),
+        }
+        if call.heard.len() < due {
+            return Ok(());
+        }
+        let (heard, impostor) =
+            (std::mem::take(&mut call.heard), || io::Error::other("something other than the peer answered"));
+        match call.stage {
+            Stage::Dialled { link, key, epoch } => {
+                let claim = Claim {
+                    nonce: random()?.to_ne_bytes(),
+                    worker: own.worker().0,
+                    epoch,
+                    address_length: own.as_bytes().len() as u32,
+                };
+                let hello = Challenge::answer(&heard, &key, claim).ok_or_else(impostor)?;
+                say(&call.socket, &[hello.as_bytes(), own.as_bytes()].concat())?;
+                call.stage = Stage::Greeted { link, key, nonce: claim.nonce };
+            }
+            Stage::Greeted { link, key, nonce } => {
+                let epoch = Verdict::verify(&heard, &key, &nonce).ok_or_else(impostor)?;
+                let connected = self.release(token).filter(|_| epoch != 0).map(|socket| News::Connected {
+                    link,
+                    socket,
+                    epoch,
+                });
+                news.push(connected.unwrap_or(News::Deferred { link }));
+            }
+            Stage::Challenged { nonce, .. } => {
+                let claim = Hello::verify(&heard, &self.key, &nonce)
+                    .filter(|claim| (1..=Address::LARGEST).contains(&(claim.address_length as usize)));
+                call.stage = Stage::Proved(claim.ok_or_else(impostor)?);
+                self.unproved -= 1;
+            }
+            Stage::Proved(claim) => {
+                let address = Address::from_bytes(&heard)
+                    .ok()
+                    .filter(|address| address.worker() == claim.worker())
+                    .ok_or_else(impostor)?;
+                news.extend(self.release(token).map(|socket| News::Caller { socket, claim, address }));
+            }
+        }
+        Ok(())
+    }
+}

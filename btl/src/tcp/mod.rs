@@ -1,0 +1,331 @@
+//! `tcp`: one module for each network interface. Traffic is not encrypted.
+
+mod door;
+mod greeting;
+mod links;
+mod open;
+mod stream;
+#[cfg(test)]
+mod tests;
+
+use crate::{Address, Card, Component, Fault, Header, Limits, Module, PeerId, Reach, Sent, Sink};
+use door::{Door, Socket};
+use links::Link;
+use rustix::event::epoll::{self, EventData, EventFlags};
+use rustix::time::{Itimerspec, TimerfdTimerFlags, timerfd_settime};
+use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+use std::mem::MaybeUninit;
+use std::net::IpAddr;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::{Duration, Instant};
+use stream::{BULK, Scratch, Stream};
+use weftline_opal::dispatcher::Dispatcher;
+use weftline_opal::interfaces::Interface;
+use weftline_opal::{Host, WorkerId};
+
+inventory::submit! { Component::new("tcp", open::declare, open::open) }
+
+const FRAME: usize = 64 << 10;
+/// Frames are held back to share a system call until they come to this much.
+const BATCH: usize = 32 << 10;
+/// A send this soon after a write, with no poll between, is taken for part of a burst.
+const BURST: Duration = Duration::from_micros(20);
+/// The helper writes what a burst has left after this long. It waits ever longer, up to the second figure,
+/// while it finds that the caller has done so already: each visit takes the core for a while.
+const FLUSH_DELAYS: [Duration; 2] = [Duration::from_micros(100), Duration::from_millis(2)];
+/// How often it tries a socket that is full.
+const FULL_DELAY: Duration = Duration::from_millis(5);
+
+/// What a card holds.
+#[derive(Serialize, Deserialize)]
+struct Contact {
+    key: greeting::Secret,
+    /// One for each of the interface's addresses.
+    ports: Vec<u16>,
+}
+
+struct Tcp {
+    links: Vec<Link>,
+    by_peer: Vec<u32>,
+    by_worker: HashMap<WorkerId, usize>,
+    connections: usize,
+    /// The link that was used last, which is read without asking `epoll` first.
+    hot: usize,
+    polls: usize,
+    /// The links with something to write or to report.
+    busy: Vec<usize>,
+    newcomers: Vec<usize>,
+    failed: Vec<(PeerId, Fault)>,
+    /// The links to dial again, and when.
+    redials: Vec<(Instant, usize)>,
+    /// The last link that was written to since a poll, and when.
+    last_write: Option<(usize, Instant)>,
+    flush_delay: Duration,
+    /// When the timer will wake the helper.
+    alarm: Option<Instant>,
+    scratch: Scratch,
+    epoll: Socket,
+    timer: Socket,
+    door: Door,
+    dials: Dispatcher<IpAddr, usize>,
+    born: Instant,
+    own: Option<Address>,
+    interface: Interface,
+    host: Host,
+    host_addresses: Vec<IpAddr>,
+    eager_limit: usize,
+}
+
+impl Tcp {
+    fn wake_at(&mut self, when: Instant) {
+        if self.alarm.is_none_or(|alarm| when < alarm) {
+            // A time of zero would stop the timer.
+            let delay = when.saturating_duration_since(Instant::now()).max(Duration::from_nanos(1));
+            let time = Itimerspec {
+                it_interval: Default::default(),
+                it_value: delay.try_into().unwrap_or_default(),
+            };
+            self.alarm = timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &time).ok().map(|_| when);
+        }
+    }
+
+    /// Hands a frame to `write`, unless the link has no room for one.
+    fn take(&mut self, peer: PeerId, write: impl FnOnce(&mut Stream, bool) -> Sent) -> Sent {
+        let index = self.by_peer.get(peer.index()).map_or(usize::MAX, |&index| index as usize);
+        let Some(link) = self.links.get_mut(index).filter(|link| link.peer.is_some()) else {
+            return Sent::Retry;
+        };
+        let Some(stream) =
+            link.stream.as_mut().filter(|stream| !stream.has_posted() && stream.backlog() < 2 * FRAME)
+        else {
+            return Sent::Retry;
+        };
+        let held = stream.backlog() > 0;
+        let in_burst =
+            held || self.last_write.is_some_and(|(last, when)| last == index && when.elapsed() < BURST);
+        let sent = write(stream, in_burst);
+        let (left, broken) = (stream.backlog() > 0, stream.broken.is_some());
+        if !left {
+            self.last_write = Some((index, Instant::now()));
+        }
+        self.hot = index;
+        if (left || broken) && !std::mem::replace(&mut link.is_busy, true) {
+            self.busy.push(index);
+        }
+        if left && !held {
+            self.wake_at(Instant::now() + self.flush_delay);
+        }
+        sent
+    }
+
+    /// Writes what the links hold, and says whether any of it went.
+    fn write_out(&mut self) -> bool {
+        let mut moved = false;
+        for &index in &self.busy {
+            let link = &mut self.links[index];
+            if let Some(stream) = &mut link.stream {
+                moved |= stream.flush();
+                link.is_full = stream.backlog() > 0;
+            }
+        }
+        moved
+    }
+
+    fn holds_output(&self) -> bool {
+        self.busy.iter().any(|&index| {
+            self.links[index]
+                .stream
+                .as_ref()
+                .is_some_and(|stream| stream.backlog() > 0 && stream.broken.is_none())
+        })
+    }
+
+    #[inline(never)]
+    fn attend_to_busy(&mut self, sink: &mut dyn Sink) -> bool {
+        let mut happened = self.write_out();
+        let mut busy = std::mem::take(&mut self.busy);
+        busy.retain(|&index| {
+            let link = &mut self.links[index];
+            if let (Some(stream), Some(peer)) = (&mut link.stream, link.peer) {
+                happened |= !stream.finished.is_empty();
+                stream.finished.drain(..).for_each(|token| sink.finished(peer, token));
+                if stream.broken.is_some() {
+                    while self.read(index, sink) {}
+                }
+            }
+            self.watch_for_room(index, false);
+            self.links[index].is_busy = self.links[index].is_full;
+            self.links[index].is_busy
+        });
+        self.busy = busy;
+        happened
+    }
+
+    fn watch_for_room(&mut self, index: usize, wanted: bool) {
+        let link = &mut self.links[index];
+        if let Some(stream) =
+            link.stream.as_ref().filter(|_| std::mem::replace(&mut link.wakes_for_room, wanted) != wanted)
+        {
+            let flags = if wanted { EventFlags::IN | EventFlags::OUT } else { EventFlags::IN };
+            let _ = epoll::modify(&self.epoll, &stream.socket, EventData::new_u64(index as u64), flags);
+        }
+    }
+
+    fn read(&mut self, index: usize, sink: &mut dyn Sink) -> bool {
+        let Some(&mut Link { stream: Some(ref mut stream), peer: Some(peer), .. }) =
+            self.links.get_mut(index)
+        else {
+            return false;
+        };
+        stream.read(peer, &mut self.scratch, sink).unwrap_or_else(|error| {
+            self.fail(index, error.into());
+            false
+        })
+    }
+
+    fn read_others(&mut self, sink: &mut dyn Sink) -> bool {
+        let mut space = [MaybeUninit::uninit(); 32];
+        let Ok((events, _)) = epoll::wait(&self.epoll, &mut space, Some(&Default::default())) else {
+            return false;
+        };
+        let mut happened = false;
+        for index in events.iter().map(|event| event.data.u64() as usize) {
+            if self.read(index, sink) {
+                (self.hot, happened) = (index, true);
+            }
+        }
+        happened
+    }
+
+    fn report_failures(&mut self, sink: &mut dyn Sink) -> bool {
+        let any = !self.failed.is_empty();
+        self.failed.drain(..).for_each(|(peer, fault)| sink.down(peer, fault));
+        any
+    }
+}
+
+impl Module for Tcp {
+    fn card(&self) -> Card {
+        let Interface { name, addresses, speed_mbps, is_bridge } = self.interface.clone();
+        let loopback = addresses.iter().any(|address| address.addr().is_loopback());
+        let mut card = Card::new(&name, Reach::Ip { addresses, is_bridge });
+        (card.latency_ns, card.bandwidth_mbps) =
+            if loopback { (3000, 50_000) } else { (15_000, speed_mbps.unwrap_or(1000)) };
+        card.exclusivity = 100;
+        card.contact = postcard::to_stdvec(&Contact { key: self.door.key, ports: self.door.ports.clone() })
+            .unwrap_or_default();
+        card
+    }
+
+    fn start(&mut self, own: &Address) -> Result<(), Fault> {
+        self.own = Some(own.clone());
+        Ok(())
+    }
+
+    fn connect(&mut self, peer: PeerId, address: &Address, card: &Card) {
+        self.begin(peer, address, card);
+    }
+
+    fn limits(&self, _: PeerId) -> Limits {
+        Limits::new(FRAME, self.eager_limit).with_bulk(BULK)
+    }
+
+    fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent {
+        self.take(peer, |stream, in_burst| {
+            if payload.len() > BATCH / 4 {
+                let rest = stream.write_through(header, payload);
+                stream.keep(rest);
+            } else {
+                stream.hold(header, payload);
+                if !in_burst || stream.backlog() >= BATCH {
+                    stream.flush();
+                }
+            }
+            Sent::Done
+        })
+    }
+
+    unsafe fn post(&mut self, peer: PeerId, header: &Header, payload: &[u8], token: u64) -> Sent {
+        if payload.len() <= BATCH / 4 {
+            return self.send(peer, header, payload);
+        }
+        self.take(peer, |stream, _| match stream.write_through(header, payload) {
+            [] => Sent::Done,
+            rest => {
+                // SAFETY: our caller keeps the payload until it is finished or the peer is quiesced.
+                unsafe { stream.post(rest, token) };
+                Sent::Posted
+            }
+        })
+    }
+
+    fn poll(&mut self, sink: &mut dyn Sink) -> bool {
+        self.last_write = None;
+        let mut happened = self.report_failures(sink);
+        if !self.newcomers.is_empty() {
+            self.introduce(sink);
+            happened = true;
+        }
+        if !self.busy.is_empty() {
+            happened |= self.attend_to_busy(sink);
+        }
+        if self.connections > 0 {
+            self.polls = self.polls.wrapping_add(1);
+            let hot_is_all =
+                self.connections == 1 && self.links.get(self.hot).is_some_and(|link| link.stream.is_some());
+            happened |= if hot_is_all || self.polls.is_multiple_of(2) {
+                self.read(self.hot, sink)
+            } else {
+                self.read_others(sink)
+            };
+        }
+        happened | self.report_failures(sink)
+    }
+
+    fn flush(&mut self) -> bool {
+        self.write_out();
+        !self.holds_output()
+    }
+
+    fn arm(&mut self) -> bool {
+        let moved = self.write_out();
+        for position in 0..self.busy.len() {
+            self.watch_for_room(self.busy[position], true);
+        }
+        !moved && self.newcomers.is_empty() && self.failed.is_empty()
+    }
+
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.epoll.as_fd())
+    }
+
+    fn service_descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.door.descriptor())
+    }
+
+    fn service(&mut self, sink: &mut dyn Sink) {
+        let now = Instant::now();
+        if rustix::io::read(&self.timer, &mut [0; 8]).is_ok() {
+            self.alarm = None;
+            // What has been held for less than a burst is the caller's work in progress.
+            let left_behind = self.holds_output()
+                && self.last_write.is_some_and(|(_, when)| now - when > self.flush_delay / 2);
+            self.flush_delay =
+                if left_behind { FLUSH_DELAYS[0] } else { FLUSH_DELAYS[1].min(self.flush_delay * 2) };
+            let moved = self.write_out();
+            if self.holds_output() {
+                self.wake_at(now + if moved { self.flush_delay } else { FULL_DELAY });
+            }
+        }
+        self.answer_door(now);
+        self.report_failures(sink);
+    }
+
+    fn quiesce(&mut self, peer: PeerId) {
+        self.failed.retain(|(failed, _)| *failed != peer);
+        if let Some(&index) = self.by_peer.get(peer.index()).filter(|&&index| index != u32::MAX) {
+            self.disconnect(index as usize);
+        }
+    }
+}

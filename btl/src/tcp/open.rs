@@ -1,0 +1,137 @@
+//! The parameters of `tcp`, and opening a module for each interface.
+
+use super::door::{self, Door};
+use super::stream::Scratch;
+use super::{FLUSH_DELAYS, Tcp};
+use crate::{Bytes, Environment, Module, ParamError, Registry, Unavailable, params};
+use rustix::event::epoll;
+use rustix::time::{TimerfdClockId, TimerfdFlags, timerfd_create};
+use std::io::ErrorKind;
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+use weftline_opal::dispatcher::{Dispatcher, Limits};
+use weftline_opal::fork::Private;
+use weftline_opal::interfaces::{self, Interface};
+
+params! {
+    struct Params: "btl_tcp" {
+        /// The lowest port to listen on, for IPv6 too. With 0, the kernel picks any.
+        port_min_v4: u16 = "0";
+        /// The number of ports from btl_tcp_port_min_v4 on. Each rank of a host needs one.
+        port_range_v4: u32 = "65536", in 1..=65536;
+        /// Largest message sent without waiting for its receive.
+        eager_limit: Bytes = "128k", in 0..=1 << 20;
+        /// How long an interface is given to reach a peer before the next is tried.
+        connect_timeout: Duration = "4s";
+        /// The connections that one interface opens at a time, or 0 for any number.
+        connect_window: u32 = "32";
+        /// The same towards one host.
+        connect_window_per_host: u32 = "8";
+    }
+}
+
+/// Privacy extensions can give an interface dozens, and a peer needs one of each family.
+const MOST_ADDRESSES: usize = 4;
+
+pub fn declare(params: &mut Registry) -> Result<(), ParamError> {
+    interfaces::declare(params)?;
+    Params::declare(params)
+}
+
+pub fn open(env: &Environment<'_>) -> Result<Vec<Box<dyn Module>>, Unavailable> {
+    Ok(modules(env)?.into_iter().map(|module| Box::new(module) as _).collect())
+}
+
+pub(super) fn modules(env: &Environment<'_>) -> Result<Vec<Tcp>, Unavailable> {
+    crate::framework::require_network(env, "tcp")?;
+    let (params, all) = (Params::read(env.params)?, interfaces::all()?);
+    let mut modules = Vec::new();
+    for interface in interfaces::allowed(env, &all)? {
+        modules.extend(module(env, &params, interface, &all)?);
+    }
+    if modules.is_empty() {
+        return Err(Unavailable::Unusable(
+            "no interface is up, has an address, and is allowed by btl_tcp_if_exclude".into(),
+        ));
+    }
+    Ok(modules)
+}
+
+fn module(
+    env: &Environment<'_>,
+    params: &Params,
+    mut interface: Interface,
+    all: &[Interface],
+) -> Result<Option<Tcp>, Unavailable> {
+    let first = params.port_min_v4;
+    let last = if first == 0 {
+        0
+    } else {
+        u16::try_from(u32::from(first) + params.port_range_v4 - 1).unwrap_or(u16::MAX)
+    };
+    let mut listeners = Vec::new();
+    for address in std::mem::take(&mut interface.addresses).into_iter().take(MOST_ADDRESSES) {
+        match door::listen(address.addr(), first..=last) {
+            Ok(listener) => {
+                listeners.push(listener);
+                interface.addresses.push(address);
+            }
+            Err(error)
+                if first != 0
+                    && matches!(error.kind(), ErrorKind::AddrInUse | ErrorKind::PermissionDenied) =>
+            {
+                return Err(Unavailable::Misconfigured(format!(
+                    "cannot listen on any port from {first} to {last} at {} on {}: {error}\n  \
+                     each rank of a host needs its own; change btl_tcp_port_min_v4 or btl_tcp_port_range_v4",
+                    address.addr(),
+                    env.runtime.host.name
+                )));
+            }
+            Err(error) => slog::info!(env.log, "rejected {address} of {}: {error}", interface.name),
+        }
+    }
+    if listeners.is_empty() {
+        return Ok(None);
+    }
+    let descriptor = |made: rustix::io::Result<_>| made.map(Private::new).map_err(std::io::Error::from);
+    let timer = descriptor(timerfd_create(
+        TimerfdClockId::Monotonic,
+        TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK,
+    ))?;
+    let (window, target_window) = (params.connect_window as usize, params.connect_window_per_host as usize);
+    Ok(Some(Tcp {
+        links: Vec::new(),
+        by_peer: Vec::new(),
+        by_worker: Default::default(),
+        connections: 0,
+        hot: 0,
+        polls: 0,
+        busy: Vec::new(),
+        newcomers: Vec::new(),
+        failed: Vec::new(),
+        redials: Vec::new(),
+        last_write: None,
+        flush_delay: FLUSH_DELAYS[0],
+        alarm: None,
+        scratch: Scratch::new(),
+        epoll: descriptor(epoll::create(epoll::CreateFlags::CLOEXEC))?,
+        door: Door::new(listeners, timer.as_fd())?,
+        timer,
+        dials: Dispatcher::new(Limits {
+            window,
+            target_window,
+            timeout: Some(params.connect_timeout),
+            ..Limits::default()
+        }),
+        born: Instant::now(),
+        own: None,
+        interface,
+        host: env.runtime.host.clone(),
+        host_addresses: all
+            .iter()
+            .flat_map(|interface| &interface.addresses)
+            .map(|address| address.addr())
+            .collect(),
+        eager_limit: params.eager_limit.get(),
+    }))
+}

@@ -1,0 +1,265 @@
+//! Frames over one connected socket.
+
+use super::door::Socket;
+use crate::{Header, Payload, PeerId, Placement, Sink};
+use rustix::io::Errno;
+use rustix::net::{self, RecvFlags, SendFlags};
+use std::io::{self, IoSlice, IoSliceMut};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// The largest payload.
+pub const BULK: usize = 1 << 20;
+/// How much is read at once behind a large payload, where another is likely to begin.
+const LOOKAHEAD: usize = 2 << 10;
+/// A buffer that has grown past this shrinks as it empties, so that an idle peer costs little.
+const KEPT_BUFFER: usize = 64 << 10;
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C, packed)]
+struct Prefix {
+    header: [u64; 3],
+    length: u32,
+}
+
+const PREFIX: usize = size_of::<Prefix>();
+
+fn prefix(header: &Header, payload: &[u8]) -> Prefix {
+    Prefix { header: header.0, length: payload.len() as u32 }
+}
+
+/// The rest of a payload that is still in its owner's buffer.
+struct Posted {
+    rest: *const [u8],
+    token: u64,
+}
+
+// SAFETY: the buffer is lent to the module, not to a thread.
+unsafe impl Send for Posted {}
+
+enum Room {
+    Placed(Placement),
+    Own(Vec<u8>),
+}
+
+/// A frame whose payload has not all come.
+struct Partial {
+    header: Header,
+    length: usize,
+    filled: usize,
+    room: Room,
+}
+
+/// The buffers that a module's streams share.
+pub struct Scratch {
+    bytes: Box<[u8]>,
+    spare: Vec<u8>,
+}
+
+impl Scratch {
+    pub fn new() -> Self {
+        Self { bytes: vec![0; 96 << 10].into(), spare: Vec::new() }
+    }
+}
+
+pub struct Stream {
+    pub socket: Socket,
+    /// What is to be written, from `written` on. A posted payload follows it.
+    out: Vec<u8>,
+    written: usize,
+    posted: Option<Posted>,
+    /// The tokens of the posted frames that have left.
+    pub finished: Vec<u64>,
+    /// Set when a write fails. It is reported once what had arrived has been read.
+    pub broken: Option<Errno>,
+    /// The start of a prefix.
+    carry: Vec<u8>,
+    partial: Option<Partial>,
+    /// Whether the last frame was large enough to be placed.
+    streaming: bool,
+}
+
+impl Stream {
+    pub fn new(socket: Socket) -> Self {
+        let _ = net::sockopt::set_tcp_nodelay(&socket, true);
+        Self {
+            socket,
+            out: Vec::new(),
+            written: 0,
+            posted: None,
+            finished: Vec::new(),
+            broken: None,
+            carry: Vec::with_capacity(PREFIX),
+            partial: None,
+            streaming: false,
+        }
+    }
+
+    /// The bytes that have been taken and not yet written.
+    pub fn backlog(&self) -> usize {
+        self.out.len() - self.written + self.posted.as_ref().map_or(0, |posted| posted.rest.len())
+    }
+
+    pub fn has_posted(&self) -> bool {
+        self.posted.is_some()
+    }
+
+    /// Takes a frame without writing it. Nothing may be posted.
+    pub fn hold(&mut self, header: &Header, payload: &[u8]) {
+        self.out.extend_from_slice(prefix(header, payload).as_bytes());
+        self.out.extend_from_slice(payload);
+    }
+
+    /// Writes what is held and then this frame, and gives what the socket did not take of the payload.
+    pub fn write_through<'a>(&mut self, header: &Header, payload: &'a [u8]) -> &'a [u8] {
+        self.out.extend_from_slice(prefix(header, payload).as_bytes());
+        &payload[self.write(payload)..]
+    }
+
+    /// Keeps a copy of what [`Stream::write_through`] left.
+    pub fn keep(&mut self, rest: &[u8]) {
+        self.out.extend_from_slice(rest);
+    }
+
+    /// Keeps it where it is.
+    ///
+    /// # Safety
+    /// `rest` must stay valid until `token` is among the finished, or the stream is dropped.
+    pub unsafe fn post(&mut self, rest: &[u8], token: u64) {
+        self.posted = Some(Posted { rest, token });
+    }
+
+    /// Writes as much as the socket takes, and says whether it took any.
+    pub fn flush(&mut self) -> bool {
+        let before = self.backlog();
+        // SAFETY: the caller of `post` keeps it valid.
+        let rest = self.posted.as_ref().map_or(&[][..], |posted| unsafe { &*posted.rest });
+        let taken = if before > 0 { self.write(rest) } else { 0 };
+        if let Some(posted) = &mut self.posted {
+            posted.rest = &rest[taken..];
+        }
+        self.finished.extend(self.posted.take_if(|posted| posted.rest.is_empty()).map(|posted| posted.token));
+        self.backlog() < before
+    }
+
+    /// Says how much of `extra` went behind what was held.
+    fn write(&mut self, extra: &[u8]) -> usize {
+        let held = &self.out[self.written..];
+        let result = if extra.is_empty() {
+            net::send(&self.socket, held, SendFlags::NOSIGNAL)
+        } else {
+            net::sendmsg(
+                &self.socket,
+                &[IoSlice::new(held), IoSlice::new(extra)],
+                &mut Default::default(),
+                SendFlags::NOSIGNAL,
+            )
+        };
+        let taken = result.unwrap_or_else(|error| {
+            self.broken =
+                self.broken.or(Some(error).filter(|&error| error != Errno::AGAIN && error != Errno::INTR));
+            0
+        });
+        let beyond = taken.saturating_sub(held.len());
+        self.written += taken - beyond;
+        if self.written * 2 >= self.out.len() {
+            self.out.drain(..std::mem::take(&mut self.written));
+            self.out.shrink_to(KEPT_BUFFER);
+        }
+        beyond
+    }
+
+    /// Reads once, delivers what is then whole, and says whether there was anything.
+    pub fn read(&mut self, peer: PeerId, scratch: &mut Scratch, sink: &mut dyn Sink) -> io::Result<bool> {
+        let carried = self.carry.len();
+        let reach = if self.streaming { LOOKAHEAD } else { scratch.bytes.len() };
+        let ahead = &mut scratch.bytes[carried..reach];
+        let result = match &mut self.partial {
+            None => net::recv(&self.socket, ahead, RecvFlags::empty()).map(|(length, _)| length),
+            Some(partial) => partial.read(&self.socket, ahead),
+        };
+        let mut length = match result {
+            Ok(0) => {
+                return Err(self
+                    .broken
+                    .map_or_else(|| io::Error::other("the connection was closed"), Into::into));
+            }
+            Ok(length) => length,
+            Err(Errno::AGAIN | Errno::INTR) => {
+                return self.broken.map_or(Ok(false), |error| Err(error.into()));
+            }
+            Err(error) => return Err(error.into()),
+        };
+        if let Some(partial) = &mut self.partial {
+            let filled = length.min(partial.length - partial.filled);
+            (partial.filled, length) = (partial.filled + filled, length - filled);
+        }
+        match self.partial.take_if(|partial| partial.filled == partial.length) {
+            Some(Partial { header, length, room: Room::Placed(_), .. }) => sink.placed(peer, header, length),
+            Some(Partial { header, length, room: Room::Own(bytes), .. }) => {
+                sink.frame(peer, header, bytes[..length].into());
+                scratch.spare = bytes;
+            }
+            None => {}
+        }
+        scratch.bytes[..carried].copy_from_slice(&self.carry);
+        self.parse(peer, &scratch.bytes[..carried + length], &mut scratch.spare, sink).map(|()| true)
+    }
+
+    fn parse(
+        &mut self,
+        peer: PeerId,
+        mut bytes: &[u8],
+        spare: &mut Vec<u8>,
+        sink: &mut dyn Sink,
+    ) -> io::Result<()> {
+        while let Ok((Prefix { header, length }, rest)) = Prefix::read_from_prefix(bytes) {
+            let (header, length) = (Header(header), length as usize);
+            if length > BULK {
+                return Err(io::Error::other("it sent a frame longer than any can be"));
+            }
+            let (here, after) = rest.split_at(length.min(rest.len()));
+            bytes = after;
+            if here.len() == length {
+                self.streaming = false;
+                sink.frame(peer, header, here.into());
+                continue;
+            }
+            let room = sink.place(peer, header, length).map(Room::Placed).unwrap_or_else(|| {
+                let mut own = std::mem::take(spare);
+                own.resize(length.max(own.len()), 0);
+                Room::Own(own)
+            });
+            self.streaming = matches!(room, Room::Placed(_));
+            let partial = self.partial.insert(Partial { header, length, filled: here.len(), room });
+            // SAFETY: the room has `length` bytes, which is more than `here`.
+            unsafe { Payload::from(here).copy_to(partial.start()) };
+        }
+        self.carry.clear();
+        self.carry.extend_from_slice(bytes);
+        Ok(())
+    }
+}
+
+impl Partial {
+    fn start(&mut self) -> *mut u8 {
+        match &mut self.room {
+            Room::Placed(placement) => placement.as_ptr(),
+            Room::Own(bytes) => bytes.as_mut_ptr(),
+        }
+    }
+
+    /// Reads the rest of the payload, and what follows it into `ahead`.
+    fn read(&mut self, socket: &Socket, ahead: &mut [u8]) -> rustix::io::Result<usize> {
+        // SAFETY: the room has `length` bytes and is ours until the frame is delivered. Only the kernel touches them.
+        let rest = unsafe {
+            std::slice::from_raw_parts_mut(self.start().add(self.filled), self.length - self.filled)
+        };
+        net::recvmsg(
+            socket,
+            &mut [IoSliceMut::new(rest), IoSliceMut::new(ahead)],
+            &mut Default::default(),
+            RecvFlags::empty(),
+        )
+        .map(|message| message.bytes)
+    }
+}

@@ -1,0 +1,115 @@
+use super::*;
+use crate::conformance::{Bench, Event, Parameters, Worker};
+use crate::{Flow, Payload};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::unix::net::UnixStream;
+use weftline_opal::fork::Private;
+
+const LOOPBACK: Parameters<'_> = &[("btl_tcp_if_include", "127.0.0.1/32")];
+
+fn contact(worker: &Worker) -> Contact {
+    postcard::from_bytes(&worker.card().contact).unwrap()
+}
+
+#[test]
+fn tcp_conforms() {
+    crate::conformance::run("tcp", LOOPBACK);
+}
+
+#[test]
+fn ends_that_dial_each_other_keep_one_connection() {
+    let bench = Bench::new("tcp", LOOPBACK);
+    for round in 0..100 {
+        let (mut a, mut b) = (bench.worker(), bench.worker());
+        let to_b = a.connect(&b.address());
+        (0..round % 5).for_each(|_| _ = (a.poll(), b.poll()));
+        let to_a = b.connect(&a.address());
+        a.send(to_b, b"a", &mut [&mut b]);
+        b.send(to_a, b"b", &mut [&mut a]);
+        assert!(matches!(
+            (a.next_event(&mut [&mut b]), b.next_event(&mut [&mut a])),
+            (Event::Frame(..), Event::Frame(..))
+        ));
+        let listening = [&a, &b].map(|worker| format!("0100007F:{:04X}", contact(worker).ports[0]));
+        a.poll_until(&mut [&mut b], |_| {
+            let table = std::fs::read_to_string("/proc/thread-self/net/tcp").unwrap();
+            let rows = table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+            rows.filter(|row| row[3] == "01" && listening.contains(&row[1].into())).count() == 1
+        });
+    }
+}
+
+#[test]
+fn strangers_get_nothing_and_stop_nobody() {
+    let bench = Bench::new("tcp", LOOPBACK);
+    let (mut victim, mut friend) = (bench.worker(), bench.worker());
+    let door = SocketAddr::from(([127, 0, 0, 1], contact(&victim).ports[0]));
+    let mut strangers: Vec<_> = (0..300).map(|_| TcpStream::connect(door).unwrap()).collect();
+    for (number, stranger) in strangers.iter_mut().enumerate() {
+        stranger.write_all(&vec![0xff; [0, 3, 5000][number % 3]]).unwrap();
+    }
+    let to = friend.connect(&victim.address());
+    friend.send(to, b"hello", &mut [&mut victim]);
+    assert!(matches!(victim.next_event(&mut [&mut friend]), Event::Frame(..)) && victim.known_peers() == 1);
+    let mut heard = Vec::new();
+    strangers[0].read_to_end(&mut heard).unwrap();
+    assert_eq!(
+        heard.len(),
+        size_of::<greeting::Challenge>(),
+        "the oldest was challenged, and then hung up on"
+    );
+}
+
+#[test]
+fn whoever_else_answers_learns_no_key_and_is_not_believed() {
+    let bench = Bench::new("tcp", LOOPBACK);
+    let (mut caller, impostor) = (bench.worker(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (mut card, key) = (caller.card(), [7; 32]);
+    card.contact =
+        postcard::to_stdvec(&Contact { key, ports: vec![impostor.local_addr().unwrap().port()] }).unwrap();
+    caller.connect(&bench.address_for(card));
+    let mut socket = impostor.accept().unwrap().0;
+    socket.write_all(&[&b"weftline"[..], &[1; 16 + 36]].concat()).unwrap();
+    assert!(
+        matches!(caller.next_event(&mut []), Event::Down(_, fault) if fault.to_string().contains("other than the peer"))
+    );
+    let mut heard = Vec::new();
+    socket.read_to_end(&mut heard).unwrap();
+    assert!(!heard.is_empty() && !heard.windows(8).any(|part| part == &key[..8]));
+}
+
+#[derive(Default)]
+struct Frames(Vec<(Header, Vec<u8>)>);
+
+impl Sink for Frames {
+    fn frame(&mut self, _: PeerId, header: Header, payload: Payload<'_>) -> Flow {
+        self.0.push((header, payload.to_vec()));
+        Flow::Continue
+    }
+    fn introduced(&mut self, _: &[u8]) -> Option<PeerId> {
+        None
+    }
+    fn down(&mut self, _: PeerId, _: Fault) {}
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), ..ProptestConfig::default() })]
+
+    #[test]
+    fn frames_survive_any_cuts_and_rubbish_after_them_is_harmless(
+        payloads in prop::collection::vec(prop::collection::vec(any::<u8>(), 0..300), 0..8),
+        rubbish in prop::collection::vec(prop_oneof![Just(0_u8), any::<u8>()], 0..200),
+        cut in 1..100_usize,
+    ) {
+        let frames: Vec<_> = payloads.into_iter().map(|payload| (Header([payload.len() as u64; 3]), payload)).collect();
+        let encode = |(header, payload): &(Header, Vec<u8>)| [&header.0.map(u64::to_ne_bytes).concat()[..], &(payload.len() as u32).to_ne_bytes(), payload].concat();
+        let bytes: Vec<u8> = frames.iter().flat_map(encode).chain(rubbish).collect();
+        let (mut writer, reader) = UnixStream::pair().unwrap();
+        let (mut stream, mut scratch, mut got) = (Stream::new(Private::new(reader.into())), Scratch::new(), Frames::default());
+        let _ = bytes.chunks(cut).try_for_each(|part| writer.write_all(part).and_then(|()| stream.read(PeerId(0), &mut scratch, &mut got).map(drop)));
+        prop_assert_eq!(&got.0[..frames.len()], frames);
+    }
+}

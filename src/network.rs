@@ -1,0 +1,228 @@
+//! The rails that can fail, shared between a worker and the helper thread.
+//!
+//! The helper finishes handshakes, writes what a burst has left and fails over while the caller is away. The
+//! lock that this takes is never touched by a lossless module's traffic.
+
+use crate::{Address, Error, Result};
+use rustix::event::{EventfdFlags, epoll, eventfd};
+use rustix::time::{ClockId, clock_gettime};
+use slog::Logger;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use weftline_btl::{Card, Fault, Header, Limits, Module, PeerId, Sent, Sink};
+use weftline_opal::fork::{Birth, Private};
+use weftline_opal::{Runtime, Service, Watch};
+use weftline_pml::Bond;
+
+/// After this many polls that found nothing, most are skipped: each is a system call, and would slow the
+/// traffic within the host.
+const QUIET_POLLS: u32 = 128;
+const QUIET_STRIDE: u32 = 32;
+
+/// Gives the engine's modules, started, and for each card the index of the one that serves it.
+pub fn assemble(
+    modules: Vec<Box<dyn Module>>,
+    lossless: &[bool],
+    address: &Address,
+    runtime: &Runtime,
+    log: &Logger,
+) -> Result<(Vec<Box<dyn Module>>, Vec<usize>)> {
+    let (mut carriers, mut members) = (Vec::new(), Vec::new());
+    let network = lossless.iter().filter(|&&lossless| lossless).count();
+    let (mut carrier_of_card, mut member_of_card) = (Vec::new(), Vec::new());
+    for (mut module, &lossless) in modules.into_iter().zip(lossless) {
+        module.start(address).map_err(Error::system)?;
+        carrier_of_card.push(if lossless { carriers.len() } else { network });
+        member_of_card.push((!lossless).then_some(members.len()));
+        if lossless { &mut carriers } else { &mut members }.push(module);
+    }
+    if !members.is_empty() {
+        let bond = Bond::new(address, members, member_of_card, log.clone());
+        carriers.push(Box::new(Network::new(bond, runtime).map_err(Error::system)?));
+    }
+    Ok((carriers, carrier_of_card))
+}
+
+struct Shared {
+    bond: Mutex<Bond>,
+    /// A caller that polls without pause would otherwise win the lock every time.
+    helper_waits: AtomicBool,
+    /// Whether the helper has been here since the last poll, and so may have left news.
+    visited: AtomicBool,
+    is_armed: AtomicBool,
+    waker: Private<OwnedFd>,
+}
+
+/// The helper's view of one member.
+struct Attendant {
+    shared: Arc<Shared>,
+    member: usize,
+    descriptor: Private<OwnedFd>,
+}
+
+impl AsFd for Attendant {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.descriptor.as_fd()
+    }
+}
+
+impl Service for Attendant {
+    fn serve(&self) {
+        let shared = &*self.shared;
+        shared.helper_waits.store(true, Relaxed);
+        let mut bond = shared.bond.lock().unwrap_or_else(PoisonError::into_inner);
+        shared.helper_waits.store(false, Relaxed);
+        bond.service_member(self.member);
+        shared.visited.store(true, SeqCst);
+        if shared.is_armed.load(SeqCst) {
+            let _ = rustix::io::write(&shared.waker, &1_u64.to_ne_bytes());
+        }
+    }
+}
+
+struct Network {
+    // Dropped first, so that the bond goes with this and not later on the helper thread.
+    _watches: Vec<Watch>,
+    shared: Arc<Shared>,
+    /// Holds the members' descriptors only during a sleep, since being watched slows each packet.
+    epoll: Private<OwnedFd>,
+    can_sleep: bool,
+    idle_polls: u32,
+    /// The coarse time of the last poll, so that a caller who polls rarely is never skipped.
+    tick: i64,
+    birth: Birth,
+}
+
+impl Network {
+    fn new(bond: Bond, runtime: &Runtime) -> std::io::Result<Self> {
+        let can_sleep = bond.members().iter().all(|member| member.descriptor().is_some());
+        let served =
+            bond.members().iter().enumerate().filter_map(|(member, module)| {
+                Some((member, module.service_descriptor()?.try_clone_to_owned()))
+            });
+        let served: Vec<_> = served.collect();
+        let waker = Private::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
+        let epoll = Private::new(epoll::create(epoll::CreateFlags::CLOEXEC)?);
+        epoll::add(&epoll, &waker, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;
+        let [helper_waits, visited, is_armed] = [false; 3].map(AtomicBool::new);
+        let shared = Arc::new(Shared { bond: Mutex::new(bond), helper_waits, visited, is_armed, waker });
+        let watch = |(member, descriptor): (usize, std::io::Result<OwnedFd>)| {
+            runtime.helper.watch(Arc::new(Attendant {
+                shared: shared.clone(),
+                member,
+                descriptor: Private::new(descriptor?),
+            }))
+        };
+        let watches = served.into_iter().map(watch).collect::<Result<_, _>>()?;
+        Ok(Self { _watches: watches, shared, epoll, can_sleep, idle_polls: 0, tick: 0, birth: Birth::here() })
+    }
+
+    #[inline]
+    fn bond(&self) -> MutexGuard<'_, Bond> {
+        while self.shared.helper_waits.load(Relaxed) {
+            std::thread::yield_now();
+        }
+        self.shared.bond.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The bond, for a call after which an answer is likely.
+    #[inline]
+    fn active(&mut self) -> MutexGuard<'_, Bond> {
+        self.idle_polls = 0;
+        self.bond()
+    }
+}
+
+impl Module for Network {
+    fn card(&self) -> Card {
+        self.bond().card()
+    }
+
+    fn start(&mut self, own: &Address) -> Result<(), Fault> {
+        self.bond().start(own)
+    }
+
+    fn connect(&mut self, peer: PeerId, address: &Address, card: &Card) {
+        self.active().connect(peer, address, card);
+    }
+
+    fn limits(&self, peer: PeerId) -> Limits {
+        self.bond().limits(peer)
+    }
+
+    fn piece(&mut self, peer: PeerId, length: usize) -> usize {
+        self.bond().piece(peer, length)
+    }
+
+    fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent {
+        self.active().send(peer, header, payload)
+    }
+
+    unsafe fn post(&mut self, peer: PeerId, header: &Header, payload: &[u8], token: u64) -> Sent {
+        // SAFETY: the promise is the same.
+        unsafe { self.active().post(peer, header, payload, token) }
+    }
+
+    fn poll(&mut self, sink: &mut dyn Sink) -> bool {
+        self.idle_polls = self.idle_polls.wrapping_add(1);
+        if self.idle_polls > QUIET_POLLS {
+            let tick = clock_gettime(ClockId::MonotonicCoarse).tv_nsec;
+            if std::mem::replace(&mut self.tick, tick) == tick
+                && !self.idle_polls.is_multiple_of(QUIET_STRIDE)
+            {
+                return false;
+            }
+        }
+        let mut bond = self.bond();
+        self.shared.visited.store(false, Relaxed);
+        let happened = bond.poll(sink);
+        drop(bond);
+        if happened {
+            self.idle_polls = 0;
+        }
+        happened
+    }
+
+    fn flush(&mut self) -> bool {
+        self.active().flush()
+    }
+
+    fn arm(&mut self) -> bool {
+        self.shared.is_armed.store(true, SeqCst);
+        let mut bond = self.bond();
+        for descriptor in bond.members().iter().filter_map(|member| member.descriptor()) {
+            let _ = epoll::add(&self.epoll, descriptor, epoll::EventData::new_u64(0), epoll::EventFlags::IN);
+        }
+        bond.arm() && !self.shared.visited.load(SeqCst)
+    }
+
+    fn disarm(&mut self) {
+        self.shared.is_armed.store(false, SeqCst);
+        let _ = rustix::io::read(&self.shared.waker, &mut [0; 8]);
+        self.idle_polls = 0;
+        let mut bond = self.bond();
+        bond.members()
+            .iter()
+            .filter_map(|member| member.descriptor())
+            .for_each(|descriptor| _ = epoll::delete(&self.epoll, descriptor));
+        bond.disarm();
+    }
+
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.can_sleep.then(|| self.epoll.as_fd())
+    }
+
+    fn quiesce(&mut self, peer: PeerId) {
+        self.bond().quiesce(peer);
+    }
+}
+
+impl Drop for Network {
+    fn drop(&mut self) {
+        if !self.birth.is_inherited() && !std::thread::panicking() {
+            self.bond().say_farewell();
+        }
+    }
+}
