@@ -1,13 +1,19 @@
 //! What the workers of one process share.
 
+use crate::host::ComponentInfo;
+use crate::observer::observer;
 use crate::{Address, Config, Error, Rank, Result, Worker, network, vocabulary};
 use slog::Logger;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 use weftline_btl::{Abilities, Transports};
-use weftline_mca_params::{Declaration, Kind, Registry, Sources};
-use weftline_opal::{Diagnostics, Entry, Profile, Runtime, WorkerId, declare_log, log_settings, random};
-use weftline_pml::{Engine, Setup, first_credit};
+use weftline_mca_params::{Declaration, Error as ParamError, Kind, Registry, Sources};
+use weftline_opal::{
+    Diagnostics, Entry, Environment, Events, Profile, Runtime, WorkerId, declare_log, log_settings, random,
+};
+use weftline_pml::{Engine, Setup, Surroundings, first_credit};
+use weftline_selection::FabricMap;
 
 /// The settled parameters and the registered components. Clones share them.
 ///
@@ -29,6 +35,17 @@ struct Shared {
     params: Registry,
     parts: Parts,
     runtime: Runtime,
+    warnings: Vec<String>,
+}
+
+const MAP: &str = "selection_fabric_map";
+
+fn read_map(params: &Registry) -> Result<FabricMap, ParamError> {
+    const LARGEST: u64 = 256 << 20;
+    let Some(path) = params.get::<Option<PathBuf>>(MAP)? else { return Ok(FabricMap::default()) };
+    let bad = |problem: String| ParamError::NamedFile { name: MAP.into(), path: path.clone(), problem };
+    let text = weftline_mca_params::read_text(&path, LARGEST).map_err(|error| bad(error.to_string()))?;
+    FabricMap::parse(&text).map_err(|error| bad(error.to_string()))
 }
 
 /// What declares parameters.
@@ -36,10 +53,11 @@ struct Parts {
     transports: Transports,
     pml: weftline_pml::Params,
     pml_log: Logger,
+    map: Arc<FabricMap>,
 }
 
 impl Parts {
-    fn register(params: &mut Registry, runtime: &Runtime) -> Result<Self, weftline_mca_params::Error> {
+    fn register(params: &mut Registry, runtime: &Runtime) -> Result<Self, ParamError> {
         let transports = Transports::register(params, runtime)?;
         let pml_log = declare_log("pml", params, runtime)?;
         weftline_pml::Params::declare(params)?;
@@ -47,27 +65,24 @@ impl Parts {
             "Has rank 0 print the paths between all ranks when the job starts, as `weftline explain` does.";
         params.declare(Declaration::new("pml", "explain", Kind::Boolean, "false", help))?;
         log_settings("pml", params, &pml_log);
-        Ok(Self { transports, pml: weftline_pml::Params::read(params)?, pml_log })
+        let help = "The events, and as many errors, that a context keeps until they are read.";
+        params.declare(Declaration::new(
+            "event",
+            "event_queue_size",
+            Kind::Integer { min: 1, max: 1 << 24 },
+            "1024",
+            help,
+        ))?;
+        runtime.events.set_capacity(params.get::<u32>("event_queue_size")? as usize);
+        let help = "A topology from `weftline fabric` or ibnetdiscover, by which InfiniBand paths are rated. Give every rank the same.";
+        params.declare(Declaration::new("selection", MAP, Kind::Path, "", help))?;
+        Ok(Self {
+            transports,
+            pml: weftline_pml::Params::read(params)?,
+            pml_log,
+            map: Arc::new(read_map(params)?),
+        })
     }
-}
-
-/// A registered component, and what it finds on this host.
-#[derive(serde::Serialize)]
-pub struct ComponentInfo {
-    /// Its framework.
-    pub framework: &'static str,
-    /// Its name.
-    pub name: String,
-    /// Its version.
-    pub version: String,
-    /// The crate or file that it comes from.
-    pub origin: String,
-    /// Whether it gives any module.
-    pub usable: bool,
-    /// If not, why not.
-    pub reason: Option<String>,
-    /// The rails of its modules.
-    pub rails: Vec<String>,
 }
 
 impl Context {
@@ -77,8 +92,9 @@ impl Context {
         let mut params = Registry::new(config.gather()?, vocabulary::OPEN_MPI);
         let parts =
             Parts::register(&mut params, &runtime).and_then(|parts| params.check_names().map(|()| parts));
-        params.take_warnings().into_iter().for_each(|warning| runtime.diagnostics.warn(warning));
-        Ok(Self(Arc::new(Shared { parts: parts.map_err(Error::parameter)?, params, runtime })))
+        let warnings: Vec<_> = params.take_warnings().iter().map(ToString::to_string).collect();
+        warnings.iter().for_each(|warning| runtime.diagnostics.warn(warning));
+        Ok(Self(Arc::new(Shared { parts: parts.map_err(Error::parameter)?, params, runtime, warnings })))
     }
 
     /// Every parameter's declaration, even if some settings are wrong. It prints nothing about those.
@@ -98,7 +114,7 @@ impl Context {
 
     /// Opens the transports for a new worker, which its peers will know as `rank`.
     pub fn worker(&self, rank: Rank) -> Result<Worker> {
-        let Shared { params, parts: Parts { transports, pml, pml_log }, runtime } = &*self.0;
+        let Shared { params, parts: Parts { transports, pml, pml_log, map }, runtime, .. } = &*self.0;
         let rails = transports.open(params, runtime).map_err(Error::Parameter)?;
         let (cards, modules): (Vec<_>, Vec<_>) =
             rails.open.into_iter().map(|rail| (rail.card, rail.module)).unzip();
@@ -111,20 +127,47 @@ impl Context {
         let address = Address::new(&profile)?;
         let lossless: Vec<_> =
             profile.cards.iter().map(|card| card.abilities.contains(Abilities::LOSSLESS)).collect();
-        let (modules, carrier_of_card) = network::assemble(modules, &lossless, &address, runtime, pml_log)?;
 
         let began = Instant::now();
-        let clock = Box::new(move || began.elapsed().as_nanos() as u64);
+        let surroundings = Surroundings {
+            clock: Arc::new(move || began.elapsed().as_nanos() as u64),
+            observer: observer(runtime, rank.0, pml_log.clone()),
+            map: map.clone(),
+            log: pml_log.clone(),
+        };
+        let (modules, carrier_of_card) =
+            network::assemble(modules, &lossless, &address, runtime, pml.peer_timeout, &surroundings)?;
         let setup = Setup {
             params: pml,
             peers: runtime.job.size,
             address: &address,
             modules,
             carrier_of_card,
-            clock,
-            log: pml_log.clone(),
+            surroundings,
         };
         Worker::new(self.clone(), Engine::new(setup), address)
+    }
+
+    /// What has happened to the peers, paths and ports of this context's workers.
+    pub fn events(&self) -> &Events {
+        &self.0.runtime.events
+    }
+
+    pub(crate) fn map(&self) -> &FabricMap {
+        &self.0.parts.map
+    }
+
+    #[doc(hidden)]
+    pub fn with_environment<T>(&self, action: impl FnOnce(&Environment<'_>) -> T) -> T {
+        let log = self
+            .diagnostics()
+            .log("btl", self.0.params.get("btl_base_verbose").is_ok_and(|level: i64| level > 0));
+        action(&Environment::new(&self.0.params, &self.0.runtime, &log))
+    }
+
+    #[doc(hidden)]
+    pub fn warnings(&self) -> &[String] {
+        &self.0.warnings
     }
 
     #[doc(hidden)]
@@ -147,20 +190,13 @@ impl Context {
     pub fn components(&self) -> Vec<ComponentInfo> {
         let framework = &self.0.parts.transports.0;
         let describe = |entry: &Entry<_>| {
-            let (rails, reason) = match framework.open_one(entry, &self.0.params, &self.0.runtime) {
-                Ok(modules) => (modules.iter().map(|module| module.card().rail).collect(), None),
-                Err(why) => (Vec::new(), Some(why.to_string())),
-            };
-            let (name, version, origin) = (entry.name.clone(), entry.version.clone(), entry.origin.clone());
-            ComponentInfo {
-                framework: framework.name(),
-                name,
-                version,
-                origin,
-                usable: reason.is_none(),
-                reason,
-                rails,
-            }
+            let modules =
+                framework.open_one(entry, &self.0.params, &self.0.runtime).map_err(|why| why.to_string());
+            ComponentInfo::new(
+                framework.name(),
+                entry,
+                modules.map(|all| all.iter().map(|module| module.card().rail).collect()),
+            )
         };
         framework.entries().iter().map(describe).collect()
     }

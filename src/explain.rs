@@ -1,11 +1,11 @@
 //! Why a peer's messages take the paths that they do.
 
-use crate::{Address, Rank};
+use crate::{Address, Context, Rank};
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
 use weftline_btl::Bytes;
 use weftline_opal::Profile;
-use weftline_selection::select;
+use weftline_selection::{FabricMap, select};
 
 /// The size at which candidates are scored.
 const SCORED_BYTES: u64 = 8;
@@ -89,13 +89,15 @@ impl Candidate {
     }
 }
 
-/// The choice that the worker at `from` makes for the one at `to`, by the very function that it uses.
-pub fn explain(from: &Address, to: &Address) -> Explanation {
-    between(&from.profile(), &to.profile())
+impl Context {
+    /// The choice that the worker at `from` makes for the one at `to`, by the very function that it uses.
+    pub fn explain(&self, from: &Address, to: &Address) -> Explanation {
+        between(&from.profile(), &to.profile(), self.map())
+    }
 }
 
-fn between(ours: &Profile, theirs: &Profile) -> Explanation {
-    let table = select(ours, theirs);
+fn between(ours: &Profile, theirs: &Profile, map: &FabricMap) -> Explanation {
+    let table = select(ours, theirs, map);
     let mut chosen = Vec::new();
     for (index, band) in table.bands.iter().enumerate() {
         chosen.extend(band.routes.iter().map(|&route| &table.routes[route]).map(|route| Path {
@@ -112,14 +114,15 @@ fn between(ours: &Profile, theirs: &Profile) -> Explanation {
 }
 
 /// The paths between all ranks, for people. Pairs with the same verdicts are shown once.
-pub fn describe_job(addresses: &[Address]) -> String {
+pub fn describe_job(context: &Context, addresses: &[Address]) -> String {
     let profiles: Vec<_> = addresses.iter().map(Address::profile).collect();
     let (mut groups, mut numbers) = (Vec::<Group>::new(), HashMap::new());
     for (ours, theirs) in profiles.iter().flat_map(|ours| profiles.iter().map(move |theirs| (ours, theirs))) {
-        let number = *numbers.entry(verdicts(&between(ours, theirs))).or_insert_with_key(|text| {
-            groups.push(Group { text: text.clone(), pairs: 0, receivers: BTreeMap::new() });
-            groups.len() - 1
-        });
+        let number =
+            *numbers.entry(verdicts(&between(ours, theirs, context.map()))).or_insert_with_key(|text| {
+                groups.push(Group { text: text.clone(), pairs: 0, receivers: BTreeMap::new() });
+                groups.len() - 1
+            });
         groups[number].add(ours.rank, theirs.rank);
     }
     groups.iter().map(|group| format!("{}\n{}\n", group.heading(), group.text)).collect()

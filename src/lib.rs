@@ -24,9 +24,11 @@ mod config;
 mod context;
 mod error;
 mod explain;
+mod host;
 mod idle;
 mod launcher;
 mod network;
+mod observer;
 mod pending;
 mod scope;
 mod types;
@@ -38,11 +40,11 @@ pub use bytemuck::Pod;
 pub use config::Config;
 pub use context::Context;
 pub use error::{Error, Result};
-pub use explain::{Candidate, Explanation, Path, explain};
+pub use explain::{Candidate, Explanation, Path};
 pub use pending::Pending;
 pub use scope::{Request, Scope};
 pub use types::{Rank, Status, Tag};
-pub use weftline_opal::{Address, BadAddress, Job};
+pub use weftline_opal::{Address, BadAddress, ErrorEvent, Event, Events, Job, QueueError};
 pub use worker::Worker;
 pub use world::World;
 
@@ -50,13 +52,14 @@ pub use world::World;
 #[doc(hidden)]
 pub mod raw {
     pub use crate::config::{CLI_PREFIX, TUNE_VARIABLE};
-    pub use crate::context::ComponentInfo;
     pub use crate::explain::describe_job;
+    pub use crate::host::{ComponentInfo, PortInfo};
     pub use crate::idle::{Idle, Nap, Rest};
     pub use crate::launcher::is_launched;
-    pub use weftline_btl::{PeerId, conformance};
+    pub use weftline_btl::{PeerId, conformance, probe_single_copy};
+    pub use weftline_common_verbs::rules::NoPorts;
     pub use weftline_mca_params::{Declaration, Kind, Level, Origin, Parameter, Setting, Sources, Value};
-    pub use weftline_opal::Diagnostics;
+    pub use weftline_opal::{Diagnostics, memory};
     pub use weftline_pml::{
         Buffer, Completion, Engine, Envelope, Failure, Handle, Message, Mode, Mover, Outcome, Pattern,
         Started, Token,

@@ -6,29 +6,35 @@
 use crate::{Address, Error, Result};
 use rustix::event::{EventfdFlags, epoll, eventfd};
 use rustix::time::{ClockId, clock_gettime};
-use slog::Logger;
+
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 use weftline_btl::{Card, Fault, Header, Limits, Module, PeerId, Sent, Sink};
 use weftline_opal::fork::{Birth, Private};
-use weftline_opal::{Runtime, Service, Watch};
-use weftline_pml::Bond;
+use weftline_opal::{Alarm, Runtime, Service, Watch};
+use weftline_pml::{Bond, Surroundings};
 
 /// After this many polls that found nothing, most are skipped: each is a system call, and would slow the
 /// traffic within the host.
 const QUIET_POLLS: u32 = 128;
 const QUIET_STRIDE: u32 = 32;
+/// How long a farewell is given to leave.
+const LINGER: Duration = Duration::from_millis(500);
+
+type Modules = Vec<Box<dyn Module>>;
 
 /// Gives the engine's modules, started, and for each card the index of the one that serves it.
 pub fn assemble(
-    modules: Vec<Box<dyn Module>>,
+    modules: Modules,
     lossless: &[bool],
     address: &Address,
     runtime: &Runtime,
-    log: &Logger,
-) -> Result<(Vec<Box<dyn Module>>, Vec<usize>)> {
+    peer_timeout: Duration,
+    world: &Surroundings,
+) -> Result<(Modules, Vec<usize>)> {
     let (mut carriers, mut members) = (Vec::new(), Vec::new());
     let network = lossless.iter().filter(|&&lossless| lossless).count();
     let (mut carrier_of_card, mut member_of_card) = (Vec::new(), Vec::new());
@@ -39,7 +45,7 @@ pub fn assemble(
         if lossless { &mut carriers } else { &mut members }.push(module);
     }
     if !members.is_empty() {
-        let bond = Bond::new(address, members, member_of_card, log.clone());
+        let bond = Bond::new(address, members, member_of_card, peer_timeout, world.clone());
         carriers.push(Box::new(Network::new(bond, runtime).map_err(Error::system)?));
     }
     Ok((carriers, carrier_of_card))
@@ -47,6 +53,8 @@ pub fn assemble(
 
 struct Shared {
     bond: Mutex<Bond>,
+    /// Rings when the bond is to keep time. It is taken only under the bond's lock.
+    alarm: Mutex<Alarm>,
     /// A caller that polls without pause would otherwise win the lock every time.
     helper_waits: AtomicBool,
     /// Whether the helper has been here since the last poll, and so may have left news.
@@ -55,10 +63,16 @@ struct Shared {
     waker: Private<OwnedFd>,
 }
 
-/// The helper's view of one member.
+impl Shared {
+    fn alarm(&self) -> MutexGuard<'_, Alarm> {
+        self.alarm.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The helper's view of one member, or else of the alarm.
 struct Attendant {
     shared: Arc<Shared>,
-    member: usize,
+    member: Option<usize>,
     descriptor: Private<OwnedFd>,
 }
 
@@ -74,7 +88,11 @@ impl Service for Attendant {
         shared.helper_waits.store(true, Relaxed);
         let mut bond = shared.bond.lock().unwrap_or_else(PoisonError::into_inner);
         shared.helper_waits.store(false, Relaxed);
-        bond.service_member(self.member);
+        self.member.into_iter().for_each(|member| bond.service_member(member));
+        if self.member.is_none() && shared.alarm().take() || bond.wants_time() {
+            let next = bond.keep_time().map(|delay| if bond.wants_time() { Duration::ZERO } else { delay });
+            next.into_iter().for_each(|delay| shared.alarm().set(Instant::now() + delay));
+        }
         shared.visited.store(true, SeqCst);
         if shared.is_armed.load(SeqCst) {
             let _ = rustix::io::write(&shared.waker, &1_u64.to_ne_bytes());
@@ -84,7 +102,7 @@ impl Service for Attendant {
 
 struct Network {
     // Dropped first, so that the bond goes with this and not later on the helper thread.
-    _watches: Vec<Watch>,
+    watches: Vec<Watch>,
     shared: Arc<Shared>,
     /// Holds the members' descriptors only during a sleep, since being watched slows each packet.
     epoll: Private<OwnedFd>,
@@ -98,17 +116,24 @@ struct Network {
 impl Network {
     fn new(bond: Bond, runtime: &Runtime) -> std::io::Result<Self> {
         let can_sleep = bond.members().iter().all(|member| member.descriptor().is_some());
-        let served =
-            bond.members().iter().enumerate().filter_map(|(member, module)| {
-                Some((member, module.service_descriptor()?.try_clone_to_owned()))
-            });
-        let served: Vec<_> = served.collect();
+        let served = bond.members().iter().enumerate().filter_map(|(member, module)| {
+            Some((Some(member), module.service_descriptor()?.try_clone_to_owned()))
+        });
+        let alarm = Alarm::new()?;
+        let served: Vec<_> = served.chain([(None, alarm.as_fd().try_clone_to_owned())]).collect();
         let waker = Private::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
         let epoll = Private::new(epoll::create(epoll::CreateFlags::CLOEXEC)?);
         epoll::add(&epoll, &waker, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;
         let [helper_waits, visited, is_armed] = [false; 3].map(AtomicBool::new);
-        let shared = Arc::new(Shared { bond: Mutex::new(bond), helper_waits, visited, is_armed, waker });
-        let watch = |(member, descriptor): (usize, std::io::Result<OwnedFd>)| {
+        let shared = Arc::new(Shared {
+            bond: Mutex::new(bond),
+            alarm: Mutex::new(alarm),
+            helper_waits,
+            visited,
+            is_armed,
+            waker,
+        });
+        let watch = |(member, descriptor): (Option<usize>, std::io::Result<OwnedFd>)| {
             runtime.helper.watch(Arc::new(Attendant {
                 shared: shared.clone(),
                 member,
@@ -116,7 +141,7 @@ impl Network {
             }))
         };
         let watches = served.into_iter().map(watch).collect::<Result<_, _>>()?;
-        Ok(Self { _watches: watches, shared, epoll, can_sleep, idle_polls: 0, tick: 0, birth: Birth::here() })
+        Ok(Self { watches, shared, epoll, can_sleep, idle_polls: 0, tick: 0, birth: Birth::here() })
     }
 
     #[inline]
@@ -178,6 +203,9 @@ impl Module for Network {
         let mut bond = self.bond();
         self.shared.visited.store(false, Relaxed);
         let happened = bond.poll(sink);
+        if bond.wants_time() {
+            self.shared.alarm().set(Instant::now());
+        }
         drop(bond);
         if happened {
             self.idle_polls = 0;
@@ -221,8 +249,16 @@ impl Module for Network {
 
 impl Drop for Network {
     fn drop(&mut self) {
-        if !self.birth.is_inherited() && !std::thread::panicking() {
-            self.bond().say_farewell();
+        if self.birth.is_inherited() {
+            // Closing an adapter's queues here would close the parent's.
+            std::mem::forget(self.shared.clone());
+        } else if !std::thread::panicking() {
+            self.watches.clear();
+            let (mut bond, began) = (self.bond(), Instant::now());
+            bond.say_farewell();
+            while !bond.drain() && began.elapsed() < LINGER {
+                std::thread::yield_now();
+            }
         }
     }
 }

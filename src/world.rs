@@ -34,7 +34,8 @@ impl World {
         let launcher = launcher.map(|launcher| Self::exchange(&mut worker, size, launcher)).transpose()?;
         let mut world = Self { worker, size, launcher };
         if rank == Rank(0) && world.context().explains() {
-            let _ = std::io::stdout().write_all(describe_job(&world.addresses()?).as_bytes());
+            let addresses = world.addresses()?;
+            let _ = std::io::stdout().write_all(describe_job(world.context(), &addresses).as_bytes());
         }
         Ok(world)
     }

@@ -94,7 +94,7 @@ pub enum Fault {
     /// The peer closed its worker in good order.
     #[error("it has finished")]
     Closed,
-    /// There was never any contact, so nothing tells whether the peer finished or died.
+    /// Nobody listens at the peer's address, and nothing tells whether it finished or died.
     #[error("{0}")]
     Missed(String),
     /// The peer is gone, or cannot be trusted. No other rail will do better.
@@ -113,7 +113,8 @@ impl From<std::io::Error> for Fault {
 
 /// Where a module delivers, during the call that it is given to.
 pub trait Sink {
-    /// A frame has arrived. Each peer's frames arrive once, whole, and in the order sent.
+    /// A frame has arrived. Each peer's frames arrive once, whole, and in the order sent, except that on a
+    /// module that is not lossless a posted frame may be overtaken.
     fn frame(&mut self, peer: PeerId, header: Header, payload: Payload<'_>) -> Flow;
 
     /// Asks where a large frame's payload belongs, to spare a copy. With an answer, the module writes the
@@ -151,6 +152,11 @@ pub trait Module: Send {
     /// Begins to connect to `peer`, whose end of this rail is `card`. From now on the module takes frames for
     /// it or answers [`Sent::Retry`], and reports through [`Sink::down`] if it cannot be reached or goes away.
     fn connect(&mut self, peer: PeerId, address: &Address, card: &Card);
+
+    /// Whether the peer's kernel has taken a call that its process has yet to answer. Such a peer is alive.
+    fn is_answering(&self, _peer: PeerId) -> bool {
+        false
+    }
 
     /// The sizes for frames to a peer, connected or not.
     fn limits(&self, peer: PeerId) -> Limits;

@@ -69,6 +69,7 @@ impl Transports {
         let entries =
             Entry::built_in::<Component>().into_iter().chain(crate::loadable::find(params, runtime)?);
         let entries = entries.map(with_card_parameters).collect();
+        weftline_opal::memory::Params::declare(params)?;
         Framework::register("btl", HELP, entries, params, runtime).map(Self)
     }
 
@@ -130,14 +131,17 @@ pub(crate) fn require_network(env: &Environment<'_>, component: &str) -> Result<
         .parameters()
         .iter()
         .any(|p| p.setting.is_some() && p.declaration.name.contains("_exclusivity"));
-    if env.runtime.job.one_host
-        && list.allows("sm")
-        && !reranked
-        && !list.requested().iter().any(|name| name == component)
-    {
+    if env.runtime.job.one_host && list.allows("sm") && !reranked && !is_requested(env, component) {
         return Err(Unavailable::Unusable(format!(
             "it stays closed in a job on one host; name {component} in the parameter btl to open it"
         )));
     }
     Ok(())
+}
+
+/// Whether the user has named the component, and so is told by the framework if it gives no module.
+pub(crate) fn is_requested(env: &Environment<'_>, component: &str) -> bool {
+    env.params
+        .get::<ComponentList>("btl")
+        .is_ok_and(|list| list.requested().iter().any(|name| name == component))
 }

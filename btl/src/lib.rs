@@ -9,8 +9,11 @@ mod framework;
 mod loadable;
 mod loopback;
 mod payload;
+mod rdma;
 mod sm;
+mod table;
 mod tcp;
+mod verbs;
 
 pub use contract::{Fault, Flow, Header, Key, Limits, Module, PeerId, Put, Sent, Sink};
 pub use framework::Component;
@@ -23,4 +26,4 @@ pub use weftline_opal::{Abilities, Address, Card, Environment, Reach, Unavailabl
 #[doc(hidden)]
 pub use framework::{Rail, Rails, Transports};
 #[doc(hidden)]
-pub use sm::ring::bench as ring_bench;
+pub use sm::{direct::probe as probe_single_copy, ring::bench as ring_bench};

@@ -48,7 +48,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let leads = world.rank() == Rank(0);
     let peer = Rank(leads.into());
     let peer_address = world.peer_address(peer)?;
-    let path = weftline::explain(world.address(), &peer_address).chosen;
+    let path = world.context().explain(world.address(), &peer_address).chosen;
     world.barrier()?;
 
     let progress = if leads { ProgressBar::new(SIZES.len() as u64) } else { ProgressBar::hidden() };

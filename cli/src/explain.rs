@@ -31,10 +31,11 @@ pub fn main(args: Args) -> Result<ExitCode> {
     }
     let addresses = world.addresses()?;
     if args.json {
+        let context = world.context();
         let pairs =
-            addresses.iter().flat_map(|from| addresses.iter().map(move |to| weftline::explain(from, to)));
+            addresses.iter().flat_map(|from| addresses.iter().map(move |to| context.explain(from, to)));
         return crate::print_json(&pairs.collect::<Vec<_>>());
     }
-    std::io::stdout().write_all(weftline::raw::describe_job(&addresses).as_bytes())?;
+    std::io::stdout().write_all(weftline::raw::describe_job(world.context(), &addresses).as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }

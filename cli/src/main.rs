@@ -1,10 +1,12 @@
 //! The `weftline` command.
 
 mod bench;
+mod doctor;
 mod explain;
 mod info;
 mod mpirun;
 mod params;
+mod ports;
 mod run;
 mod settings;
 
@@ -35,6 +37,10 @@ enum Command {
     Info(info::Args),
     /// List the parameters, with their values and where those come from
     Params(params::Args),
+    /// List the RDMA ports, and whether each is usable
+    Ports(ports::Args),
+    /// Check this host, and say how to fix what would stop or slow a job
+    Doctor(doctor::Args),
 }
 
 fn main() -> ExitCode {
@@ -43,6 +49,8 @@ fn main() -> ExitCode {
         Command::Mpirun(args) => mpirun::main(args),
         Command::Bench(args) => bench::main(args),
         Command::Explain(args) => explain::main(args),
+        Command::Ports(args) => ports::main(args),
+        Command::Doctor(args) => doctor::main(args),
         Command::Info(args) => info::main(args),
         Command::Params(args) => params::main(args),
     };

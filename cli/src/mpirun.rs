@@ -21,7 +21,7 @@ fn output_of(program: &str, arguments: &[&str]) -> Option<String> {
     Some(String::from_utf8_lossy(&output.stdout).into())
 }
 
-fn plugin_folder() -> Result<PathBuf> {
+pub fn plugin_folder() -> Result<PathBuf> {
     let program = std::env::current_exe()?;
     let folder =
         program.ancestors().nth(2).context("this program is not inside an installation")?.join("lib/openmpi");
@@ -50,6 +50,17 @@ fn search_path() -> Result<OsString> {
     }
     std::env::join_paths(folders.into_iter().filter(|folder| folder.is_dir()))
         .context("Open MPI cannot search a folder with a colon in its name")
+}
+
+/// Has the user's Open MPI load the plug-in.
+pub fn check_plugin() -> Result<()> {
+    let output = Command::new("ompi_info")
+        .args(["--parsable", "--param", "pml", "weftline", "--level", "9"])
+        .env(SEARCH_PATH, search_path()?)
+        .output()?;
+    let [out, errors] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    anyhow::ensure!(out.contains("pml_weftline_btl"), "ompi_info does not load it: {}", errors.trim());
+    Ok(())
 }
 
 pub fn main(args: Args) -> Result<ExitCode> {

@@ -20,6 +20,8 @@ pub enum Error {
     Syntax { origin: Origin, problem: String },
     #[error("cannot read the parameter file {}: {cause}", path.display())]
     Unreadable { path: PathBuf, cause: String },
+    #[error("cannot use {}, which {name} names: {problem}", path.display())]
+    NamedFile { name: String, path: PathBuf, problem: String },
     #[error("the parameter {name} is declared twice, by {first} and by {second}")]
     Duplicate { name: String, first: String, second: String },
     #[error("the declaration of the parameter {name} is wrong: {problem}")]

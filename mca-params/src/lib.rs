@@ -20,6 +20,6 @@ pub use error::{Error, Warning};
 pub use kind::{ComponentList, Kind, Value};
 pub use number::Bytes;
 pub use registry::{Declaration, Parameter, Registry};
-pub use sources::{Level, Origin, Setting, Sources};
+pub use sources::{Level, Origin, Setting, Sources, read_text};
 pub use typed::Typed;
 pub use vocabulary::Vocabulary;

@@ -96,21 +96,15 @@ impl Sources {
 
     /// Adds a parameter file. Only a `--tune` file has to exist.
     pub fn add_file(&mut self, path: &Path, level: Level) -> Result<(), Error> {
-        let unreadable = |cause: String| Error::Unreadable { path: path.into(), cause };
-        let mut bytes = Vec::new();
-        match std::fs::File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)) {
+        match read_text(path, LARGEST_FILE) {
             Err(e)
                 if level != Level::Tune
                     && matches!(e.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
             {
                 Ok(())
             }
-            Err(error) => Err(unreadable(error.to_string())),
-            Ok(length) if length as u64 > LARGEST_FILE => {
-                Err(unreadable("it is larger than the limit of 1 MiB; is it the right file?".into()))
-            }
-            Ok(_) => self
-                .add_text(&encoding_rs::UTF_8.decode(&bytes).0, &Origin::new(level, &path.to_string_lossy())),
+            Err(error) => Err(Error::Unreadable { path: path.into(), cause: error.to_string() }),
+            Ok(text) => self.add_text(&text, &Origin::new(level, &path.to_string_lossy())),
         }
     }
 
@@ -124,4 +118,16 @@ impl Sources {
         }
         Ok(())
     }
+}
+
+/// The text of a user's file of at most `largest` bytes.
+pub fn read_text(path: &Path, largest: u64) -> std::io::Result<String> {
+    let mut bytes = Vec::new();
+    if std::fs::File::open(path)?.take(largest + 1).read_to_end(&mut bytes)? as u64 > largest {
+        return Err(std::io::Error::other(format!(
+            "it is larger than the limit of {} MiB; is it the right file?",
+            largest >> 20
+        )));
+    }
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into())
 }

@@ -120,6 +120,7 @@ impl fmt::Debug for Address {
 
 fn has_too_many_addresses(card: &Card) -> bool {
     matches!(&card.reach, crate::Reach::Ip { addresses, .. } if addresses.len() > 8)
+        || matches!(&card.reach, crate::Reach::Rdma(gids) if gids.len() > 8)
 }
 
 fn decode(bytes: &[u8]) -> Result<Profile, BadAddress> {

@@ -28,6 +28,9 @@ pub enum Reach {
         /// A bridge is tried last.
         is_bridge: bool,
     },
+    /// The RDMA ports that one of these addresses can reach.
+    #[doc(hidden)]
+    Rdma(Vec<crate::rdma::Gid>),
 }
 
 /// One module's entry in its worker's address.

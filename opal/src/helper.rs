@@ -118,7 +118,7 @@ impl Drop for Helper {
 
 /// A new thread inherits the mask, so the application's signals are never delivered to it.
 #[allow(unsafe_code)]
-fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
+pub(crate) fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
     // SAFETY: zeroes are a valid `sigset_t`, and each call is given pointers to live locals.
     unsafe {
         let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());

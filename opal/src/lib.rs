@@ -5,19 +5,25 @@
 #![deny(unsafe_code)]
 
 mod address;
+mod alarm;
 mod card;
 mod diagnostics;
 pub mod dispatcher;
+mod events;
 pub mod fork;
 mod framework;
 mod helper;
 mod host;
 pub mod interfaces;
+pub mod memory;
+pub mod rdma;
 mod runtime;
 
 pub use address::{Absent, Address, BadAddress, Profile, WorkerId};
+pub use alarm::{Alarm, any_of};
 pub use card::{Abilities, Card, Reach};
 pub use diagnostics::Diagnostics;
+pub use events::{ErrorEvent, Event, Events, QueueError};
 pub use framework::{
     Component, Entry, Environment, Framework, Opened, Unavailable, declare_log, log_settings,
 };

@@ -1,6 +1,6 @@
 //! What all the components of one context share.
 
-use crate::{Diagnostics, Helper, Host};
+use crate::{Diagnostics, Events, Helper, Host};
 use std::io;
 
 /// What the embedder knows about the job that this process belongs to.
@@ -26,6 +26,8 @@ pub struct Runtime {
     pub host: Host,
     /// Warnings and the log.
     pub diagnostics: Diagnostics,
+    /// The event queue.
+    pub events: Events,
     /// The helper thread.
     pub helper: Helper,
 }
@@ -35,6 +37,6 @@ impl Runtime {
     pub fn new(job: Job) -> io::Result<Self> {
         let host = Host::here()?;
         let diagnostics = Diagnostics::new(&job.name, &host.name, job.rank);
-        Ok(Self { job, host, diagnostics, helper: Helper::new()? })
+        Ok(Self { job, host, diagnostics, events: Events::new()?, helper: Helper::new()? })
     }
 }

@@ -9,13 +9,15 @@ use crate::slots::Slots;
 use crate::store::Store;
 use crate::transfer::Transfers;
 use crate::tuner::Protocol;
-use crate::{Completion, Handle, Loss, Outcome, wire};
+use crate::{Change, Completion, Handle, Loss, Observer, Outcome, wire};
 use slog::{Logger, info};
 use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
 use weftline_btl::{Address, Bytes, Card, Fault, Key, Module, PeerId};
 use weftline_mca_params::params;
 use weftline_opal::Profile;
-use weftline_selection::select;
+use weftline_selection::{FabricMap, select};
 
 params! {
     /// The parameters of the matching layer.
@@ -26,11 +28,26 @@ params! {
         /// How a large message moves within a host: stream copies it twice through shared memory, direct has
         /// each end copy half straight between the buffers, and auto times both and uses the faster.
         large_protocol: Protocol = "auto";
+        /// How long a peer that no path reaches is waited for, before the operations that need it fail.
+        peer_timeout: Duration = "30s";
     }
 }
 
 /// Nanoseconds since any fixed moment. It is read for large messages only.
-pub type Clock = Box<dyn Fn() -> u64 + Send>;
+pub type Clock = Arc<dyn Fn() -> u64 + Send + Sync>;
+
+/// What an engine and its bond are handed of the world.
+#[derive(Clone)]
+pub struct Surroundings {
+    /// The time.
+    pub clock: Clock,
+    /// Who hears of peers and paths that come and go.
+    pub observer: Observer,
+    /// The fabric, for selection.
+    pub map: Arc<FabricMap>,
+    /// Where to tell the details.
+    pub log: Logger,
+}
 
 /// What an engine is made from.
 pub struct Setup<'a> {
@@ -44,10 +61,8 @@ pub struct Setup<'a> {
     pub modules: Vec<Box<dyn Module>>,
     /// For each card in the address, the index of the module that serves it.
     pub carrier_of_card: Vec<usize>,
-    /// The time.
-    pub clock: Clock,
-    /// Where to tell of peers that come and go.
-    pub log: Logger,
+    /// The world.
+    pub surroundings: Surroundings,
 }
 
 /// Set in the handles of sends.
@@ -78,8 +93,7 @@ pub(crate) struct Core {
     pub chores: VecDeque<Chore>,
     pub closing: bool,
     pub last_death: Option<PeerId>,
-    pub clock: Clock,
-    pub log: Logger,
+    pub world: Surroundings,
     profile: Profile,
     carrier_of_card: Vec<usize>,
 }
@@ -102,7 +116,7 @@ pub(crate) enum Chore {
 
 impl Engine {
     /// An engine with no peers yet.
-    pub fn new(Setup { params, peers, address, modules, carrier_of_card, clock, log }: Setup<'_>) -> Self {
+    pub fn new(Setup { params, peers, address, modules, carrier_of_card, surroundings }: Setup<'_>) -> Self {
         let core = Core {
             peers: Peers::default(),
             posted: Posted::default(),
@@ -118,8 +132,7 @@ impl Engine {
             chores: VecDeque::new(),
             closing: false,
             last_death: None,
-            clock,
-            log,
+            world: surroundings,
             profile: address.profile(),
             carrier_of_card,
         };
@@ -266,13 +279,19 @@ impl Core {
     #[cold]
     pub fn open_link(&mut self, peer: PeerId) -> bool {
         let Some(mut theirs) = self.peers.address(peer).map(Address::profile) else { return false };
-        let table = select(&self.profile, &theirs);
+        let table = select(&self.profile, &theirs, &self.world.map);
         for candidate in &table.candidates {
-            info!(self.log, "examined {} for {theirs}: {}", candidate.component, candidate.reason; "rail" => &candidate.rail);
+            info!(self.world.log, "examined {} for {theirs}: {}", candidate.component, candidate.reason; "rail" => &candidate.rail);
         }
         let link = match table.routes.first() {
             None => Link { loss: Some(Loss::Unreachable(table.candidates)), ..Link::default() },
             Some(route) => {
+                let path = &self.profile.cards[route.local].label();
+                self.peers
+                    .address(peer)
+                    .filter(|_| theirs.worker != self.profile.worker)
+                    .iter()
+                    .for_each(|address| (self.world.observer)(address, Change::Connected { path }));
                 self.chores.push_back(Chore::Connect(peer, Box::new(theirs.cards.swap_remove(route.remote))));
                 let (credit, account) = (i64::from(theirs.credit), self.budget.open_account());
                 Link {

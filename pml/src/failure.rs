@@ -3,9 +3,9 @@
 use crate::engine::{Chore, Core};
 use crate::peers::Link;
 use crate::receive::{Body, Stage};
-use crate::{Engine, Failure, Loss, Outcome, Pattern, slots};
+use crate::{Change, Engine, Failure, Loss, Outcome, Pattern, slots};
 use hashbrown::HashMap;
-use weftline_btl::{Address, Fault, PeerId};
+use weftline_btl::{Fault, PeerId};
 
 impl Core {
     /// Stops listening to a peer at once, and has it failed as soon as its module is free.
@@ -23,21 +23,24 @@ impl Engine {
     /// Ends every request that needs `peer`. Whole messages that came from it can still be received.
     pub(crate) fn fail(&mut self, peer: PeerId, fault: Fault) {
         let core = &mut self.core;
-        slog::info!(
-            core.log,
-            "lost {}: {fault}",
-            core.peers.address(peer).map(Address::profile).unwrap_or_default()
-        );
         let Some(link) = core.peers.link(peer) else { return };
         self.modules[link.carrier].quiesce(peer);
+        if std::mem::replace(&mut link.is_mourned, true) {
+            return;
+        }
         core.budget.close_account(&mut link.account);
         let orderly = matches!(fault, Fault::Closed | Fault::Missed(_));
         *link = Link {
+            is_mourned: true,
             carrier: link.carrier,
-            loss: link.loss.take().or(Some(Loss::Failed(fault))),
+            loss: link.loss.take().or(Some(Loss::Failed(fault.clone()))),
             ..Link::default()
         };
 
+        core.peers
+            .address(peer)
+            .iter()
+            .for_each(|address| (core.world.observer)(address, Change::Lost(&fault)));
         let lost = Failure::Lost(peer);
         for key in core.sends.keys_where(|send| send.peer == peer && send.is_pending()) {
             core.finish_send(key, Some(lost));

@@ -23,6 +23,8 @@ mod wire;
 pub use bond::Bond;
 pub use buffer::{Buffer, Mover};
 pub use credit::first_credit;
-pub use engine::{Clock, Engine, Params, Setup};
+pub use engine::{Clock, Engine, Params, Setup, Surroundings};
 pub use matcher::Pattern;
-pub use types::{Completion, Envelope, Failure, Handle, Loss, Message, Mode, Outcome, Started, Token};
+pub use types::{
+    Change, Completion, Envelope, Failure, Handle, Loss, Message, Mode, Observer, Outcome, Started, Token,
+};

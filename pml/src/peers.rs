@@ -48,6 +48,8 @@ pub struct Link {
     /// Counts data frames, to tell a slow sender from an absent one.
     pub pulse: u32,
     pub loss: Option<Loss>,
+    /// Whether everything that needed it has been ended.
+    pub is_mourned: bool,
 }
 
 #[derive(Default)]

@@ -192,7 +192,7 @@ impl Engine {
             .region(0..length)
             .filter(|_| transfer.theirs.is_some() && length >= SMALLEST_DIRECT);
         let direct = whole.is_some() && core.transfers.tuner.wants_direct(length);
-        transfer.timed = whole.map(|_| ((core.clock)(), direct));
+        transfer.timed = whole.map(|_| ((core.world.clock)(), direct));
         let Some(whole) = whole.filter(|_| direct) else {
             return link.control.push_back(transfer.accept(key, 0..length));
         };
@@ -250,7 +250,7 @@ impl Engine {
     /// Fetches the rest of each streamed message whose sender has fallen silent.
     fn rescue(&mut self) -> bool {
         let core = &mut self.core;
-        let now = (core.clock)();
+        let now = (core.world.clock)();
         if now < core.transfers.next_look {
             return false;
         }
@@ -286,7 +286,7 @@ impl Engine {
             core.peers.tell(transfer.peer, Control::Done { send: transfer.send });
         }
         if let Some((began, direct)) = transfer.timed {
-            core.transfers.tuner.record(transfer.length, direct, began, (core.clock)());
+            core.transfers.tuner.record(transfer.length, direct, began, (core.world.clock)());
         }
         if let Some(mut outcome) = core.receives.get(transfer.receive).map(|receive| receive.outcome) {
             outcome.failure = transfer.broken.then_some(Failure::Packing).or(outcome.failure);

@@ -1,7 +1,8 @@
 //! What callers hand to the engine, and get back.
 
 use std::num::NonZeroU64;
-use weftline_btl::{Fault, PeerId};
+use std::sync::Arc;
+use weftline_btl::{Address, Fault, PeerId};
 use weftline_selection::Candidate;
 
 /// What a message says about itself.
@@ -105,6 +106,19 @@ pub struct Completion {
     /// How it ended.
     pub outcome: Outcome,
 }
+
+/// Something that has happened to a peer. Paths are named as in `tcp/eth0`.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum Change<'a> {
+    Connected { path: &'a str },
+    Lost(&'a Fault),
+    PathDown { path: &'a str, cause: &'a str },
+    PathUp { path: &'a str },
+}
+
+/// Hears of changes, on the caller's thread or the helper's.
+pub type Observer = Arc<dyn Fn(&Address, Change<'_>) + Send + Sync>;
 
 /// Why a peer cannot be reached.
 #[derive(Clone, Debug, PartialEq)]

@@ -3,9 +3,12 @@
 //! Internal to Weftline. [`select`] is a pure function, and gives both ends the same answer.
 #![forbid(unsafe_code)]
 
+mod fabric;
 mod pairing;
 #[cfg(test)]
 mod tests;
+
+pub use fabric::{BadMap, Distance, FabricMap};
 
 use pairing::Fit;
 use weftline_opal::{Abilities, Card, Profile};
@@ -26,6 +29,8 @@ pub struct Route {
     pub fixed_ns: u64,
     /// The slower end's bandwidth.
     pub bandwidth_mbps: u32,
+    /// The addresses that it uses and the way that it takes, where there is a choice.
+    note: String,
     exclusivity: u32,
     fit: Fit,
     lossless: bool,
@@ -39,6 +44,7 @@ impl Route {
             remote,
             fixed_ns: fixed(ours).max(fixed(theirs)),
             bandwidth_mbps: ours.bandwidth_mbps.min(theirs.bandwidth_mbps).max(1),
+            note: String::new(),
             exclusivity: ours.exclusivity.min(theirs.exclusivity),
             fit,
             lossless: (ours.abilities & theirs.abilities).contains(Abilities::LOSSLESS),
@@ -90,8 +96,8 @@ pub struct Table {
 }
 
 /// Chooses the paths from `ours` to `theirs`.
-pub fn select(ours: &Profile, theirs: &Profile) -> Table {
-    let (mut routes, rejected) = pairing::pair(ours, theirs);
+pub fn select(ours: &Profile, theirs: &Profile, map: &FabricMap) -> Table {
+    let (mut routes, rejected) = pairing::pair(ours, theirs, map);
     // The sort is stable, and pairing gives both ends the same order.
     routes.sort_by_key(|route| {
         (std::cmp::Reverse(route.class()), route.fixed_ns, std::cmp::Reverse(route.bandwidth_mbps))
@@ -106,7 +112,11 @@ pub fn select(ours: &Profile, theirs: &Profile) -> Table {
     };
     let mut candidates: Vec<_> = (routes.iter().enumerate())
         .map(|(index, route)| {
-            candidate(&ours.cards[route.local], Some(index), verdict(index, &routes, &bands, ours))
+            candidate(
+                &ours.cards[route.local],
+                Some(index),
+                verdict(index, &routes, &bands, ours) + &route.note,
+            )
         })
         .collect();
     candidates

@@ -1,11 +1,13 @@
 //! Which of our modules can reach which of the peer's.
 
-use crate::Route;
+use crate::fabric::SWITCH_NS;
+use crate::{FabricMap, Route};
 use ipnet::IpNet;
 use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::net::IpAddr;
 use weftline_opal::interfaces::best_way;
+use weftline_opal::rdma::{Gid, Protocol, best_pair};
 use weftline_opal::{Card, Profile, Reach};
 
 /// How sure it is that two modules are connected, surest first.
@@ -89,6 +91,20 @@ fn fit(our_end: &End<'_>, their_end: &End<'_>, a: &Card, b: &Card) -> Result<(Fi
             way.map(|way| (if way.direct { Fit::Direct } else { Fit::Routed }, way.shared_bits))
                 .ok_or("the peer has no address of the same kind".into())
         }
+        (Reach::Rdma(here), Reach::Rdma(there)) => {
+            match (best_pair(here, there), here.last(), there.last()) {
+                (Some((a, b)), ..) => Ok((if a.is_beside(&b) { Fit::Direct } else { Fit::Routed }, 0)),
+                (_, Some(own), Some(other)) => Err(format!(
+                    "it has {} in {}, and the peer's {} has {} in {}",
+                    own.protocol,
+                    own.address.trunc(),
+                    b.rail,
+                    other.protocol,
+                    other.address.trunc()
+                )),
+                _ => Err("one of the two has no address".into()),
+            }
+        }
         (Reach::Fabric(here), Reach::Fabric(there)) if here == there => Ok((Fit::Direct, 0)),
         (Reach::Fabric(here), Reach::Fabric(there)) => {
             Err(format!("it is on {here}, and the peer's {} on {there}", b.rail))
@@ -97,8 +113,29 @@ fn fit(our_end: &End<'_>, their_end: &End<'_>, a: &Card, b: &Card) -> Result<(Fi
     }
 }
 
+/// Adds to a route between RDMA ports what their addresses and the map say.
+fn on_fabric(mut route: Route, ours: &Card, theirs: &Card, map: &FabricMap) -> Route {
+    let (Reach::Rdma(here), Reach::Rdma(there)) = (&ours.reach, &theirs.reach) else { return route };
+    let Some((from, to)) = best_pair(here, there) else { return route };
+    route.note = format!("; {from}");
+    // The second half of an InfiniBand GID is its port's GUID.
+    let guid = |gid: Gid| u128::from_be_bytes(gid.octets()) as u64;
+    if let Some(way) =
+        (from.protocol == Protocol::InfiniBand).then(|| map.distance(guid(from), guid(to))).flatten()
+    {
+        route.fixed_ns += u64::from(way.switches) * SWITCH_NS;
+        route.note +=
+            &format!("; through {} switch{}", way.switches, if way.switches == 1 { "" } else { "es" });
+        if way.narrowest_mbps < route.bandwidth_mbps {
+            route.bandwidth_mbps = way.narrowest_mbps.max(1);
+            route.note += &format!(" and a link of {} Gbit/s", f64::from(way.narrowest_mbps) / 1e3);
+        }
+    }
+    route
+}
+
 /// Gives each module at most one partner, best pairs first, and a reason for each module left without.
-pub(crate) fn pair(ours: &Profile, theirs: &Profile) -> (Vec<Route>, Vec<(usize, String)>) {
+pub(crate) fn pair(ours: &Profile, theirs: &Profile, map: &FabricMap) -> (Vec<Route>, Vec<(usize, String)>) {
     let (our_end, their_end) = (End::new(ours), End::new(theirs));
     let mut possible = Vec::new();
     let mut reasons = Vec::new();
@@ -107,7 +144,7 @@ pub(crate) fn pair(ours: &Profile, theirs: &Profile) -> (Vec<Route>, Vec<(usize,
         for (remote, b) in theirs.cards.iter().enumerate().filter(|(_, b)| b.component == a.component) {
             match fit(&our_end, &their_end, a, b) {
                 Ok((fit, nearness)) => {
-                    possible.push((Route::new(local, remote, a, b, fit), nearness));
+                    possible.push((on_fabric(Route::new(local, remote, a, b, fit), a, b, map), nearness));
                     reason =
                         Ok("each of the peer's rails that it could reach has a better partner".to_string());
                 }
@@ -127,6 +164,7 @@ pub(crate) fn pair(ours: &Profile, theirs: &Profile) -> (Vec<Route>, Vec<(usize,
         (
             route.fit,
             Reverse(route.bandwidth_mbps),
+            route.fixed_ns,
             renamed && route.fit == Fit::Direct,
             Reverse(*nearness),
             renamed,

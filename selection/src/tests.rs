@@ -1,6 +1,7 @@
 use super::*;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use weftline_opal::rdma::{Gid, Protocol};
 use weftline_opal::{Absent, Reach, WorkerId};
 
 pub fn card(
@@ -185,5 +186,71 @@ fn reaches(ours: &Reach, theirs: &Reach, one_host: bool) -> bool {
             })
         }
         _ => ours == theirs,
+    }
+}
+
+fn select(ours: &Profile, theirs: &Profile) -> Table {
+    super::select(ours, theirs, &FabricMap::default())
+}
+
+fn rdma(rail: &str, protocol: Protocol, address: &str, bandwidth_mbps: u32) -> Card {
+    let gid = Gid { index: 0, protocol, address: address.parse().unwrap() };
+    card("rdma", rail, Reach::Rdma(vec![gid]), 1000, bandwidth_mbps, 1)
+}
+
+#[test]
+fn rdma_ports_pair_by_link_layer_and_subnet_and_then_by_speed() {
+    let host = |n: u8, subnet: &str| {
+        let roce = rdma("roce", Protocol::RoceV2, &format!("10.0.0.{n}/24"), 10_000);
+        worker(n, n.into(), &[roce, rdma("ib", Protocol::InfiniBand, &format!("{subnet}::{n}/64"), 100_000)])
+    };
+    assert_eq!(chosen(&host(1, "fe80"), &host(2, "fe80")), [band(0, &["ib"])]);
+    assert_eq!(chosen(&host(1, "fe80"), &host(2, "fec0")), [band(0, &["roce"])]);
+    assert!(
+        select(&host(1, "fe80"), &host(2, "fec0")).candidates[1]
+            .reason
+            .contains("has InfiniBand in fec0::/64")
+    );
+}
+
+/// Host 1 has the ports 11 and 12, and host 2 the port 21. From 11 two ways are equally short.
+const MAP: &str = r#"
+switchguid=0x1(1)
+Switch 4 "near" # "a [1] 4xEDR"
+[1] "one"[1](11) # "host" lid 1 4xEDR
+[2] "far"[2] # "4xEDR" lid 0 1xSDR
+[3] "far"[3] # "x" lid 0 4xQDR
+Switch 4 "far"
+[1][ext 6] "one"[2](12) # "host" lid 2 4xEDR
+[4] "two"[1](21) # "host" lid 3 4xEDR
+Ca 2 "one"
+Ca 1 "two"
+"#;
+
+#[test]
+fn the_better_connected_port_wins_and_one_off_the_map_keeps_its_figures() {
+    let map = FabricMap::parse(MAP).unwrap();
+    assert_eq!(map.distance(0x11, 0x21), Some(Distance { switches: 2, narrowest_mbps: 32_000 }));
+    assert_eq!(map.distance(0x21, 0x11), map.distance(0x11, 0x21));
+    let host = |n: u8, ports: &[&str]| {
+        let port = |guid: &&str| rdma(guid, Protocol::InfiniBand, &format!("fe80::{guid}/64"), 100_000);
+        worker(n, n.into(), &ports.iter().map(port).collect::<Vec<_>>())
+    };
+    let best = |ports| super::select(&host(1, ports), &host(2, &["21"]), &map).candidates.remove(0);
+    assert_eq!(best(&["11", "12"]).rail.unwrap(), "12");
+    assert!(best(&["11"]).reason.ends_with("through 2 switches and a link of 32 Gbit/s"));
+    assert!(!best(&["99"]).reason.contains("switch"));
+}
+
+#[test]
+fn a_malformed_map_is_an_error_with_its_line() {
+    for (damaged, line) in [
+        (MAP.replace("[3] \"far\"", "[3] far"), 6),
+        (MAP.replace("Ca 1 \"two\"", ""), 9),
+        (MAP.replace("Ca 2", "Ca"), 10),
+        ("hello".into(), 1),
+        (String::new(), 1),
+    ] {
+        assert_eq!(FabricMap::parse(&damaged).unwrap_err().line, line, "{damaged}");
     }
 }

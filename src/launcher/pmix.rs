@@ -12,6 +12,8 @@ const KEY: &CStr = c"weftline.address";
 
 // From pmix_common.h. The PMIx standard fixes them.
 const WHOLE_JOB: u32 = u32::MAX - 1;
+const GATHER: &[u8] = b"pmix.collect";
+const BOOL: u16 = 1;
 const UINT32: u16 = 14;
 const BYTE_OBJECT: u16 = 27;
 const GLOBAL: u8 = 3;
@@ -30,7 +32,15 @@ struct Value {
 }
 
 #[repr(C)]
+struct Directive {
+    key: [u8; 512],
+    flags: u32,
+    value: Value,
+}
+
+#[repr(C)]
 union Data {
+    flag: bool,
     number: u32,
     bytes: Bytes,
     size: [u64; 3],
@@ -102,13 +112,18 @@ impl Client {
 }
 
 impl Launcher for Client {
-    /// The fence gathers nothing: an address is fetched from its host when it is first needed.
+    /// Each host's server gathers the addresses, since a host whose ranks have ended would answer no later request.
+    /// A rank fetches one from there when it is first needed.
     fn exchange(&mut self, address: &[u8]) -> Result<(), String> {
         let mut value = Value { kind: BYTE_OBJECT, data: Data { size: [0; 3] } };
         value.data.bytes = Bytes { start: address.as_ptr().cast_mut(), length: address.len() };
         call!(self.library, PMIx_Put(GLOBAL => u8, KEY.as_ptr() => *const c_char, &raw mut value => *mut Value))?;
         call!(self.library, PMIx_Commit())?;
-        call!(self.library, PMIx_Fence(null() => *const Process, 0 => usize, null() => *const c_void, 0 => usize))
+        let mut gather =
+            Directive { key: [0; 512], flags: 0, value: Value { kind: BOOL, data: Data { size: [0; 3] } } };
+        gather.key[..GATHER.len()].copy_from_slice(GATHER);
+        gather.value.data.flag = true;
+        call!(self.library, PMIx_Fence(null() => *const Process, 0 => usize, &gather => &Directive, 1 => usize))
     }
 
     fn fetch(&mut self, rank: u32) -> Result<Vec<u8>, String> {

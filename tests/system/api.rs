@@ -17,7 +17,7 @@ fn every_kind_of_send_crosses_shared_memory_at_every_size() {
     as_rank(|world| {
         let (me, peer) = (world.rank(), other(world));
         let address = world.peer_address(peer)?;
-        assert_eq!(weftline::explain(world.address(), &address).chosen[0].component, "sm");
+        assert_eq!(world.context().explain(world.address(), &address).chosen[0].component, "sm");
         for length in [0, 1, 9, 120, 2048, 2049, 8192, 8193, 100_000, 3_000_001] {
             let (mine, theirs) = (numbers(length, me.0), numbers(length, peer.0));
             let receiving = world.irecv(vec![0_u32; length], peer, Tag(1));
@@ -236,60 +236,33 @@ fn a_dropped_or_cancelled_receive_takes_nothing_and_a_dropped_send_arrives() {
     }
 }
 
-mod allocations {
-    use super::*;
-    use std::alloc::{GlobalAlloc, Layout, System};
-    use std::cell::Cell;
-
-    thread_local!(static COUNT: Cell<u64> = const { Cell::new(0) });
-
-    struct Counting;
-
-    // SAFETY: every call goes on to the system's allocator.
-    unsafe impl GlobalAlloc for Counting {
-        unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-            COUNT.set(COUNT.get() + 1);
-            // SAFETY: the caller's promises are the same.
-            unsafe { System.alloc(layout) }
-        }
-
-        unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
-            // SAFETY: as above.
-            unsafe { System.dealloc(memory, layout) }
-        }
-    }
-
-    #[global_allocator]
-    static ALLOCATOR: Counting = Counting;
-
-    #[test]
-    fn steady_traffic_allocates_nothing() {
-        as_rank(|world| {
-            let peer = other(world);
-            let (out, mut posted, mut late) = (vec![1_u8; 200_000], vec![0_u8; 200_000], vec![0_u8; 200_000]);
-            let mut round = |world: &mut World| {
-                [8, 300, 4096, 20_000, 200_000].into_iter().try_for_each(|length| {
-                    world.scope(|scope| {
-                        let second = scope.irecv(&mut posted, peer, Tag(2));
-                        scope.isend(&out[..length], peer, Tag(1));
-                        scope.isend(&out[..length], peer, Tag(2));
-                        scope.wait(second)?;
-                        scope.irecv(&mut late, Rank::ANY, Tag(1));
-                        Ok(())
-                    })
+#[test]
+fn steady_traffic_allocates_nothing() {
+    as_rank(|world| {
+        let peer = other(world);
+        let (out, mut posted, mut late) = (vec![1_u8; 200_000], vec![0_u8; 200_000], vec![0_u8; 200_000]);
+        let mut round = |world: &mut World| {
+            [8, 300, 4096, 20_000, 200_000].into_iter().try_for_each(|length| {
+                world.scope(|scope| {
+                    let second = scope.irecv(&mut posted, peer, Tag(2));
+                    scope.isend(&out[..length], peer, Tag(1));
+                    scope.isend(&out[..length], peer, Tag(2));
+                    scope.wait(second)?;
+                    scope.irecv(&mut late, Rank::ANY, Tag(1));
+                    Ok(())
                 })
-            };
-            (0..500).try_for_each(|_| round(world))?;
-            // A table may still grow once for a rare interleaving, but nothing may come with each message.
-            let mut fewest = u64::MAX;
-            for _ in 0..5 {
-                let before = COUNT.get();
-                (0..200).try_for_each(|_| round(world))?;
-                fewest = fewest.min(COUNT.get() - before);
-            }
-            assert_eq!(fewest, 0, "allocations in 2000 messages");
-            Ok(())
-        });
-        lab!().ranks("weftline run -n 2 @RANK").quiet();
-    }
+            })
+        };
+        (0..500).try_for_each(|_| round(world))?;
+        // A table may still grow once for a rare interleaving, but nothing may come with each message.
+        let mut fewest = u64::MAX;
+        for _ in 0..5 {
+            let before = crate::lab::allocations();
+            (0..200).try_for_each(|_| round(world))?;
+            fewest = fewest.min(crate::lab::allocations() - before);
+        }
+        assert_eq!(fewest, 0, "allocations in 2000 messages");
+        Ok(())
+    });
+    lab!().ranks("weftline run -n 2 @RANK").quiet();
 }

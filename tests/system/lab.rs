@@ -1,5 +1,7 @@
 //! Running jobs: each in namespaces of its own, with a time limit.
 
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -43,6 +45,40 @@ pub fn as_rank(body: impl FnOnce(&mut World) -> weftline::Result<()>) {
         let result = World::init().and_then(|mut world| body(&mut world));
         std::process::exit(result.inspect_err(|error| eprintln!("{error:?}")).is_err().into());
     }
+}
+
+/// The same, for a program that joins no job.
+pub fn as_program(body: impl FnOnce()) {
+    if std::env::var_os(RANK_MARK).is_some() {
+        body();
+        std::process::exit(0);
+    }
+}
+
+thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+// SAFETY: each call is passed on as it is.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: as above.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: as above.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+/// How often this thread has allocated.
+pub fn allocations() -> u64 {
+    ALLOCATIONS.get()
 }
 
 /// A folder to work in, which is also the home folder.
@@ -113,6 +149,8 @@ impl Lab {
         command
             .current_dir(&self.folder)
             .env("HOME", self.folder.path())
+            .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
+            .env("RDMA_VM_TIMEOUT", (self.seconds - 10).to_string())
             .env("PATH", path)
             .stdin(Stdio::null());
         command

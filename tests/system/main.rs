@@ -9,3 +9,4 @@ mod launcher;
 mod network;
 mod open_mpi;
 mod parameters;
+mod verbs;

@@ -1,5 +1,6 @@
 //! Build chores: `cargo xtask --help`.
 
+mod bindings;
 mod install;
 mod packages;
 
@@ -11,6 +12,8 @@ use xshell::{Shell, cmd};
 
 #[derive(Parser)]
 enum Task {
+    /// Generate the bindings to libibverbs, librdmacm, libibumad and libfabric again
+    Bindings,
     /// Install what the tests need, build everything, and run every test
     Test {
         /// Arguments for `cargo test`, in place of --workspace
@@ -47,6 +50,7 @@ fn run(task: Task) -> Result<()> {
     let shell = Shell::new()?;
     shell.change_dir(root());
     match task {
+        Task::Bindings => bindings::generate(&shell),
         Task::Install { prefix } => install::into(&shell, &std::path::absolute(prefix)?),
         Task::Test { arguments } => {
             packages::ensure(&shell)?;

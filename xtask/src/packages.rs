@@ -4,7 +4,22 @@ use anyhow::Result;
 use xshell::{Shell, cmd};
 
 const NEEDED: &[&str] = &[
+    "busybox-static",
+    "cpio",
     "gcc",
+    "ibsim-utils",
+    "ibverbs-providers",
+    "infiniband-diags",
+    "kmod",
+    "libfabric1",
+    "libibumad3",
+    "librdmacm1",
+    "libumad2sim0",
+    "make",
+    "pkg-config",
+    "qemu-system-x86",
+    "valgrind",
+    "xz-utils",
     "hpcc",
     "iproute2",
     "libmpich-dev",

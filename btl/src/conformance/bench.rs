@@ -71,7 +71,7 @@ pub enum Event {
 }
 
 #[derive(Default)]
-pub(super) struct Record {
+pub struct Record {
     peers: Vec<(Address, bool)>,
     pub events: VecDeque<Event>,
     pub finished: Vec<u64>,

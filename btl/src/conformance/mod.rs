@@ -7,9 +7,9 @@
 mod bench;
 
 #[cfg(test)]
-pub(crate) use bench::{Bench, Event, Worker};
+pub(crate) use bench::{Bench, Event, Record, Worker};
 
-use crate::{Limits, PeerId, Put, Reach, Sent};
+use crate::{Abilities, Limits, PeerId, Put, Reach, Sent};
 use bench::{PATIENCE, header};
 use rustix::event::{PollFd, PollFlags};
 
@@ -135,7 +135,7 @@ fn posted_pieces_arrive_and_finish(mut pair: Pair<'_>) {
     for placing in [false, true] {
         pair.receiver().record.placing = placing;
         // Leaked, so that it outlives the module even if a rule fails.
-        let message: &[u8] = pattern(3 << 20, 5).leak();
+        let message: &[u8] = (0..3 << 18).flat_map(|word: u32| word.to_le_bytes()).collect::<Vec<_>>().leak();
         let (to, mut rest, mut pieces, mut posted) = (pair.to, message, Vec::new(), Vec::new());
         pair.until(|sender| {
             let (piece, token) = (
@@ -156,6 +156,17 @@ fn posted_pieces_arrive_and_finish(mut pair: Pair<'_>) {
             rest = &rest[piece.len()..];
             rest.is_empty()
         });
+        if !pair.sender.card().abilities.contains(Abilities::LOSSLESS) {
+            let receiver = pair.receiver.as_mut().expect("only a lossless module reaches itself");
+            receiver
+                .poll_until(&mut [&mut pair.sender], |receiver| receiver.record.events.len() >= pieces.len());
+            let place = |event: &bench::Event| {
+                pieces
+                    .iter()
+                    .position(|piece| matches!(event, bench::Event::Frame(.., bytes) if bytes == piece))
+            };
+            receiver.record.events.make_contiguous().sort_by_cached_key(place);
+        }
         pieces.into_iter().for_each(|piece| _ = pair.expect(piece));
         pair.until(|sender| sender.record.finished.len() >= posted.len());
         let mut finished = std::mem::take(&mut pair.sender.record.finished);

@@ -150,3 +150,16 @@ type Call = unsafe extern "C" fn(
 pub fn allow_peers() {
     let _ = rustix::process::set_ptracer(rustix::process::PTracer::Any);
 }
+
+/// Whether a rank here could read another's memory, and if not, why.
+pub fn probe() -> Result<(), String> {
+    let secret = std::hint::black_box(1_u128);
+    Process::prove(std::process::id() as _, (&raw const secret).expose_provenance() as u64, secret)
+        .ok_or("process_vm_readv is refused, so a large message waits while its sender computes")?;
+    match std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").as_deref().map(str::trim) {
+        Ok(scope @ ("2" | "3")) => {
+            Err(format!("Yama's ptrace_scope is {scope}, so a large message waits while its sender computes"))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,6 +1,6 @@
 //! `sm`: shared memory between the processes of one host.
 
-mod direct;
+pub mod direct;
 mod door;
 mod inbox;
 mod memory;

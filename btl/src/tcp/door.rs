@@ -93,6 +93,7 @@ pub struct Door {
     calls: BTreeMap<u64, Call>,
     unproved: usize,
     last_token: u64,
+    silence: Duration,
     /// Until when the listeners are left alone, for want of room or of descriptors.
     pub paused: Option<Instant>,
 }
@@ -133,7 +134,7 @@ fn say(socket: &Socket, bytes: &[u8]) -> io::Result<()> {
 
 impl Door {
     /// The door's descriptor is also readable when `timer` is.
-    pub fn new(listeners: Vec<(Socket, u16)>, timer: BorrowedFd<'_>) -> io::Result<Self> {
+    pub fn new(listeners: Vec<(Socket, u16)>, timer: BorrowedFd<'_>, silence: Duration) -> io::Result<Self> {
         let epoll = Private::new(epoll::create(epoll::CreateFlags::CLOEXEC)?);
         epoll::add(&epoll, timer, EventData::new_u64(TIMER), EventFlags::IN)?;
         let (listeners, ports): (Vec<_>, _) = listeners.into_iter().unzip();
@@ -150,6 +151,7 @@ impl Door {
             calls: BTreeMap::new(),
             unproved: 0,
             last_token: FIRST_CALL,
+            silence,
             paused: None,
         })
     }
@@ -160,6 +162,7 @@ impl Door {
 
     fn hold(&mut self, socket: Socket, stage: Stage) -> io::Result<u64> {
         self.last_token += 1;
+        super::silence::keep_alive(&socket, self.silence)?;
         epoll::add(&self.epoll, &socket, EventData::new_u64(self.last_token), EventFlags::IN)?;
         self.unproved += usize::from(matches!(stage, Stage::Challenged { .. }));
         self.calls.insert(self.last_token, Call { socket, stage, heard: Vec::new() });

@@ -6,9 +6,10 @@ use super::stream::Stream;
 use super::{Contact, Tcp};
 use crate::{Address, Card, Fault, PeerId, Reach, Sink};
 use rustix::event::epoll::{self, EventData, EventFlags};
+use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::time::Instant;
-use weftline_opal::WorkerId;
+
 use weftline_opal::dispatcher::{Answer, End, Ticket};
 use weftline_opal::interfaces::best_way;
 
@@ -31,35 +32,28 @@ pub struct Link {
     epoch: u32,
     /// The dispatcher's ticket while we want to dial, and the door's token while we do.
     ticket: Option<Ticket>,
-    call: Option<u64>,
+    pub call: Option<u64>,
     deferrals: u8,
     /// A connection that waits for a poll to introduce it.
     accepted: Option<(Socket, Address)>,
 }
 
 impl Tcp {
-    fn link_of(&mut self, worker: WorkerId) -> usize {
-        *self.by_worker.entry(worker).or_insert_with(|| {
-            self.links.push(Link::default());
-            self.links.len() - 1
-        })
-    }
-
     fn assign(&mut self, index: usize, peer: PeerId) {
-        if self.by_peer.len() <= peer.index() {
-            self.by_peer.resize(peer.index() + 1, u32::MAX);
-        }
-        (self.by_peer[peer.index()], self.links[index].peer) = (index as u32, Some(peer));
+        self.links.assign(index, peer);
+        self.links[index].peer = Some(peer);
     }
 
     pub(super) fn begin(&mut self, peer: PeerId, address: &Address, card: &Card) {
-        let index = self.link_of(address.worker());
+        let index = self.links.of_worker(address.worker());
         self.assign(index, peer);
         self.links[index].target = self.target(address, card);
         if self.links[index].target.is_none() {
             return self.fail(index, Fault::Rail("each of its addresses is one of this host's own".into()));
         }
-        if self.links[index].stream.is_none() && self.links[index].accepted.is_none() {
+        if let Some((socket, _)) = self.links[index].accepted.take() {
+            self.install(index, socket);
+        } else if self.links[index].stream.is_none() {
             self.links[index].deferrals = 0;
             self.queue_dial(index);
             self.dispatch(Instant::now());
@@ -105,7 +99,7 @@ impl Tcp {
                 && end == End::Answered(Answer::Lost)
                 && !link.call.is_some_and(|token| self.door.is_picked_up(token))
             {
-                self.fail_dial(index, &"no answer");
+                self.fail_dial(index, &io::Error::new(ErrorKind::TimedOut, "no answer"));
             }
         }
         while let Some((ticket, &index)) = self.dials.admit(time) {
@@ -122,12 +116,13 @@ impl Tcp {
         }
         let next = self.dials.expire(time).map(|deadline| self.born + deadline);
         let redial = self.redials.iter().map(|&(when, _)| when).min();
-        [next, redial, self.door.paused].into_iter().flatten().for_each(|when| self.wake_at(when));
+        [next, redial, self.door.paused].into_iter().flatten().for_each(|when| self.alarm.set(when));
     }
 
-    fn fail_dial(&mut self, index: usize, cause: &dyn std::fmt::Display) {
+    fn fail_dial(&mut self, index: usize, cause: &io::Error) {
         let to = self.links[index].target.map(|target| target.to.to_string()).unwrap_or_default();
-        self.fail(index, Fault::Rail(format!("cannot connect to {to}: {cause}")));
+        let fault = if cause.kind() == ErrorKind::ConnectionRefused { Fault::Missed } else { Fault::Rail };
+        self.fail(index, fault(format!("cannot connect to {to}: {cause}")));
     }
 
     pub(super) fn answer_door(&mut self, now: Instant) {
@@ -151,8 +146,10 @@ impl Tcp {
                         link,
                     ));
                 }
-                News::Deferred { link } => self
-                    .fail_dial(link, &"it keeps hanging up; something other than the peer may be listening"),
+                News::Deferred { link } => self.fail_dial(
+                    link,
+                    &io::Error::other("it keeps hanging up; something other than the peer may be listening"),
+                ),
                 News::Failed { link, error } => self.fail_dial(link, &error),
             }
         }
@@ -166,7 +163,7 @@ impl Tcp {
 
     /// Of two calls that cross, the one from the lower worker id is kept.
     fn judge(&mut self, socket: Socket, claim: &Claim, address: Address) {
-        let index = self.link_of(claim.worker());
+        let index = self.links.of_worker(claim.worker());
         let link = &self.links[index];
         let crossed_ours = link.call.is_some_and(|token| self.door.has_greeted(token))
             && self.own.as_ref().is_some_and(|own| own.worker() < claim.worker());
@@ -194,8 +191,9 @@ impl Tcp {
                 (self.links[index].stream, self.connections) =
                     (Some(Box::new(Stream::new(socket))), self.connections + 1)
             }
-            Err(error) => self.fail(index, std::io::Error::from(error).into()),
+            Err(error) => self.fail_with(index, &error.into()),
         }
+        self.alarm.set(self.next_round);
     }
 
     pub(super) fn introduce(&mut self, sink: &mut dyn Sink) {
@@ -219,6 +217,32 @@ impl Tcp {
         }
         (link.target, link.is_full, link.wakes_for_room) = (None, false, false);
         link.peer.take()
+    }
+
+    pub(super) fn fail_with(&mut self, index: usize, error: &io::Error) {
+        if let Some(code) = error.raw_os_error() {
+            self.events.error(&format!("tcp/{}", self.interface.name), code, &error.to_string());
+        }
+        self.fail(index, Fault::Rail(error.to_string()));
+    }
+
+    /// Gives up the connections that their owner would find dead if it were here, and those that nobody answers on.
+    pub(super) fn make_round(&mut self, now: Instant) {
+        if now >= self.next_round {
+            self.next_round = now + self.silence / 8;
+            for index in 0..self.links.len() {
+                if let Some(Err(error)) = self.links[index]
+                    .stream
+                    .as_mut()
+                    .map(|stream| stream.watch.check(&stream.socket, self.silence, now))
+                {
+                    self.fail_with(index, &error);
+                }
+            }
+        }
+        if self.connections > 0 {
+            self.alarm.set(self.next_round);
+        }
     }
 
     pub(super) fn fail(&mut self, index: usize, fault: Fault) {

@@ -4,6 +4,7 @@ mod door;
 mod greeting;
 mod links;
 mod open;
+mod silence;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -12,9 +13,9 @@ use crate::{Address, Card, Component, Fault, Header, Limits, Module, PeerId, Rea
 use door::{Door, Socket};
 use links::Link;
 use rustix::event::epoll::{self, EventData, EventFlags};
-use rustix::time::{Itimerspec, TimerfdTimerFlags, timerfd_settime};
+
+use crate::table::Table;
 use serde::{Deserialize, Serialize};
-use std::collections::HashMap;
 use std::mem::MaybeUninit;
 use std::net::IpAddr;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -22,7 +23,7 @@ use std::time::{Duration, Instant};
 use stream::{BULK, Scratch, Stream};
 use weftline_opal::dispatcher::Dispatcher;
 use weftline_opal::interfaces::Interface;
-use weftline_opal::{Host, WorkerId};
+use weftline_opal::{Alarm, Events, Host};
 
 inventory::submit! { Component::new("tcp", open::declare, open::open) }
 
@@ -46,9 +47,7 @@ struct Contact {
 }
 
 struct Tcp {
-    links: Vec<Link>,
-    by_peer: Vec<u32>,
-    by_worker: HashMap<WorkerId, usize>,
+    links: Table<Link>,
     connections: usize,
     /// The link that was used last, which is read without asking `epoll` first.
     hot: usize,
@@ -62,11 +61,14 @@ struct Tcp {
     /// The last link that was written to since a poll, and when.
     last_write: Option<(usize, Instant)>,
     flush_delay: Duration,
-    /// When the timer will wake the helper.
-    alarm: Option<Instant>,
+    alarm: Alarm,
+    /// When the connections are next checked for silence, and how much of it ends one.
+    next_round: Instant,
+    silence: Duration,
+    events: Events,
     scratch: Scratch,
     epoll: Socket,
-    timer: Socket,
+
     door: Door,
     dials: Dispatcher<IpAddr, usize>,
     born: Instant,
@@ -78,21 +80,9 @@ struct Tcp {
 }
 
 impl Tcp {
-    fn wake_at(&mut self, when: Instant) {
-        if self.alarm.is_none_or(|alarm| when < alarm) {
-            // A time of zero would stop the timer.
-            let delay = when.saturating_duration_since(Instant::now()).max(Duration::from_nanos(1));
-            let time = Itimerspec {
-                it_interval: Default::default(),
-                it_value: delay.try_into().unwrap_or_default(),
-            };
-            self.alarm = timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &time).ok().map(|_| when);
-        }
-    }
-
     /// Hands a frame to `write`, unless the link has no room for one.
     fn take(&mut self, peer: PeerId, write: impl FnOnce(&mut Stream, bool) -> Sent) -> Sent {
-        let index = self.by_peer.get(peer.index()).map_or(usize::MAX, |&index| index as usize);
+        let index = self.links.of_peer(peer).unwrap_or(usize::MAX);
         let Some(link) = self.links.get_mut(index).filter(|link| link.peer.is_some()) else {
             return Sent::Retry;
         };
@@ -114,7 +104,7 @@ impl Tcp {
             self.busy.push(index);
         }
         if left && !held {
-            self.wake_at(Instant::now() + self.flush_delay);
+            self.alarm.set(Instant::now() + self.flush_delay);
         }
         sent
     }
@@ -179,7 +169,7 @@ impl Tcp {
             return false;
         };
         stream.read(peer, &mut self.scratch, sink).unwrap_or_else(|error| {
-            self.fail(index, error.into());
+            self.fail_with(index, &error);
             false
         })
     }
@@ -225,6 +215,13 @@ impl Module for Tcp {
 
     fn connect(&mut self, peer: PeerId, address: &Address, card: &Card) {
         self.begin(peer, address, card);
+    }
+
+    fn is_answering(&self, peer: PeerId) -> bool {
+        self.links
+            .of_peer(peer)
+            .and_then(|index| self.links[index].call)
+            .is_some_and(|token| self.door.is_picked_up(token))
     }
 
     fn limits(&self, _: PeerId) -> Limits {
@@ -306,8 +303,7 @@ impl Module for Tcp {
 
     fn service(&mut self, sink: &mut dyn Sink) {
         let now = Instant::now();
-        if rustix::io::read(&self.timer, &mut [0; 8]).is_ok() {
-            self.alarm = None;
+        if self.alarm.take() {
             // What has been held for less than a burst is the caller's work in progress.
             let left_behind = self.holds_output()
                 && self.last_write.is_some_and(|(_, when)| now - when > self.flush_delay / 2);
@@ -315,17 +311,16 @@ impl Module for Tcp {
                 if left_behind { FLUSH_DELAYS[0] } else { FLUSH_DELAYS[1].min(self.flush_delay * 2) };
             let moved = self.write_out();
             if self.holds_output() {
-                self.wake_at(now + if moved { self.flush_delay } else { FULL_DELAY });
+                self.alarm.set(now + if moved { self.flush_delay } else { FULL_DELAY });
             }
         }
         self.answer_door(now);
+        self.make_round(now);
         self.report_failures(sink);
     }
 
     fn quiesce(&mut self, peer: PeerId) {
         self.failed.retain(|(failed, _)| *failed != peer);
-        if let Some(&index) = self.by_peer.get(peer.index()).filter(|&&index| index != u32::MAX) {
-            self.disconnect(index as usize);
-        }
+        self.links.of_peer(peer).and_then(|index| self.disconnect(index));
     }
 }

@@ -4,14 +4,13 @@ use super::door::{self, Door};
 use super::stream::Scratch;
 use super::{FLUSH_DELAYS, Tcp};
 use crate::{Bytes, Environment, Module, ParamError, Registry, Unavailable, params};
-use rustix::event::epoll;
-use rustix::time::{TimerfdClockId, TimerfdFlags, timerfd_create};
+
 use std::io::ErrorKind;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 use weftline_opal::dispatcher::{Dispatcher, Limits};
-use weftline_opal::fork::Private;
 use weftline_opal::interfaces::{self, Interface};
+use weftline_opal::{Alarm, any_of};
 
 params! {
     struct Params: "btl_tcp" {
@@ -23,6 +22,8 @@ params! {
         eager_limit: Bytes = "128k", in 0..=1 << 20;
         /// How long an interface is given to reach a peer before the next is tried.
         connect_timeout: Duration = "4s";
+        /// How long the peer's kernel may leave a connection unanswered before the rail counts as failed: 2s to a day.
+        silence_timeout: Duration = "4s";
         /// The connections that one interface opens at a time, or 0 for any number.
         connect_window: u32 = "32";
         /// The same towards one host.
@@ -93,16 +94,11 @@ fn module(
     if listeners.is_empty() {
         return Ok(None);
     }
-    let descriptor = |made: rustix::io::Result<_>| made.map(Private::new).map_err(std::io::Error::from);
-    let timer = descriptor(timerfd_create(
-        TimerfdClockId::Monotonic,
-        TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK,
-    ))?;
+    let (alarm, silence) =
+        (Alarm::new()?, params.silence_timeout.clamp(Duration::from_secs(2), Duration::from_secs(86_400)));
     let (window, target_window) = (params.connect_window as usize, params.connect_window_per_host as usize);
     Ok(Some(Tcp {
-        links: Vec::new(),
-        by_peer: Vec::new(),
-        by_worker: Default::default(),
+        links: Default::default(),
         connections: 0,
         hot: 0,
         polls: 0,
@@ -112,11 +108,13 @@ fn module(
         redials: Vec::new(),
         last_write: None,
         flush_delay: FLUSH_DELAYS[0],
-        alarm: None,
+        next_round: Instant::now(),
+        silence,
+        events: env.runtime.events.clone(),
         scratch: Scratch::new(),
-        epoll: descriptor(epoll::create(epoll::CreateFlags::CLOEXEC))?,
-        door: Door::new(listeners, timer.as_fd())?,
-        timer,
+        epoll: any_of([])?,
+        door: Door::new(listeners, alarm.as_fd(), silence)?,
+        alarm,
         dials: Dispatcher::new(Limits {
             window,
             target_window,

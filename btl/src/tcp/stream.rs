@@ -71,6 +71,7 @@ pub struct Stream {
     pub finished: Vec<u64>,
     /// Set when a write fails. It is reported once what had arrived has been read.
     pub broken: Option<Errno>,
+    pub watch: super::silence::Watch,
     /// The start of a prefix.
     carry: Vec<u8>,
     partial: Option<Partial>,
@@ -88,6 +89,7 @@ impl Stream {
             posted: None,
             finished: Vec::new(),
             broken: None,
+            watch: Default::default(),
             carry: Vec::with_capacity(PREFIX),
             partial: None,
             streaming: false,

@@ -70,8 +70,10 @@ extern "C" fn core_explains() -> bool {
 unsafe extern "C" fn core_explain(peers: *const u32, count: usize) {
     // SAFETY: the shim passes that many.
     let peers = unsafe { std::slice::from_raw_parts(peers, count) };
-    let addresses = with(|plugin| {
-        peers.iter().filter_map(|&peer| plugin.engine().address(PeerId(peer)).cloned()).collect::<Vec<_>>()
+    let text = with(|plugin| {
+        let addresses: Vec<_> =
+            peers.iter().filter_map(|&peer| plugin.engine().address(PeerId(peer)).cloned()).collect();
+        describe_job(plugin.worker.context(), &addresses)
     });
-    let _ = std::io::stdout().write_all(describe_job(&addresses.unwrap_or_default()).as_bytes());
+    let _ = std::io::stdout().write_all(text.unwrap_or_default().as_bytes());
 }

@@ -11,7 +11,7 @@ fn it_conforms() {
 fn it_carries_messages() -> weftline::Result<()> {
     let context = Context::new(Config::new().set("btl", "channel"))?;
     let (mut a, mut b) = (context.worker(Rank(0))?, context.worker(Rank(1))?);
-    assert_eq!(weftline::explain(a.address(), b.address()).chosen[0].component, "channel");
+    assert_eq!(a.context().explain(a.address(), b.address()).chosen[0].component, "channel");
     a.add_peer(b.address().clone())?;
     let receiver = std::thread::spawn(move || b.recv_vec::<u32>(Rank::ANY, Tag::ANY));
     let numbers: Vec<u32> = (0..1_000_000).collect();

@@ -3,12 +3,15 @@
 //! Each frame is numbered and kept until it is acknowledged. So a peer's frames may take several rails and
 //! still be delivered in order, and when a rail fails, those that it held go again by the next.
 
+mod health;
 mod inbound;
 mod outbound;
 mod strand;
 
+use crate::Surroundings;
 use crate::store::Store;
-use slog::{Logger, info};
+use slog::info;
+use std::time::Duration;
 use strand::{State, Strand};
 use weftline_btl::{
     Address, Card, Fault, Flow, Header, Limits, Module, Payload, PeerId, Placement, Reach, Sent, Sink,
@@ -43,7 +46,11 @@ struct Book {
     kept: usize,
     profile: Profile,
     member_of_card: Vec<Option<usize>>,
-    log: Logger,
+    world: Surroundings,
+    peer_timeout: u64,
+    /// The peers that have a failed rail, and whether one has failed since the time was last kept.
+    ailing: Vec<PeerId>,
+    wants_time: bool,
 }
 
 impl Bond {
@@ -52,7 +59,8 @@ impl Bond {
         address: &Address,
         members: Vec<Box<dyn Module>>,
         member_of_card: Vec<Option<usize>>,
-        log: Logger,
+        peer_timeout: Duration,
+        world: Surroundings,
     ) -> Self {
         let profile = address.profile();
         Self {
@@ -64,7 +72,10 @@ impl Bond {
                 kept: 0,
                 profile,
                 member_of_card,
-                log,
+                world,
+                peer_timeout: peer_timeout.as_nanos().try_into().unwrap_or(u64::MAX),
+                ailing: Vec::new(),
+                wants_time: false,
             },
         }
     }
@@ -80,19 +91,63 @@ impl Bond {
         self.attend(None);
     }
 
+    /// Whether [`Bond::keep_time`] is due earlier than it said.
+    #[inline]
+    pub fn wants_time(&self) -> bool {
+        self.book.wants_time
+    }
+
+    /// Connects failed rails again, tells of changes and gives up on peers. Says how soon it is next due.
+    pub fn keep_time(&mut self) -> Option<Duration> {
+        let (mut ailing, now, mut next) =
+            (std::mem::take(&mut self.book.ailing), (self.book.world.clock)(), None::<u64>);
+        let (timeout, observer) = (self.book.peer_timeout, self.book.world.observer.clone());
+        ailing.sort_unstable();
+        ailing.dedup();
+        ailing.retain(|&peer| {
+            let Some((strand, _)) = self.book.rouse(peer).filter(|(strand, _)| strand.is_ailing()) else {
+                return false;
+            };
+            let due = strand.keep_time(now, timeout, &mut self.members, &observer);
+            next = Some(next.map_or(due, |next| next.min(due)));
+            true
+        });
+        (self.book.ailing, self.book.wants_time) = (ailing, false);
+        self.attend(None);
+        next.map(|next| Duration::from_nanos(next.saturating_sub(now)))
+    }
+
     /// Tells every peer that the silence to come is no death. It comes after [`Module::flush`] has succeeded.
     pub fn say_farewell(&mut self) {
         self.book.strands.iter_mut().flatten().for_each(|strand| strand.say_farewell(&mut self.members));
-        self.members.iter_mut().for_each(|member| _ = member.flush());
+    }
+
+    /// After that, moves the members on with nobody above them, and says whether all that they took has left.
+    pub fn drain(&mut self) -> bool {
+        let mut is_done = true;
+        for (member, module) in self.members.iter_mut().enumerate() {
+            is_done &= module.flush() || {
+                module.poll(&mut Listener { book: &mut self.book, member, above: None });
+                false
+            };
+        }
+        is_done
     }
 
     /// Moves each busy strand on. What only the layer above may hear of waits for a poll.
     fn attend(&mut self, mut above: Option<&mut dyn Sink>) -> bool {
-        let (Book { strands, busy, store, kept, .. }, members) = (&mut self.book, &mut self.members);
+        let (Book { strands, busy, store, kept, world, ailing, wants_time, .. }, members) =
+            (&mut self.book, &mut self.members);
         let mut happened = false;
         busy.retain(|&peer| {
             let Some(strand) = &mut strands[peer.index()] else { return false };
-            strand.tend_rails(members);
+            while let Some(&member) = strand.inbound.laggards.last() {
+                members[member].quiesce(peer);
+                strand.lose(member, Fault::Rail("the peer gave it up".into()), (world.clock)());
+                ailing.push(peer);
+                *wants_time = true;
+            }
+            strand.connect_wanted(members);
             if let Some(above) = above.as_deref_mut() {
                 happened |= strand.inbound.deliver(peer, above, store)
                     | strand.outbound.retire(peer, above, store, kept);
@@ -124,8 +179,9 @@ impl Book {
         if self.strands.len() <= peer.index() {
             self.strands.resize_with(peer.index() + 1, || None);
         }
-        self.strands[peer.index()]
-            .get_or_insert_with(|| Box::new(Strand::new(peer, address, &self.profile, &self.member_of_card)));
+        self.strands[peer.index()].get_or_insert_with(|| {
+            Box::new(Strand::new(peer, address, &self.profile, &self.member_of_card, &self.world.map))
+        });
     }
 
     /// The strand, which will be attended to after this poll.
@@ -151,7 +207,9 @@ impl Sink for Listener<'_> {
         let (Some((strand, store)), Some(above)) = (self.book.rouse(peer), self.above.as_deref_mut()) else {
             return Flow::Continue;
         };
-        if strand.hear(header) && !strand.inbound.frame(peer, self.member, header, payload, above, store) {
+        if strand.hear(self.member, header)
+            && !strand.inbound.frame(peer, self.member, header, payload, above, store)
+        {
             strand.violate();
         }
         Flow::Continue
@@ -164,7 +222,7 @@ impl Sink for Listener<'_> {
 
     fn placed(&mut self, peer: PeerId, header: Header, _: usize) {
         if let Some((strand, _)) = self.book.rouse(peer) {
-            strand.hear(header);
+            strand.hear(self.member, header);
             strand.inbound.placed(self.member, header);
         }
     }
@@ -184,10 +242,12 @@ impl Sink for Listener<'_> {
     }
 
     fn down(&mut self, peer: PeerId, fault: Fault) {
-        let log = self.book.log.clone();
+        let Surroundings { clock, log, .. } = self.book.world.clone();
         if let Some((strand, _)) = self.book.rouse(peer) {
             info!(log, "lost a rail to rank {}: {fault}", strand.address.rank());
-            strand.lose(self.member, fault);
+            strand.lose(self.member, fault, clock());
+            self.book.ailing.push(peer);
+            self.book.wants_time = true;
         }
     }
 }

@@ -1,5 +1,6 @@
 //! One peer's rails, and which of them each frame takes.
 
+use super::health::Health;
 use super::inbound::Inbound;
 use super::outbound::{Content, Frame, Outbound};
 use super::{BARE, FAREWELL, NUMBERS, URGENT};
@@ -7,12 +8,12 @@ use crate::Buffer;
 use crate::store::Store;
 use weftline_btl::{Address, Card, Fault, Header, Limits, Module, PeerId, Sent};
 use weftline_opal::Profile;
-use weftline_selection::{Band, Route, bands, select};
+use weftline_selection::{Band, FabricMap, Route, bands, select};
 
 /// The smallest piece that a striped message is cut into.
 const LEAST_STRIPE: usize = 64 << 10;
 
-type Members = [Box<dyn Module>];
+pub type Members = [Box<dyn Module>];
 
 #[derive(PartialEq)]
 pub enum State {
@@ -20,14 +21,15 @@ pub enum State {
     /// To be connected as soon as its member is free.
     Wanted,
     InUse,
-    Down(Fault),
+    Down,
 }
 
 pub struct Rail {
     pub member: usize,
     pub state: State,
+    pub health: Health,
     route: Route,
-    label: String,
+    pub label: String,
     /// The peer's end.
     card: Card,
     /// The time that the striped bytes given to it would take.
@@ -43,10 +45,12 @@ pub struct Strand {
     pub limits: Limits,
     /// The length of the message that the next frame is a piece of.
     message: Option<usize>,
-    peer: PeerId,
+    pub peer: PeerId,
     pub address: Address,
     one_host: bool,
-    has_spoken: bool,
+    pub has_spoken: bool,
+    /// Since when every rail has been down.
+    pub cut_off_since: Option<u64>,
     pub is_busy: bool,
     /// What the layer above has yet to be told; and whether it has been.
     pub ending: Option<Fault>,
@@ -54,13 +58,20 @@ pub struct Strand {
 }
 
 impl Strand {
-    pub fn new(peer: PeerId, address: &Address, ours: &Profile, member_of_card: &[Option<usize>]) -> Self {
+    pub fn new(
+        peer: PeerId,
+        address: &Address,
+        ours: &Profile,
+        member_of_card: &[Option<usize>],
+        map: &FabricMap,
+    ) -> Self {
         let theirs = address.profile();
         let rail = |route: Route| {
             let (label, card) = (ours.cards[route.local].label(), theirs.cards[route.remote].clone());
             Some(Rail {
                 member: member_of_card[route.local]?,
                 state: State::Unused,
+                health: Health::default(),
                 route,
                 label,
                 card,
@@ -70,7 +81,7 @@ impl Strand {
         let mut strand = Self {
             inbound: Inbound::default(),
             outbound: Outbound::default(),
-            rails: select(ours, &theirs).routes.into_iter().filter_map(rail).collect(),
+            rails: select(ours, &theirs, map).routes.into_iter().filter_map(rail).collect(),
             bands: Vec::new(),
             limits: Limits::new(Limits::LEAST_FRAME, 0),
             message: None,
@@ -78,6 +89,7 @@ impl Strand {
             address: address.clone(),
             one_host: ours.host.is(&theirs.host),
             has_spoken: false,
+            cut_off_since: None,
             is_busy: false,
             ending: None,
             is_over: false,
@@ -87,12 +99,12 @@ impl Strand {
     }
 
     /// Selection again, among the rails that are left. The first is connected now, and others when used.
-    fn plan(&mut self) {
+    pub fn plan(&mut self) {
         let (live, routes): (Vec<_>, Vec<_>) = self
             .rails
             .iter()
             .enumerate()
-            .filter(|(_, rail)| !matches!(rail.state, State::Down(_)))
+            .filter(|(_, rail)| rail.health.fault.is_none())
             .map(|(index, rail)| (index, rail.route.clone()))
             .unzip();
         self.bands = bands(&routes, self.one_host);
@@ -111,43 +123,13 @@ impl Strand {
         if let (Some(best), Some(bulk)) = (all().next(), all().map(|limits| limits.bulk).min()) {
             self.limits = Limits::new(best.frame.min(bulk), best.eager).with_bulk(bulk);
         }
-        self.tend_rails(members);
+        self.connect_wanted(members);
     }
 
-    pub fn tend_rails(&mut self, members: &mut Members) {
-        while let Some(&member) = self.inbound.laggards.last() {
-            members[member].quiesce(self.peer);
-            self.lose(member, Fault::Rail("the peer gave it up".into()));
-        }
+    pub fn connect_wanted(&mut self, members: &mut Members) {
         while let Some(rail) = self.rails.iter_mut().find(|rail| rail.state == State::Wanted) {
             rail.state = State::InUse;
             members[rail.member].connect(self.peer, &self.address, &rail.card);
-            self.plan();
-        }
-    }
-
-    pub fn lose(&mut self, member: usize, fault: Fault) {
-        self.inbound.forget_writer(member);
-        self.outbound.take_back(member);
-        self.inbound.is_urgent |= self.has_spoken;
-        if !matches!(fault, Fault::Rail(_)) {
-            self.ending.get_or_insert(fault.clone());
-        }
-        if let Some(rail) = self.rails.iter_mut().find(|rail| rail.member == member) {
-            rail.state = State::Down(fault);
-        }
-        self.plan();
-        if self.bands.is_empty() {
-            let cause = |rail: &Rail| {
-                if let State::Down(fault) = &rail.state {
-                    format!("\n  {}: {fault}", rail.label)
-                } else {
-                    String::new()
-                }
-            };
-            let text =
-                format!("every path to it has failed{}", self.rails.iter().map(cause).collect::<String>());
-            self.ending.get_or_insert(if self.has_spoken { Fault::Peer(text) } else { Fault::Missed(text) });
         }
     }
 
@@ -156,7 +138,12 @@ impl Strand {
     }
 
     /// Takes in what a header says to the bond, and says whether the frame is one to deliver.
-    pub fn hear(&mut self, header: Header) -> bool {
+    pub fn hear(&mut self, member: usize, header: Header) -> bool {
+        if let Some(index) =
+            self.rails.iter().position(|rail| rail.member == member && !rail.health.is_proved)
+        {
+            self.prove(index);
+        }
         let word = header.0[2];
         self.has_spoken = true;
         self.outbound.acknowledge(word as u32 & NUMBERS);
@@ -172,7 +159,7 @@ impl Strand {
     pub fn has_work(&self) -> bool {
         let waiting =
             self.outbound.has_unsent() || self.outbound.must_ask || self.inbound.owes_acknowledgement();
-        waiting && !self.is_over
+        (waiting || self.rails.iter().any(Rail::is_on_trial)) && !self.is_over
     }
 
     fn band(bands: &[Band], message: usize) -> &[usize] {
@@ -238,10 +225,27 @@ impl Strand {
         if token.is_some() { Sent::Posted } else { Sent::Done }
     }
 
+    fn carrier<'a>(&'a mut self, members: &'a mut Members) -> Carrier<'a> {
+        Carrier {
+            peer: self.peer,
+            address: &self.address,
+            rails: &mut self.rails,
+            inbound: &mut self.inbound,
+            members,
+        }
+    }
+
     /// Sends the frames that wait and any acknowledgement that is due, and says whether anything went.
     pub fn transmit(&mut self, members: &mut Members) -> bool {
         if !self.has_work() {
             return false;
+        }
+        let mut moved = false;
+        for index in 0..self.rails.len() {
+            if self.rails[index].is_on_trial() && self.carrier(members).tell(index, BARE) {
+                self.prove(index);
+                moved = true;
+            }
         }
         let mut carrier = Carrier {
             peer: self.peer,
@@ -250,7 +254,6 @@ impl Strand {
             inbound: &mut self.inbound,
             members,
         };
-        let mut moved = false;
         while let Some((number, frame)) = self.outbound.next_unsent() {
             let (band, header) = (Self::band(&self.bands, frame.message), frame.header);
             let Some((member, sent)) = carrier.offer(band, header, frame.payload(), Some(number)) else {
@@ -270,13 +273,7 @@ impl Strand {
     }
 
     pub fn say_farewell(&mut self, members: &mut Members) {
-        let mut carrier = Carrier {
-            peer: self.peer,
-            address: &self.address,
-            rails: &mut self.rails,
-            inbound: &mut self.inbound,
-            members,
-        };
+        let mut carrier = self.carrier(members);
         (0..carrier.rails.len()).for_each(|rail| _ = carrier.tell(rail, BARE | FAREWELL));
     }
 }
@@ -322,6 +319,7 @@ impl Carrier<'_> {
                 _ => Sent::Retry,
             };
             if sent != Sent::Retry {
+                rail.health.note_use();
                 rail.load += if band.len() > 1 {
                     payload.len() as f64 / f64::from(rail.route.bandwidth_mbps)
                 } else {

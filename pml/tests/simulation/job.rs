@@ -8,7 +8,8 @@ use weftline_btl::{Address, Module, PeerId};
 use weftline_mca_params::{Level, Origin, Registry, Sources, Vocabulary};
 use weftline_opal::{Profile, WorkerId};
 use weftline_pml::{
-    Buffer, Engine, Envelope, Failure, Mode, Outcome, Params, Pattern, Setup, Started, first_credit,
+    Buffer, Engine, Envelope, Failure, Mode, Outcome, Params, Pattern, Setup, Started, Surroundings,
+    first_credit,
 };
 
 const UNTOUCHED: u8 = 0xA5;
@@ -123,15 +124,19 @@ impl Job {
             let port: Box<dyn Module> =
                 Box::new(Port { network: network.clone(), rank, direct, connected: Vec::new() });
             let time = network.clone();
-            let clock = Box::new(move || time.lock().unwrap().now);
+            let clock = Arc::new(move || time.lock().unwrap().now);
             let mut engine = Engine::new(Setup {
                 params: &params,
                 peers: Some(ranks),
                 address: &addresses[rank as usize],
                 modules: vec![port],
                 carrier_of_card: vec![0, 0],
-                clock,
-                log: slog::Logger::root(slog::Discard, slog::o!()),
+                surroundings: Surroundings {
+                    clock,
+                    observer: Arc::new(|_, _| {}),
+                    map: Arc::default(),
+                    log: slog::Logger::root(slog::Discard, slog::o!()),
+                },
             });
             addresses.iter().for_each(|address| _ = engine.add_peer(address.clone()));
             engine

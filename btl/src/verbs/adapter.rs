@@ -1,0 +1,83 @@
+//! What all the connections of one port share: its queues, its buffers and its registrations.
+
+use crate::rdma::{SLOT, Slots};
+use std::io;
+use std::sync::Arc;
+use weftline_common_verbs::queues::{Completions, SharedQueue, Span};
+use weftline_common_verbs::{Device, Region};
+use weftline_opal::memory::{self, Cache};
+use weftline_opal::{Diagnostics, Events, Runtime};
+
+pub const SEND_BUFFERS: usize = 256;
+/// When a port fails, each request of each connection ends in a completion, and all must fit the queue.
+const MOST_REQUESTS: usize = 1 << 14;
+
+/// Registered slots. Whatever queue has them must be dropped first.
+pub struct Buffers {
+    region: Region,
+    pub slots: Slots,
+}
+
+impl Buffers {
+    pub fn new(device: &Device, count: usize, size: usize) -> io::Result<Self> {
+        let slots = Slots::new(count, size)?;
+        Ok(Self { region: device.register(slots.memory(), None)?, slots })
+    }
+
+    #[inline]
+    pub fn span(&self, slot: usize, length: usize) -> Span {
+        Span { address: self.slots.get(slot).addr(), length, key: self.region.local_key }
+    }
+}
+
+pub struct Adapter {
+    pub shared: SharedQueue,
+    pub completions: Completions,
+    /// The send buffers, and after them those for receiving. A receive's id is its slot.
+    pub buffers: Buffers,
+    pub free: Vec<u32>,
+    /// The receive buffers that have been emptied.
+    pub spent: Vec<u32>,
+    /// How many more requests may be posted.
+    pub room: isize,
+    pub cache: Cache<Region>,
+    pub device: Arc<Device>,
+    pub label: String,
+    pub events: Events,
+    pub diagnostics: Diagnostics,
+}
+
+impl Adapter {
+    pub fn new(
+        device: Arc<Device>,
+        receives: usize,
+        limits: memory::Params,
+        label: String,
+        runtime: &Runtime,
+    ) -> io::Result<Self> {
+        let (first, end) = (SEND_BUFFERS as u32, (SEND_BUFFERS + receives) as u32);
+        let completions = Completions::new(&device, receives + MOST_REQUESTS)?;
+        let mut adapter = Self {
+            buffers: Buffers::new(&device, end as usize, SLOT)?,
+            shared: SharedQueue::new(&device, receives)?,
+            // The other half is for probes and credits, which are never refused.
+            room: completions.capacity.saturating_sub(receives) as isize / 2,
+            completions,
+            free: (0..first).collect(),
+            spent: (first..end).collect(),
+            cache: Cache::new(limits),
+            device,
+            label,
+            events: runtime.events.clone(),
+            diagnostics: runtime.diagnostics.clone(),
+        };
+        adapter.refill().map(|()| adapter)
+    }
+
+    /// Gives the spent buffers back to the adapter.
+    pub fn refill(&mut self) -> io::Result<()> {
+        let spans = self.spent.drain(..).map(|slot| (slot.into(), self.buffers.span(slot as usize, SLOT)));
+        // SAFETY: a slot is read only between its completion and its return here.
+        unsafe { self.shared.post(spans) }
+    }
+}

@@ -1,0 +1,460 @@
+//! How the connections of `verbs` come and go, through the connection manager or by datagrams.
+
+use super::Verbs;
+use super::connection::{DEPTH, Queue};
+use crate::rdma::Exchange;
+use crate::{Address, Card, Fault, PeerId, Reach};
+use serde::{Deserialize, Serialize};
+use std::io;
+use std::net::SocketAddr;
+use std::time::Instant;
+use weftline_common_verbs::Region;
+use weftline_common_verbs::manager::{Call, Step};
+use weftline_common_verbs::queues::{Destination, QueuePair, Route, Terms};
+use weftline_common_verbs::rules::Service;
+use weftline_opal::dispatcher::{Answer, End, Ticket};
+use weftline_opal::rdma::{Gid, best_pair};
+use weftline_opal::{WorkerId, random};
+
+/// What a card holds.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Contact {
+    /// A caller must know it.
+    pub key: [u8; 16],
+    /// The messages that a peer may send before it hears of credits.
+    pub window: u16,
+    /// Where the connection manager listens, and the index of the GID that it stands for.
+    pub listener: Option<(SocketAddr, u8)>,
+    pub mailbox: Option<u32>,
+    pub lid: u16,
+    pub mtu: u32,
+    pub reads: u8,
+}
+
+/// What a caller says, either way.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Greeting {
+    key: [u8; 16],
+    worker: WorkerId,
+    /// The number of the connection, which tells a call that crossed ours from one that replaces it.
+    epoch: u32,
+    window: u16,
+    reads: u8,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Letter {
+    Request {
+        greeting: Greeting,
+        caller: Contact,
+        gid: [u8; 16],
+        to_gid: u8,
+        queue: u32,
+        sequence: u32,
+    },
+    /// These name the connection by the receiver's queue pair and the first sequence number, which is random.
+    Reply {
+        to: u32,
+        sequence: u32,
+        queue: u32,
+    },
+    Bye {
+        to: u32,
+        sequence: u32,
+    },
+}
+
+enum Way {
+    Managed(Call),
+    /// With the peer's queue pair, once it is known.
+    Posted {
+        to: Destination,
+        terms: Terms,
+        is_joined: bool,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    Dialling,
+    /// iWARP requires that the caller speaks first, and on any link that shows that it is ready.
+    Accepted(Instant),
+    Ready,
+}
+
+pub struct Connection {
+    pub queue: Queue,
+    way: Way,
+    pub stage: Stage,
+    pub exchange: Exchange<Region>,
+    /// Whether anything has come since the last round.
+    pub has_heard: bool,
+}
+
+#[derive(Default)]
+pub struct Link {
+    pub connection: Option<Box<Connection>>,
+    /// Set from `connect` or an introduction, until the link is reported down or quiesced.
+    pub peer: Option<PeerId>,
+    pub is_busy: bool,
+    /// The peer's card, with our GID and its own.
+    target: Option<Box<(Contact, Gid, Gid)>>,
+    ticket: Option<Ticket>,
+    epoch: u32,
+}
+
+fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).unwrap_or_default()
+}
+
+impl Verbs {
+    pub(super) fn begin(&mut self, peer: PeerId, address: &Address, card: &Card) {
+        let index = self.links.of_worker(address.worker());
+        self.links.assign(index, peer);
+        let link = &mut self.links[index];
+        link.peer = Some(peer);
+        let pair = if let Reach::Rdma(theirs) = &card.reach { best_pair(&self.gids, theirs) } else { None };
+        let (Some((ours, theirs)), Ok(contact)) = (pair, postcard::from_bytes(&card.contact)) else {
+            return self
+                .fail(index, Fault::Rail("its card names no address that this port can reach".into()));
+        };
+        link.target = Some(Box::new((contact, ours, theirs)));
+        if link.connection.is_none() && link.ticket.is_none() {
+            link.ticket = self.dials.submit(index, index, self.born.elapsed()).ok();
+            self.dispatch();
+        }
+    }
+
+    /// Places the calls that the window allows, repeats unanswered ones, and gives up on old ones.
+    pub(super) fn dispatch(&mut self) {
+        let time = self.born.elapsed();
+        self.dials.expire(time);
+        while let Some((ticket, index, end)) = self.dials.take_ended() {
+            if self.links[index].ticket.take_if(|own| *own == ticket).is_some()
+                && end == End::Answered(Answer::Lost)
+            {
+                self.fail(index, Fault::Rail("cannot connect: no answer".into()));
+            }
+        }
+        while let Some((ticket, &index)) = self.dials.admit(time) {
+            if self.links[index].ticket != Some(ticket) {
+                self.dials.answer(ticket, Answer::Done, time);
+            } else if let Err(error) = self.dial(index) {
+                self.fail(index, Fault::Rail(format!("cannot connect: {error}")));
+            }
+        }
+        self.dials.expire(time).into_iter().for_each(|deadline| self.alarm.set(self.born + deadline));
+    }
+
+    fn stop_dialling(&mut self, index: usize) {
+        self.links[index]
+            .ticket
+            .take()
+            .map(|ticket| self.dials.answer(ticket, Answer::Done, self.born.elapsed()));
+    }
+
+    fn greeting(&self, index: usize) -> Option<Greeting> {
+        let (link, worker) = (&self.links[index], self.own.as_ref()?.worker());
+        let (theirs, ..) = link.target.as_deref()?;
+        Some(Greeting {
+            key: theirs.key,
+            worker,
+            epoch: link.epoch,
+            window: self.contact.window,
+            reads: theirs.reads.min(self.contact.reads),
+        })
+    }
+
+    fn by_post(&self, theirs: &Contact, own_gid: u8, gid: [u8; 16], sequence: u32) -> io::Result<Way> {
+        let route = Route::new(&self.port, own_gid, theirs.lid, gid);
+        let mailbox = theirs.mailbox.filter(|_| self.mailbox.is_some());
+        let mailbox = mailbox.ok_or_else(|| {
+            io::Error::other("the two ports have no handshake in common; see btl_verbs_handshake")
+        })?;
+        let terms = Terms {
+            route,
+            queue: 0,
+            mtu: theirs.mtu.min(self.port.mtu),
+            reads: theirs.reads.min(self.contact.reads),
+            sequence,
+        };
+        Ok(Way::Posted {
+            to: Destination::new(&self.adapter.device, route, mailbox)?,
+            terms,
+            is_joined: false,
+        })
+    }
+
+    fn dial(&mut self, index: usize) -> io::Result<()> {
+        let Some(&(theirs, own_gid, gid)) = self.links[index].target.as_deref() else { return Ok(()) };
+        if self.links[index].connection.is_none() {
+            let way = match (&self.manager, self.contact.listener, theirs.listener) {
+                (Some((channel, _)), Some((from, a)), Some((to, b)))
+                    if (a, b) == (own_gid.index, gid.index) =>
+                {
+                    Way::Managed(channel.dial(from.ip(), to)?)
+                }
+                _ => self.by_post(&theirs, own_gid.index, gid.octets(), random()? as u32)?,
+            };
+            self.links[index].epoch = self.links[index].epoch.wrapping_add(1);
+            self.install(index, way, Stage::Dialling, theirs.window)?;
+        }
+        if let (
+            Some(greeting),
+            Some(Connection { way: Way::Posted { to, terms, .. }, queue, .. }),
+            Some(mailbox),
+        ) = (self.greeting(index), self.links[index].connection.as_deref(), &mut self.mailbox)
+        {
+            let (caller, queue, sequence) = (self.contact, queue.pair.number, terms.sequence);
+            mailbox.send(
+                to,
+                &encode(&Letter::Request {
+                    greeting,
+                    caller,
+                    gid: own_gid.octets(),
+                    to_gid: gid.index,
+                    queue,
+                    sequence,
+                }),
+            );
+        }
+        Ok(())
+    }
+
+    fn install(&mut self, index: usize, way: Way, stage: Stage, credits: u16) -> io::Result<&mut Connection> {
+        if self.by_queue.len() >= self.most_connections {
+            let problem = format!(
+                "{} has buffers for {} peers; raise btl_verbs_receive_buffers",
+                self.adapter.label, self.most_connections
+            );
+            self.adapter.diagnostics.warn(&problem);
+            return Err(io::Error::other(problem));
+        }
+        let adapter = &self.adapter;
+        let pair = QueuePair::new(
+            &adapter.device,
+            Service::Reliable,
+            &adapter.completions,
+            Some(&adapter.shared),
+            DEPTH,
+        )?;
+        self.by_queue.insert(pair.number, index);
+        if let Way::Managed(call) = &way {
+            self.by_call.insert(call.key(), index);
+        }
+        let mut queue = Queue::new(pair, self.contact.window);
+        queue.credits = credits;
+        let exchange = Exchange::new(self.own.as_ref().filter(|_| stage == Stage::Dialling));
+        self.alarm.set(self.next_round);
+        Ok(self.links[index].connection.insert(Box::new(Connection {
+            queue,
+            way,
+            stage,
+            exchange,
+            has_heard: true,
+        })))
+    }
+
+    /// Makes room for a caller's connection, if it is the one to keep. Of two that cross, that is the lower worker id's.
+    fn admit(&mut self, greeting: &Greeting) -> Option<usize> {
+        let own = self.own.as_ref().filter(|_| greeting.key == self.contact.key)?.worker();
+        let index = self.links.of_worker(greeting.worker);
+        match self.links[index].connection.as_ref().map(|connection| connection.stage) {
+            Some(Stage::Dialling) if own < greeting.worker => return None,
+            None | Some(Stage::Dialling) => self.close(index),
+            Some(_) if greeting.epoch <= self.links[index].epoch => return None,
+            Some(_) => {
+                self.fail(index, Fault::Rail("the peer lost the connection, and has made another".into()))
+            }
+        }
+        self.stop_dialling(index);
+        self.links[index].epoch = greeting.epoch;
+        Some(index)
+    }
+
+    fn connected(&mut self, index: usize) {
+        if let Some(connection) =
+            self.links[index].connection.as_mut().filter(|connection| connection.stage == Stage::Dialling)
+        {
+            connection.stage = Stage::Ready;
+            self.stop_dialling(index);
+            self.rouse(index);
+        }
+    }
+
+    pub(super) fn answer_calls(&mut self) {
+        while let Some((key, step)) = self.manager.as_ref().and_then(|(channel, _)| channel.next_step()) {
+            let index = self.by_call.get(&key).copied();
+            match (step, index) {
+                (Step::Request(call, said), _) => self.answer_request(call, &said),
+                (step, Some(index)) => {
+                    self.advance(index, step).unwrap_or_else(|fault| self.fail(index, fault))
+                }
+                _ => {}
+            }
+        }
+        for letter in self.mailbox.as_mut().map(|mailbox| mailbox.collect()).unwrap_or_default() {
+            postcard::from_bytes(&letter).into_iter().for_each(|letter| self.read_letter(letter));
+        }
+    }
+
+    fn answer_request(&mut self, call: Call, said: &[u8]) {
+        let admitted =
+            postcard::from_bytes(said).ok().and_then(|greeting| Some((self.admit(&greeting)?, greeting)));
+        let Some((index, Greeting { window, reads, .. })) = admitted else { return call.decline() };
+        let timeout = self.params.ack_timeout as u8;
+        let accepted = self
+            .install(index, Way::Managed(call), Stage::Accepted(Instant::now()), window)
+            .and_then(|new| match &new.way {
+                Way::Managed(call) => call.accept(&new.queue.pair, reads, timeout),
+                Way::Posted { .. } => Ok(()),
+            });
+        accepted.unwrap_or_else(|error| self.fail(index, error.into()));
+    }
+
+    fn advance(&mut self, index: usize, step: Step) -> Result<(), Fault> {
+        let greeting = self.greeting(index);
+        let Some(Connection { way: Way::Managed(call), queue, .. }) = self.links[index].connection.as_deref()
+        else {
+            return Ok(());
+        };
+        match (step, greeting) {
+            (Step::AddressKnown, _) => call.find_route()?,
+            (Step::RouteKnown, Some(greeting)) => {
+                call.connect(&queue.pair, greeting.reads, &encode(&greeting))?
+            }
+            (Step::Accepted, _) => {
+                call.establish(&queue.pair, self.params.ack_timeout as u8).map(|()| self.connected(index))?
+            }
+            (Step::Established, _) => self.connected(index),
+            // The peer's own call is on its way. If not, the next attempt dials afresh.
+            (Step::Declined, _) => self.close(index),
+            (Step::NoListener, _) => {
+                return Err(Fault::Missed("cannot connect: nobody listens there".into()));
+            }
+            (Step::Disconnected, _) => self.hung_up(index),
+            (Step::Failed(why), _) => return Err(Fault::Rail(why)),
+            (Step::RouteKnown | Step::Request(..), _) => {}
+        }
+        Ok(())
+    }
+
+    /// Its last messages are delivered before that is reported.
+    fn hung_up(&mut self, index: usize) {
+        if let Some(connection) = &mut self.links[index].connection {
+            connection.queue.fault.get_or_insert_with(super::closed);
+            self.rouse(index);
+        }
+    }
+
+    fn read_letter(&mut self, letter: Letter) {
+        let named = |to: u32, sequence: u32| {
+            self.by_queue
+                .get(&to)
+                .copied()
+                .filter(|&index| self.terms(index).is_some_and(|terms| terms.sequence == sequence))
+        };
+        match letter {
+            Letter::Bye { to, sequence } => {
+                named(to, sequence).into_iter().for_each(|index| self.hung_up(index))
+            }
+            Letter::Reply { to, sequence, queue } => {
+                if let Some(index) = named(to, sequence) {
+                    self.join(index, queue).unwrap_or_else(|error| self.fail(index, error.into()));
+                    self.connected(index);
+                }
+            }
+            Letter::Request { greeting, caller, gid, to_gid, queue, sequence }
+                if greeting.key == self.contact.key =>
+            {
+                let index = self.links.of_worker(greeting.worker);
+                // A request comes again when our reply was lost.
+                if self.terms(index).is_none_or(|terms| terms.sequence != sequence) {
+                    let Some((way, _)) = self
+                        .by_post(&caller, to_gid, gid, sequence)
+                        .ok()
+                        .and_then(|way| Some((way, self.admit(&greeting)?)))
+                    else {
+                        return;
+                    };
+                    let installed =
+                        self.install(index, way, Stage::Accepted(Instant::now()), greeting.window).map(drop);
+                    installed
+                        .and_then(|()| self.join(index, queue))
+                        .unwrap_or_else(|error| self.fail(index, error.into()));
+                }
+                if let (Some(Connection { way: Way::Posted { to, .. }, queue: own, .. }), Some(mailbox)) =
+                    (self.links[index].connection.as_deref(), &mut self.mailbox)
+                {
+                    mailbox.send(to, &encode(&Letter::Reply { to: queue, sequence, queue: own.pair.number }));
+                }
+            }
+            Letter::Request { .. } => {}
+        }
+    }
+
+    fn terms(&self, index: usize) -> Option<&Terms> {
+        if let Way::Posted { terms, .. } = &self.links[index].connection.as_ref()?.way {
+            Some(terms)
+        } else {
+            None
+        }
+    }
+
+    /// Connects our queue pair to the peer's, once.
+    fn join(&mut self, index: usize, theirs: u32) -> io::Result<()> {
+        match self.links[index].connection.as_deref_mut() {
+            Some(Connection {
+                way: Way::Posted { terms, is_joined: is_joined @ false, .. }, queue, ..
+            }) => {
+                (terms.queue, *is_joined) = (theirs, true);
+                queue.pair.connect(*terms, self.params.ack_timeout as u8)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Ends the link's connection. After this the adapter touches none of its memory.
+    pub(super) fn close(&mut self, index: usize) {
+        let Some(Connection { queue, way, exchange, .. }) =
+            self.links[index].connection.take().map(|boxed| *boxed)
+        else {
+            return;
+        };
+        match (&way, &mut self.mailbox) {
+            (Way::Managed(call), _) => {
+                self.by_call.remove(&call.key());
+                call.hang_up();
+            }
+            (Way::Posted { to, terms, is_joined: true }, Some(mailbox)) => {
+                mailbox.send(to, &encode(&Letter::Bye { to: terms.queue, sequence: terms.sequence }))
+            }
+            _ => {}
+        }
+        self.by_queue.remove(&queue.pair.number);
+        queue.pair.halt();
+        // Some drivers discard a pair's completions with it, and the shared buffers that they name would be lost.
+        // Others keep them, and its number may be given to the next pair.
+        while self.reap() {}
+        queue.close(&mut self.adapter);
+        while self.reap() {}
+        drop((way, exchange));
+        self.adapter
+            .spent
+            .extend(self.arrivals.iter().filter(|arrival| arrival.link == index).map(|arrival| arrival.slot));
+        self.arrivals.retain(|arrival| arrival.link != index);
+        let _ = self.adapter.refill();
+    }
+
+    pub(super) fn disconnect(&mut self, index: usize) -> Option<PeerId> {
+        self.stop_dialling(index);
+        self.close(index);
+        self.links[index].target = None;
+        self.links[index].peer.take()
+    }
+
+    pub(super) fn fail(&mut self, index: usize, fault: Fault) {
+        let peer = self.disconnect(index);
+        self.failed.extend(peer.map(|peer| (peer, fault)));
+    }
+}

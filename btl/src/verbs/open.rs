@@ -1,0 +1,207 @@
+//! The parameters of `verbs`, and opening a module for each port.
+
+use super::Verbs;
+use super::adapter::Adapter;
+use super::datagrams::Mailbox;
+use super::links::Contact;
+use crate::rdma::{PAUSES, SLOT};
+use crate::{Bytes, Card, Environment, Module, ParamError, Reach, Registry, Unavailable, choices, params};
+use std::net::SocketAddr;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use weftline_common_verbs::manager::{Call, Channel};
+use weftline_common_verbs::rules::{Ability, NoPorts, Survey};
+use weftline_common_verbs::{Device, Port, Transport};
+use weftline_opal::dispatcher::{Dispatcher, Limits};
+use weftline_opal::rdma::{Gid, Protocol};
+use weftline_opal::{Alarm, any_of, interfaces, memory, random};
+
+choices! {
+    pub enum Handshake {
+        Auto = "auto",
+        Manager = "rdmacm",
+        Datagrams = "udcm",
+    }
+}
+
+params! {
+    pub struct Params: "btl_verbs" {
+        /// Largest message sent without waiting for its receive.
+        eager_limit: Bytes = "32k", in 0..=1 << 20;
+        /// The entry of each port's GID table to use. Unset, the best one for each peer is chosen.
+        gid_index: Option<u16> = "", in 0..=255;
+        /// How connections are made: by rdmacm, or by datagrams (udcm). With auto, by rdmacm where both ports have an IP address.
+        handshake: Handshake = "auto";
+        /// The 8k buffers that one port's peers share. With 0, there are 512, or 4096 on iWARP.
+        receive_buffers: u32 = "0", in 0..=1 << 14;
+        /// The adapter waits 4 us times 2 to this power for an acknowledgement, and gives a rail up after 8 such waits.
+        ack_timeout: u16 = "16", in 1..=31;
+        /// How long a port is given to reach a peer before the next is tried.
+        connect_timeout: Duration = "4s";
+        /// The connections that one port opens at a time, or 0 for any number.
+        connect_window: u32 = "32";
+    }
+}
+
+/// A call's time is divided among this many attempts, since a datagram may be lost.
+const ATTEMPTS: u32 = 8;
+
+pub fn declare(params: &mut Registry) -> Result<(), ParamError> {
+    weftline_common_verbs::declare(params)?;
+    Params::declare(params)
+}
+
+pub fn open(env: &Environment<'_>) -> Result<Vec<Box<dyn Module>>, Unavailable> {
+    crate::framework::require_network(env, "verbs")?;
+    let (params, mut query) = (Params::read(env.params)?, weftline_common_verbs::query(env.params)?);
+    query.abilities.push(Ability::Reliable);
+    let ports =
+        weftline_common_verbs::discover(env, &query).and_then(Survey::usable).map_err(|why| match why {
+            NoPorts::BothLists => Unavailable::Misconfigured(why.to_string()),
+            _ => Unavailable::Unusable(why.to_string()),
+        })?;
+    let (mut modules, mut problems) = (Vec::<Box<dyn Module>>::new(), Vec::new());
+    for (name, port, device) in ports {
+        match module(env, &params, &name, port, device) {
+            Ok(module) => modules.push(Box::new(module)),
+            Err(problem) => problems.push(format!("{name}: {problem}")),
+        }
+    }
+    // An active port that goes unused makes a job slow, and nobody would know why.
+    let (host, problems) = (&env.runtime.host.name, problems.join("; "));
+    if !problems.is_empty() && (!modules.is_empty() || !crate::framework::is_requested(env, "verbs")) {
+        env.runtime.diagnostics.warn(format_args!("verbs cannot use an active port of {host}: {problems}"));
+    }
+    if modules.is_empty() { Err(Unavailable::Unusable(problems)) } else { Ok(modules) }
+}
+
+/// The address at which the connection manager stands for one of `gids`, and that GID's index.
+fn listen(device: &Device, port: &Port, gids: &[Gid]) -> std::io::Result<(Channel, Call, SocketAddr, u8)> {
+    let routable = gids.iter().filter(|gid| gid.protocol != Protocol::RoceV1 && !gid.is_link_local());
+    let no_address = || std::io::Error::other("it has no IP address");
+    let gid = routable.max_by_key(|gid| gid.address.addr().is_ipv4()).ok_or_else(no_address)?;
+    let address = if gid.protocol == Protocol::InfiniBand {
+        let over_ib =
+            interfaces::all()?.into_iter().find(|interface| Some(&interface.name) == port.interface.as_ref());
+        *over_ib.ok_or_else(no_address)?.addresses.first().ok_or_else(no_address)?
+    } else {
+        gid.address
+    };
+    let channel = Channel::new()?;
+    let (listener, number) = channel.listen(device, address.addr())?;
+    Ok((channel, listener, SocketAddr::new(address.addr(), number), gid.index))
+}
+
+fn module(
+    env: &Environment<'_>,
+    params: &Params,
+    name: &str,
+    port: Port,
+    device: Arc<Device>,
+) -> Result<Verbs, Unavailable> {
+    let mut gids = port.offered_gids(params.gid_index.map(|index| index as u8));
+    if gids.is_empty() {
+        return Err(Unavailable::Unusable(match params.gid_index {
+            Some(index) => format!(
+                "it has no GID {index}, which btl_verbs_gid_index asks for; `weftline ports` lists them"
+            ),
+            None => "it has no address; give its interface one".into(),
+        }));
+    }
+    let is_iwarp = port.transport == Transport::Iwarp;
+    let buffers = match params.receive_buffers {
+        0 if is_iwarp => 4096,
+        0 => 512,
+        chosen => chosen.max(32) as usize,
+    };
+    let (label, limits) = (format!("verbs/{name}"), memory::Params::read(env.params)?);
+    let adapter = Adapter::new(device.clone(), buffers, limits, label, env.runtime).map_err(|error| {
+        Unavailable::Unusable(memory::explain_refusal(
+            (buffers + super::adapter::SEND_BUFFERS) * SLOT,
+            &error,
+        ))
+    })?;
+    let unwanted = || std::io::Error::other("btl_verbs_handshake leaves it out");
+    let manager = if params.handshake == Handshake::Datagrams {
+        Err(unwanted())
+    } else {
+        listen(&device, &port, &gids)
+    };
+    let mailbox = if params.handshake == Handshake::Manager {
+        Err(unwanted())
+    } else {
+        Mailbox::new(&device, port.number)
+    };
+    match (&manager, &mailbox) {
+        (Err(one), Err(other)) => {
+            return Err(Unavailable::Unusable(format!("no handshake works: rdmacm: {one}; udcm: {other}")));
+        }
+        (Ok((.., index)), Err(_)) => gids.retain(|gid| gid.index == *index),
+        _ => {}
+    }
+    let (manager, mailbox, alarm) = (manager.ok(), mailbox.ok(), Alarm::new()?);
+    // iWARP drops a connection whose message finds no buffer, so there the windows must not add up to more.
+    let window =
+        if is_iwarp { buffers / env.runtime.job.size.unwrap_or(64).max(1) as usize } else { buffers };
+    let contact = Contact {
+        key: random()?.to_ne_bytes(),
+        window: window.clamp(4, 32) as u16,
+        listener: manager.as_ref().map(|&(_, _, address, index)| (address, index)),
+        mailbox: mailbox.as_ref().map(Mailbox::number),
+        lid: port.lid,
+        mtu: port.mtu,
+        reads: device.reads(),
+    };
+    let mut card = Card::new(name, Reach::Rdma(gids.clone()));
+    (card.latency_ns, card.overhead_ns) = (
+        if is_iwarp {
+            5000
+        } else if port.kind() == "RoCE" {
+            2000
+        } else {
+            1000
+        },
+        200,
+    );
+    (card.bandwidth_mbps, card.exclusivity) = (port.speed_mbps, 1024);
+    card.contact = postcard::to_stdvec(&contact).unwrap_or_default();
+    let sources = [
+        Some(alarm.as_fd()),
+        Some(device.as_fd()),
+        manager.as_ref().map(|m| m.0.as_fd()),
+        mailbox.as_ref().map(AsFd::as_fd),
+    ];
+    let (timeout, born) = (Some(params.connect_timeout / ATTEMPTS), Instant::now());
+    Ok(Verbs {
+        due: any_of(sources.into_iter().flatten())?,
+        links: Default::default(),
+        by_queue: Default::default(),
+        by_call: Default::default(),
+        busy: Vec::new(),
+        arrivals: Default::default(),
+        failed: Vec::new(),
+        manager: manager.map(|(channel, listener, ..)| (channel, listener)),
+        mailbox,
+        adapter,
+        dials: Dispatcher::new(Limits {
+            window: params.connect_window as usize,
+            target_window: 1,
+            timeout,
+            retries: ATTEMPTS - 1,
+            budget: None,
+        }),
+        alarm,
+        pause: PAUSES[0],
+        is_waiting: false,
+        born,
+        next_round: born,
+        own: None,
+        most_connections: if is_iwarp { buffers / usize::from(contact.window) } else { usize::MAX },
+        contact,
+        card,
+        gids,
+        port,
+        params: params.clone(),
+    })
+}

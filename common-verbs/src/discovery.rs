@@ -1,0 +1,46 @@
+//! The rules, applied to this host's devices under the user's parameters.
+
+use crate::device::{self, Device};
+use crate::rules::{self, NoPorts, Query, Survey};
+use weftline_mca_params::{Declaration, Error, Kind, Registry};
+use weftline_opal::Environment;
+
+const INCLUDE: &str = "btl_verbs_if_include";
+const EXCLUDE: &str = "btl_verbs_if_exclude";
+const WARN: &str = "common_verbs_warn_nonexistent_if";
+
+/// Declares the parameters that bind every user of verbs ports.
+pub fn declare(params: &mut Registry) -> Result<(), Error> {
+    let kind = Kind::List { check: |item| rules::parse_item(item).map(drop) };
+    for (name, role) in [(INCLUDE, "to use, and no others"), (EXCLUDE, "not to use")] {
+        let help = format!("The RDMA devices (mlx5_0) and ports (mlx5_0:1) {role}.");
+        params.declare(Declaration::new("btl_verbs", name, kind.clone(), "", &help))?;
+    }
+    let help = "Whether to warn of a device or port in those lists that this host does not have.";
+    params.declare(Declaration::new("common_verbs", WARN, Kind::Boolean, "true", help))
+}
+
+/// A query with the user's lists, and no other filter.
+pub fn query(params: &Registry) -> Result<Query, Error> {
+    Ok(Query { include: params.get(INCLUDE)?, exclude: params.get(EXCLUDE)?, ..Query::default() })
+}
+
+/// Judges this host's ports.
+pub fn discover(env: &Environment<'_>, query: &Query) -> Result<Survey<Device>, NoPorts> {
+    let survey = device::with_list(|devices| rules::survey(query, devices)).map_err(NoPorts::Library)??;
+    for finding in &survey.findings {
+        let verdict = finding.verdict.as_ref().err().map_or("usable", String::as_str);
+        slog::info!(env.log, "examined {}: {verdict}", finding.name);
+    }
+    if !survey.unmatched.is_empty() && env.params.get(WARN) == Ok(true) {
+        let here: Vec<_> = survey.findings.iter().map(|finding| finding.name.as_str()).collect();
+        env.runtime.diagnostics.warn(format_args!(
+            "{} names {}, which {} does not have\n  here are: {}\n  set {WARN} to 0 if that is as it should be",
+            if query.include.is_empty() { EXCLUDE } else { INCLUDE },
+            survey.unmatched.join(", "),
+            env.runtime.host.name,
+            here.join(", ")
+        ));
+    }
+    Ok(survey)
+}

@@ -1,0 +1,75 @@
+//! What is known of a port.
+
+use serde::Serialize;
+use weftline_opal::rdma::{Gid, Protocol};
+
+/// The protocol of a device. RoCE is InfiniBand's transport on an Ethernet link.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[allow(missing_docs)]
+pub enum Transport {
+    #[default]
+    InfiniBand,
+    #[serde(rename = "iWARP")]
+    Iwarp,
+    Other,
+}
+
+/// The link layer of a port.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[allow(missing_docs)]
+pub enum Link {
+    #[default]
+    InfiniBand,
+    Ethernet,
+}
+
+/// A port's attributes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[allow(missing_docs)]
+pub struct Port {
+    /// Counted from 1.
+    pub number: u8,
+    pub transport: Transport,
+    pub link: Link,
+    /// `ACTIVE`, `DOWN`, and so on.
+    pub state: &'static str,
+    pub lid: u16,
+    pub speed_mbps: u32,
+    pub mtu: u32,
+    pub numa_node: Option<u32>,
+    pub interface: Option<String>,
+    pub gids: Vec<Gid>,
+}
+
+impl Port {
+    /// `InfiniBand`, `RoCE` or `iWARP`.
+    pub fn kind(&self) -> &'static str {
+        match (self.transport, self.link) {
+            (Transport::InfiniBand, Link::InfiniBand) => "InfiniBand",
+            (Transport::InfiniBand, Link::Ethernet) => "RoCE",
+            (Transport::Iwarp, _) => "iWARP",
+            (Transport::Other, _) => "other",
+        }
+    }
+
+    /// The addresses worth telling peers: the first of each kind, or else the one that was asked for.
+    pub fn offered_gids(&self, index: Option<u8>) -> Vec<Gid> {
+        let kind = |gid: &Gid| -> (Protocol, bool, bool) {
+            (gid.protocol, gid.address.addr().is_ipv4(), gid.is_link_local())
+        };
+        let mut offered: Vec<Gid> = Vec::new();
+        for gid in self.gids.iter().filter(|gid| index.is_none_or(|index| gid.index == index)) {
+            if offered.iter().all(|earlier| kind(earlier) != kind(gid)) {
+                offered.push(*gid);
+            }
+        }
+        offered
+    }
+}
+
+/// The data rate of a link, from the codes that verbs gives for its width and speed.
+pub(crate) fn speed_mbps(width: u8, speed: u8) -> u32 {
+    let pick = |table: &[u32], code: u8| table.get(code.trailing_zeros() as usize).copied().unwrap_or(1);
+    pick(&[1, 4, 8, 12, 2], width)
+        * pick(&[2_000, 4_000, 8_000, 10_000, 13_636, 25_000, 50_000, 100_000], speed)
+}

@@ -1,0 +1,25 @@
+//! Turns what the engine notices into events and warnings.
+
+use std::sync::Arc;
+use weftline_opal::Runtime;
+use weftline_pml::{Change, Observer};
+
+/// The observer for the worker with this rank.
+pub fn observer(runtime: &Runtime, own: u32, log: slog::Logger) -> Observer {
+    let (events, diagnostics) = (runtime.events.clone(), runtime.diagnostics.clone());
+    Arc::new(move |peer, change| match change {
+        Change::Connected { path } => events.peer_connected(peer.rank(), path.into()),
+        Change::Lost(fault) => {
+            slog::info!(log, "lost {}: {fault}", peer.profile());
+            events.peer_lost(peer.rank(), fault.to_string());
+        }
+        Change::PathDown { path, cause } => {
+            diagnostics.warn(format_args!("rank {own} lost the path {path} to {}: {cause}", peer.profile()));
+            events.path_changed(peer.rank(), path.into(), Some(cause.into()));
+        }
+        Change::PathUp { path } => {
+            diagnostics.warn(format_args!("rank {own} has the path {path} to {} back", peer.profile()));
+            events.path_changed(peer.rank(), path.into(), None);
+        }
+    })
+}
