@@ -42,7 +42,10 @@ const MAP: &str = "selection_fabric_map";
 
 fn read_map(params: &Registry) -> Result<FabricMap, ParamError> {
     const LARGEST: u64 = 256 << 20;
-    let Some(path) = params.get::<Option<PathBuf>>(MAP)? else { return Ok(FabricMap::default()) };
+    let path: PathBuf = params.get(MAP)?;
+    if path.as_os_str().is_empty() {
+        return Ok(FabricMap::default());
+    }
     let bad = |problem: String| ParamError::NamedFile { name: MAP.into(), path: path.clone(), problem };
     let text = weftline_mca_params::read_text(&path, LARGEST).map_err(|error| bad(error.to_string()))?;
     FabricMap::parse(&text).map_err(|error| bad(error.to_string()))
