@@ -4,7 +4,7 @@ use crate::{Address, Context, Rank};
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
 use weftline_btl::Bytes;
-use weftline_opal::Profile;
+use weftline_opal::{Profile, label};
 use weftline_selection::{FabricMap, select};
 
 /// The size at which candidates are scored.
@@ -28,6 +28,8 @@ pub struct Explanation {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Path {
+/// `btl`, or `mtl` for a transport that matches tags itself.
+pub framework: String,
     /// The component.
     pub component: String,
     /// The sender's port or interface.
@@ -44,6 +46,8 @@ pub struct Path {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Candidate {
+/// `btl` or `mtl`.
+pub framework: String,
     /// The component.
     pub component: String,
     /// The port or interface, unless the component has none here.
@@ -56,22 +60,17 @@ pub struct Candidate {
     pub reason: String,
 }
 
-fn label(component: &str, rail: Option<&str>) -> String {
-    rail.filter(|rail| *rail != component)
-        .map_or_else(|| component.into(), |rail| format!("{component}/{rail}"))
-}
-
 impl Path {
     /// The name for messages, such as `tcp/eth0` or `sm`.
     pub fn label(&self) -> String {
-        label(&self.component, Some(&self.rail))
+        label(&self.framework, &self.component, Some(&self.rail))
     }
 }
 
 impl Candidate {
     /// The name for messages, such as `tcp/eth0` or `sm`.
     pub fn label(&self) -> String {
-        label(&self.component, self.rail.as_deref())
+        label(&self.framework, &self.component, self.rail.as_deref())
     }
 
     pub(crate) fn new(
@@ -80,7 +79,7 @@ impl Candidate {
     ) -> Self {
         let route = candidate.route.and_then(|index| routes.get(index));
         Self {
-            component: candidate.component,
+            framework: candidate.framework, component: candidate.component,
             rail: candidate.rail,
             score: route.map(|route| route.cost(SCORED_BYTES).round()),
             bandwidth_mbps: route.map(|route| route.bandwidth_mbps),
@@ -101,7 +100,7 @@ fn between(ours: &Profile, theirs: &Profile, map: &FabricMap) -> Explanation {
     let mut chosen = Vec::new();
     for (index, band) in table.bands.iter().enumerate() {
         chosen.extend(band.routes.iter().map(|&route| &table.routes[route]).map(|route| Path {
-            component: ours.cards[route.local].component.clone(),
+            framework: ours.cards[route.local].framework().into(), component: ours.cards[route.local].component.clone(),
             rail: ours.cards[route.local].rail.clone(),
             peer_rail: theirs.cards[route.remote].rail.clone(),
             min_bytes: band.from,

@@ -5,7 +5,7 @@
 
 use crate::{Address, Error, Result};
 use rustix::event::{EventfdFlags, epoll, eventfd};
-use rustix::time::{ClockId, clock_gettime};
+
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::AtomicBool;
@@ -14,13 +14,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use weftline_btl::{Card, Fault, Header, Limits, Module, PeerId, Sent, Sink};
 use weftline_opal::fork::{Birth, Private};
-use weftline_opal::{Alarm, Runtime, Service, Watch};
+use weftline_opal::{Alarm, Quiet, Runtime, Service, Watch};
 use weftline_pml::{Bond, Surroundings};
 
-/// After this many polls that found nothing, most are skipped: each is a system call, and would slow the
-/// traffic within the host.
-const QUIET_POLLS: u32 = 128;
-const QUIET_STRIDE: u32 = 32;
 /// How long a farewell is given to leave.
 const LINGER: Duration = Duration::from_millis(500);
 
@@ -107,10 +103,8 @@ struct Network {
     /// Holds the members' descriptors only during a sleep, since being watched slows each packet.
     epoll: Private<OwnedFd>,
     can_sleep: bool,
-    idle_polls: u32,
-    /// The coarse time of the last poll, so that a caller who polls rarely is never skipped.
-    tick: i64,
-    birth: Birth,
+    quiet: Quiet,
+birth: Birth,
 }
 
 impl Network {
@@ -141,7 +135,7 @@ impl Network {
             }))
         };
         let watches = served.into_iter().map(watch).collect::<Result<_, _>>()?;
-        Ok(Self { watches, shared, epoll, can_sleep, idle_polls: 0, tick: 0, birth: Birth::here() })
+        Ok(Self { watches, shared, epoll, can_sleep, quiet: Quiet::default(), birth: Birth::here() })
     }
 
     #[inline]
@@ -155,7 +149,7 @@ impl Network {
     /// The bond, for a call after which an answer is likely.
     #[inline]
     fn active(&mut self) -> MutexGuard<'_, Bond> {
-        self.idle_polls = 0;
+        self.quiet.end();
         self.bond()
     }
 }
@@ -177,7 +171,9 @@ impl Module for Network {
         self.bond().limits(peer)
     }
 
-    fn piece(&mut self, peer: PeerId, length: usize) -> usize {
+    fn rail_in_use(&self, peer: PeerId) -> Option<usize> { self.bond().rail_in_use(peer) }
+
+fn piece(&mut self, peer: PeerId, length: usize) -> usize {
         self.bond().piece(peer, length)
     }
 
@@ -191,16 +187,8 @@ impl Module for Network {
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> bool {
-        self.idle_polls = self.idle_polls.wrapping_add(1);
-        if self.idle_polls > QUIET_POLLS {
-            let tick = clock_gettime(ClockId::MonotonicCoarse).tv_nsec;
-            if std::mem::replace(&mut self.tick, tick) == tick
-                && !self.idle_polls.is_multiple_of(QUIET_STRIDE)
-            {
-                return false;
-            }
-        }
-        let mut bond = self.bond();
+        if self.quiet.skips() { return false; }
+let mut bond = self.bond();
         self.shared.visited.store(false, Relaxed);
         let happened = bond.poll(sink);
         if bond.wants_time() {
@@ -208,7 +196,7 @@ impl Module for Network {
         }
         drop(bond);
         if happened {
-            self.idle_polls = 0;
+            self.quiet.end();
         }
         happened
     }
@@ -229,7 +217,7 @@ impl Module for Network {
     fn disarm(&mut self) {
         self.shared.is_armed.store(false, SeqCst);
         let _ = rustix::io::read(&self.shared.waker, &mut [0; 8]);
-        self.idle_polls = 0;
+        self.quiet.end();
         let mut bond = self.bond();
         bond.members()
             .iter()

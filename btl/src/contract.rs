@@ -1,20 +1,7 @@
 //! The contract between a transport and the layer above it.
 
-use crate::{Address, Card, Payload, Placement};
+use crate::{Address, Card, Fault, Payload, PeerId, Placement};
 use std::os::fd::BorrowedFd;
-
-/// A worker's number for one of its peers. Numbers are dense and never reused, so they can index a table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[repr(transparent)]
-pub struct PeerId(pub u32);
-
-impl PeerId {
-    /// The number as an index.
-    #[inline]
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
 
 /// The fixed part of every frame. A module carries it unchanged and never reads it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -87,30 +74,6 @@ impl Limits {
     }
 }
 
-/// Why a rail no longer reaches a peer.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Fault {
-    /// The peer closed its worker in good order.
-    #[error("it has finished")]
-    Closed,
-    /// Nobody listens at the peer's address, and nothing tells whether it finished or died.
-    #[error("{0}")]
-    Missed(String),
-    /// The peer is gone, or cannot be trusted. No other rail will do better.
-    #[error("{0}")]
-    Peer(String),
-    /// This way to the peer failed.
-    #[error("{0}")]
-    Rail(String),
-}
-
-impl From<std::io::Error> for Fault {
-    fn from(error: std::io::Error) -> Self {
-        Self::Rail(error.to_string())
-    }
-}
-
 /// Where a module delivers, during the call that it is given to.
 pub trait Sink {
     /// A frame has arrived. Each peer's frames arrive once, whole, and in the order sent, except that on a
@@ -158,7 +121,11 @@ pub trait Module: Send {
         false
     }
 
-    /// The sizes for frames to a peer, connected or not.
+    /// For a module that stands for several of the worker's cards: the index of the one that leads to `peer`.
+#[doc(hidden)]
+fn rail_in_use(&self, _peer: PeerId) -> Option<usize> { None }
+
+/// The sizes for frames to a peer, connected or not.
     fn limits(&self, peer: PeerId) -> Limits;
 
     /// The payload for the next frame of a message of `length` bytes. It may exceed [`Limits::frame`], and

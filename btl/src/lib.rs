@@ -8,22 +8,23 @@ mod contract;
 mod framework;
 mod loadable;
 mod loopback;
+mod ofi;
 mod payload;
 mod rdma;
 mod sm;
-mod table;
+
 mod tcp;
 mod verbs;
 
-pub use contract::{Fault, Flow, Header, Key, Limits, Module, PeerId, Put, Sent, Sink};
+pub use contract::{Flow, Header, Key, Limits, Module, Put, Sent, Sink};
 pub use framework::Component;
 pub use payload::{Payload, Placement};
 
 pub use inventory;
 pub use weftline_mca_params::{Bytes, Error as ParamError, Registry, choices, params};
-pub use weftline_opal::{Abilities, Address, Card, Environment, Reach, Unavailable};
+pub use weftline_opal::{Abilities, Address, Card, Environment, Fault, PeerId, Reach, Unavailable};
 
 #[doc(hidden)]
-pub use framework::{Rail, Rails, Transports};
+pub use framework::register;
 #[doc(hidden)]
 pub use sm::{direct::probe as probe_single_copy, ring::bench as ring_bench};

@@ -273,7 +273,10 @@ impl Registry {
         Ok(())
     }
 
-    /// Removes the parameters of a component that closes.
+    /// Whether any parameter of this owner has been declared.
+pub fn has_owner(&self, owner: &str) -> bool { self.parameters.iter().any(|parameter| parameter.declaration.owner == owner) }
+
+/// Removes the parameters of a component that closes.
     pub fn remove(&mut self, owner: &str) {
         self.parameters.retain(|parameter| parameter.declaration.owner != owner);
     }

@@ -17,7 +17,9 @@ pub struct WorkerId(pub [u8; 16]);
 /// A component that gave its worker no module.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Absent {
-    /// The component's name.
+    /// `btl` or `mtl`.
+pub framework: String,
+/// The component's name.
     pub component: String,
     /// Why not.
     pub reason: String,

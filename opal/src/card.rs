@@ -8,6 +8,8 @@ bitflags::bitflags! {
     pub struct Abilities: u32 {
         /// The rail fails only with its peer, so its frames need no numbers and no fallback.
         const LOSSLESS = 1;
+        /// The module matches tags itself. Its framework sets this.
+        const MATCHING = 2;
     }
 }
 
@@ -41,7 +43,9 @@ pub struct Card {
     pub component: String,
     /// The port or interface.
     pub rail: String,
-    /// Whom the module reaches.
+    /// Modules of one component pair only if they agree in this, such as the name of a provider.
+pub dialect: String,
+/// Whom the module reaches.
     pub reach: Reach,
     /// Time for the smallest message to cross, in nanoseconds.
     pub latency_ns: u32,
@@ -62,7 +66,7 @@ impl Card {
     pub fn new(rail: &str, reach: Reach) -> Self {
         Self {
             component: String::new(),
-            rail: rail.into(),
+            rail: rail.into(), dialect: String::new(),
             reach,
             latency_ns: 25_000,
             overhead_ns: 2_000,
@@ -73,12 +77,15 @@ impl Card {
         }
     }
 
-    /// The name for messages: `tcp/eth0`, or `sm` for a component whose one rail has its name.
-    pub fn label(&self) -> String {
-        if self.rail == self.component {
-            self.rail.clone()
-        } else {
-            format!("{}/{}", self.component, self.rail)
-        }
-    }
+    /// `btl` or `mtl`.
+pub fn framework(&self) -> &'static str { if self.abilities.contains(Abilities::MATCHING) { "mtl" } else { "btl" } }
+
+/// The name for messages.
+pub fn label(&self) -> String { label(self.framework(), &self.component, Some(&self.rail)) }
+}
+
+/// `tcp/eth0`, `sm` for a component whose one rail has its name, or `mtl/ofi/efa:rdmap0`.
+pub fn label(framework: &str, component: &str, rail: Option<&str>) -> String {
+let parts = [Some(framework).filter(|&framework| framework != "btl"), Some(component), rail.filter(|&rail| rail != component)];
+parts.into_iter().flatten().collect::<Vec<_>>().join("/")
 }

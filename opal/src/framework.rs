@@ -13,13 +13,24 @@ pub struct Environment<'a> {
     pub runtime: &'a Runtime,
     /// The framework's log.
     pub log: &'a Logger,
+/// Whether the user has named the component, and so is told if it gives no module.
+pub is_asked_for: bool,
 }
 
 impl<'a> Environment<'a> {
     #[doc(hidden)]
     pub fn new(params: &'a Registry, runtime: &'a Runtime, log: &'a Logger) -> Self {
-        Self { params, runtime, log }
-    }
+        Self { params, runtime, log, is_asked_for: false } }
+
+/// Keeps a network component closed in a job on one host, unless the parameters call for it.
+pub fn require_network(&self) -> Result<(), Unavailable> {
+let has_memory = self.params.get::<ComponentList>("btl").is_ok_and(|list| list.allows("sm"));
+let reranked = self.params.parameters().iter().any(|p| p.setting.is_some() && p.declaration.name.contains("_exclusivity"));
+if self.runtime.job.one_host && has_memory && !reranked && !self.is_asked_for {
+return Err(Unavailable::Unusable("it stays closed in a job on one host, unless it is named".into()));
+}
+Ok(())
+}
 }
 
 /// Why a component has no module to give.
@@ -58,6 +69,43 @@ pub struct Component<M> {
     pub declare: fn(&mut Registry) -> Result<(), Error>,
     /// Probes, and gives one worker its modules.
     pub open: fn(&Environment<'_>) -> Result<Vec<M>, Unavailable>,
+}
+
+/// Defines the type that a framework's components give to `inventory::submit!`.
+#[macro_export]
+macro_rules! component {
+    ($(#[$doc:meta])* $module:ty) => {
+        $(#[$doc])*
+        pub struct Component($crate::Component<$module>);
+
+        inventory::collect!(Component);
+
+        type Open = fn(&$crate::Environment<'_>) -> Result<Vec<$module>, $crate::Unavailable>;
+
+        impl Component {
+            /// `declare` must touch no hardware. `open` probes the host, and gives one worker a module for each rail.
+            pub const fn new(
+                name: &'static str,
+                declare: fn(&mut Registry) -> Result<(), ParamError>,
+                open: Open,
+            ) -> Self {
+                let (version, origin) = (env!("CARGO_PKG_VERSION"), "built in");
+                Self($crate::Component { name, version, origin, declare, open })
+            }
+
+            /// States the crate that the component comes from and its version, for `weftline info`.
+            pub const fn from_crate(mut self, origin: &'static str, version: &'static str) -> Self {
+                (self.0.origin, self.0.version) = (origin, version);
+                self
+            }
+        }
+
+        impl AsRef<$crate::Component<$module>> for Component {
+            fn as_ref(&self) -> &$crate::Component<$module> {
+                &self.0
+            }
+        }
+    };
 }
 
 type Declare = dyn Fn(&mut Registry) -> Result<(), Error> + Send + Sync;
@@ -178,14 +226,11 @@ impl<M> Framework<M> {
     /// Opens one component, if the list allows it.
     pub fn open_one(
         &self,
-        entry: &Entry<M>,
-        params: &Registry,
-        runtime: &Runtime,
-    ) -> Result<Vec<M>, Unavailable> {
+        entry: &Entry<M>, is_asked_for: bool, params: &Registry, runtime: &Runtime) -> Result<Vec<M>, Unavailable> {
         if !self.list.allows(&entry.name) {
             return Err(Unavailable::Unusable(format!("the parameter {} leaves it out", self.name)));
         }
-        match (entry.open)(&Environment::new(params, runtime, &self.log))? {
+        match (entry.open)(&Environment { params, runtime, log: &self.log, is_asked_for })? {
             modules if modules.is_empty() => Err(Unavailable::Unusable("it found no rail".into())),
             modules => Ok(modules),
         }
@@ -196,7 +241,8 @@ impl<M> Framework<M> {
         let mut opened = Opened { modules: Vec::new(), absent: Vec::new() };
         for entry in &self.entries {
             let component = &entry.name;
-            match self.open_one(entry, params, runtime) {
+            let is_asked_for = self.list.requested().contains(component);
+match self.open_one(entry, is_asked_for, params, runtime) {
                 Ok(modules) => {
                     info!(self.log, "opened {component}"; "modules" => modules.len());
                     opened.modules.extend(modules.into_iter().map(|module| (component.clone(), module)));
@@ -204,13 +250,13 @@ impl<M> Framework<M> {
                 Err(Unavailable::Misconfigured(problem)) => return Err(problem),
                 Err(Unavailable::Unusable(reason)) => {
                     info!(self.log, "rejected {component}: {reason}");
-                    if self.list.requested().contains(component) {
+                    if is_asked_for {
                         let (framework, host) = (self.name, &runtime.host.name);
                         runtime.diagnostics.warn(format_args!(
                             "{framework} asks for {component}, which is unusable on {host}: {reason}"
                         ));
                     }
-                    opened.absent.push(Absent { component: component.clone(), reason });
+                    opened.absent.push(Absent { framework: self.name.into(), component: component.clone(), reason });
                 }
             }
         }
@@ -218,9 +264,7 @@ impl<M> Framework<M> {
             self.list.requested().iter().filter(|name| self.entries.iter().all(|entry| entry.name != **name))
         {
             info!(self.log, "rejected {component}: Weftline has no such component");
-            opened.absent.push(Absent {
-                component: component.clone(),
-                reason: "Weftline has no such component".into(),
+            opened.absent.push(Absent { framework: self.name.into(), component: component.clone(), reason: "Weftline has no such component".into(),
             });
         }
         Ok(opened)

@@ -1,10 +1,12 @@
 //! This host's network interfaces, and the one policy that says which may be used.
 
-use crate::{Environment, Unavailable};
+use crate::{Card, Environment, Reach, Unavailable};
 use ipnet::IpNet;
 use std::io;
 use std::net::IpAddr;
-use std::os::fd::{AsRawFd, OwnedFd};
+use rustix::net::sockopt;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::time::Duration;
 use weftline_mca_params::{Declaration, Error, Kind, Registry};
 
 const INCLUDE: &str = "btl_tcp_if_include";
@@ -23,8 +25,30 @@ pub struct Interface {
     pub is_bridge: bool,
 }
 
-/// Declares the policy's parameters.
+impl Interface {
+/// A card for sockets on this interface.
+pub fn card(&self) -> Card {
+let mut card = Card::new(&self.name, Reach::Ip { addresses: self.addresses.clone(), is_bridge: self.is_bridge });
+(card.latency_ns, card.bandwidth_mbps) = if self.is_loopback() { (3000, 50_000) } else { (15_000, self.speed_mbps.unwrap_or(1000)) };
+card
+}
+
+/// Whether it stays within the host.
+pub fn is_loopback(&self) -> bool { self.addresses.iter().any(|address| address.addr().is_loopback()) }
+}
+
+/// Has the kernel ask after an idle connection, and end it after `silence`.
+pub fn keep_alive(socket: &impl AsFd, silence: Duration) -> io::Result<()> {
+    let interval = Duration::from_secs((silence.as_secs() / 4).max(1));
+    sockopt::set_socket_keepalive(socket, true)?;
+    sockopt::set_tcp_keepidle(socket, interval)?;
+    sockopt::set_tcp_keepintvl(socket, interval)?;
+    Ok(sockopt::set_tcp_keepcnt(socket, (silence.as_secs() / interval.as_secs() - 1).max(1) as u32)?)
+}
+
+/// Declares the policy's parameters, unless another of its users has.
 pub fn declare(params: &mut Registry) -> Result<(), Error> {
+if params.find(INCLUDE).is_ok() { return Ok(()); }
     let kind = Kind::List { check: |item| Selector::parse(item).map(drop) };
     [(INCLUDE, "to use, and no others"), (EXCLUDE, "not to use")].into_iter().try_for_each(|(name, role)| {
         let help = format!("The interfaces {role}, by name (eth0) or by network (192.0.2.0/24).");

@@ -10,18 +10,22 @@ mod card;
 mod diagnostics;
 pub mod dispatcher;
 mod events;
+pub mod foreign;
 pub mod fork;
 mod framework;
 mod helper;
 mod host;
 pub mod interfaces;
 pub mod memory;
+mod peer;
+mod quiet;
 pub mod rdma;
 mod runtime;
+mod transports;
 
 pub use address::{Absent, Address, BadAddress, Profile, WorkerId};
 pub use alarm::{Alarm, any_of};
-pub use card::{Abilities, Card, Reach};
+pub use card::{Abilities, Card, Reach, label};
 pub use diagnostics::Diagnostics;
 pub use events::{ErrorEvent, Event, Events, QueueError};
 pub use framework::{
@@ -30,3 +34,6 @@ pub use framework::{
 pub use helper::{Helper, Service, Watch};
 pub use host::{Host, random};
 pub use runtime::{Job, Runtime};
+pub use peer::{Fault, PeerId, Table};
+pub use quiet::Quiet;
+pub use transports::{Bench, Rail, Rails, Transports, declare_overrides};

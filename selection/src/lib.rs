@@ -33,7 +33,8 @@ pub struct Route {
     note: String,
     exclusivity: u32,
     fit: Fit,
-    lossless: bool,
+/// It carries a peer alone, or not at all.
+lossless: bool,
 }
 
 impl Route {
@@ -47,7 +48,7 @@ impl Route {
             note: String::new(),
             exclusivity: ours.exclusivity.min(theirs.exclusivity),
             fit,
-            lossless: (ours.abilities & theirs.abilities).contains(Abilities::LOSSLESS),
+            lossless: (ours.abilities & theirs.abilities).intersects(Abilities::LOSSLESS | Abilities::MATCHING),
         }
     }
 
@@ -74,7 +75,9 @@ pub struct Band {
 /// What became of one module, or of a component that has none.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Candidate {
-    /// The component.
+    /// `btl` or `mtl`.
+pub framework: String,
+/// The component.
     pub component: String,
     /// The rail, if the component has one here.
     pub rail: Option<String>,
@@ -105,7 +108,7 @@ pub fn select(ours: &Profile, theirs: &Profile, map: &FabricMap) -> Table {
     let bands = bands(&routes, ours.host.is(&theirs.host));
 
     let candidate = |card: &Card, route, reason| Candidate {
-        component: card.component.clone(),
+        framework: card.framework().into(), component: card.component.clone(),
         rail: Some(card.rail.clone()),
         route,
         reason,
@@ -122,7 +125,7 @@ pub fn select(ours: &Profile, theirs: &Profile, map: &FabricMap) -> Table {
     candidates
         .extend(rejected.into_iter().map(|(local, reason)| candidate(&ours.cards[local], None, reason)));
     candidates.extend(ours.absent.iter().map(|absent| Candidate {
-        component: absent.component.clone(),
+        framework: absent.framework.clone(), component: absent.component.clone(),
         rail: None,
         route: None,
         reason: absent.reason.clone(),

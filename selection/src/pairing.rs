@@ -79,7 +79,8 @@ fn fit(our_end: &End<'_>, their_end: &End<'_>, a: &Card, b: &Card) -> Result<(Fi
         (Reach::Worker, Reach::Worker) if same_worker => Ok((Fit::Direct, 0)),
         (Reach::Worker, _) => Err("it reaches only its own rank".into()),
         _ if same_worker => Err("it reaches only other ranks".into()),
-        (Reach::Host, Reach::Host) if same_host => Ok((Fit::Direct, 0)),
+        _ if a.dialect != b.dialect => Err(format!("it speaks {}, and the peer's {} speaks {}", a.dialect, b.rail, b.dialect)),
+(Reach::Host, Reach::Host) if same_host => Ok((Fit::Direct, 0)),
         (Reach::Host, _) => Err("the peer is on another host".into()),
         (Reach::Ip { addresses: here, is_bridge: a }, Reach::Ip { addresses: there, is_bridge: b })
             if !same_host =>
@@ -141,7 +142,7 @@ pub(crate) fn pair(ours: &Profile, theirs: &Profile, map: &FabricMap) -> (Vec<Ro
     let mut reasons = Vec::new();
     for (local, a) in ours.cards.iter().enumerate() {
         let mut reason = Err(None);
-        for (remote, b) in theirs.cards.iter().enumerate().filter(|(_, b)| b.component == a.component) {
+        for (remote, b) in theirs.cards.iter().enumerate().filter(|(_, b)| (b.framework(), &b.component) == (a.framework(), &a.component)) {
             match fit(&our_end, &their_end, a, b) {
                 Ok((fit, nearness)) => {
                     possible.push((on_fabric(Route::new(local, remote, a, b, fit), a, b, map), nearness));
@@ -151,7 +152,7 @@ pub(crate) fn pair(ours: &Profile, theirs: &Profile, map: &FabricMap) -> (Vec<Ro
                 Err(why) => reason = reason.map_err(|first| first.filter(|_| a.rail != b.rail).or(Some(why))),
             }
         }
-        reasons.push(reason.unwrap_or_else(|why| why.unwrap_or_else(|| absence(theirs, &a.component))));
+        reasons.push(reason.unwrap_or_else(|why| why.unwrap_or_else(|| absence(theirs, a))));
     }
     // Ties fall to the order of the cards, seen from the end with the lower id.
     possible.sort_by_key(|(route, nearness)| {
@@ -185,8 +186,8 @@ pub(crate) fn pair(ours: &Profile, theirs: &Profile, map: &FabricMap) -> (Vec<Ro
     (routes, rejected)
 }
 
-fn absence(theirs: &Profile, component: &str) -> String {
-    match theirs.absent.iter().find(|absent| absent.component == component) {
+fn absence(theirs: &Profile, card: &Card) -> String {
+    match theirs.absent.iter().find(|absent| absent.framework == card.framework() && absent.component == card.component) {
         Some(absent) => format!("the peer has none: {}", absent.reason),
         None => "the peer does not have this component".into(),
     }

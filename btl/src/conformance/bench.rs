@@ -1,66 +1,19 @@
 //! Workers of one module each, for driving a component by hand.
 
-use crate::{
-    Address, Card, Environment, Fault, Flow, Header, Module, Payload, PeerId, Placement, Rail, Sent, Sink,
-    Transports,
-};
+use crate::{Address, Card, Fault, Flow, Header, Module, Payload, PeerId, Placement, Sent, Sink};
 use rustix::event::{PollFd, PollFlags};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
-use weftline_mca_params::{Level, Origin, Registry, Sources, Vocabulary};
-use weftline_opal::{Job, Profile, Runtime, WorkerId, random};
+use weftline_opal::{Bench, Rail};
 
 /// Long enough for an emulated machine.
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 
-/// One component, registered with some parameters.
-pub struct Bench {
-    component: String,
-    transports: Transports,
-    params: Registry,
-    runtime: Runtime,
-}
+/// Opens a new module each time.
+pub type Source<'a> = &'a dyn Fn() -> Rail<Box<dyn Module>>;
 
-impl Bench {
-    /// Reads no file and no environment variable.
-    pub fn new(component: &str, parameters: &[(&str, &str)]) -> Self {
-        let mut sources = Sources::default();
-        for (name, value) in [("btl", component)].iter().chain(parameters) {
-            sources.set(name, value, Origin::new(Level::Explicit, "the conformance suite"));
-        }
-        let mut params = Registry::new(sources, Vocabulary::default());
-        let runtime = Runtime::new(Job::default()).expect("a runtime");
-        let transports =
-            Transports::register(&mut params, &runtime).unwrap_or_else(|error| panic!("{error}"));
-        params.check_names().unwrap_or_else(|error| panic!("{error}"));
-        Self { component: component.into(), transports, params, runtime }
-    }
-
-    /// A worker with the component's first module.
-    pub fn worker(&self) -> Worker {
-        let rails =
-            self.transports.open(&self.params, &self.runtime).unwrap_or_else(|error| panic!("{error}"));
-        let Some(Rail { card, mut module }) =
-            rails.open.into_iter().find(|rail| rail.card.component == self.component)
-        else {
-            panic!("{} gave no module: {:?}", self.component, rails.absent)
-        };
-        let address = self.address_for(card);
-        module.start(&address).expect("the module starts");
-        Worker { module, address, record: Record::default() }
-    }
-
-    #[cfg_attr(not(test), expect(dead_code))]
-    pub(crate) fn with_environment<T>(&self, open: impl FnOnce(&Environment<'_>) -> T) -> T {
-        open(&Environment::new(&self.params, &self.runtime, &self.runtime.diagnostics.log("btl", false)))
-    }
-
-    pub(crate) fn address_for(&self, card: Card) -> Address {
-        let mut profile = Profile::default();
-        profile.worker = WorkerId(random().expect("random bytes").to_ne_bytes());
-        (profile.host, profile.cards) = (self.runtime.host.clone(), vec![card]);
-        Address::new(&profile).expect("the card fits an address")
-    }
+pub fn bench(component: &str, parameters: &[(&str, &str)]) -> Bench<Box<dyn Module>> {
+Bench::new("btl", component, parameters, crate::register)
 }
 
 /// Something that a module delivered.
@@ -136,7 +89,13 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn module(&mut self) -> &mut dyn Module {
+    pub fn new(Rail { card, mut module }: Rail<Box<dyn Module>>) -> Self {
+let address = card.into_address();
+module.start(&address).expect("the module starts");
+Self { module, address, record: Record::default() }
+}
+
+pub fn module(&mut self) -> &mut dyn Module {
         &mut *self.module
     }
 

@@ -7,7 +7,7 @@
 mod bench;
 
 #[cfg(test)]
-pub(crate) use bench::{Bench, Event, Record, Worker};
+pub(crate) use bench::{Event, Record, Worker, bench};
 
 use crate::{Abilities, Limits, PeerId, Put, Reach, Sent};
 use bench::{PATIENCE, header};
@@ -26,11 +26,17 @@ pub fn run(component: &str, parameters: Parameters<'_>) {
 
 /// The same between two ends with their own parameters, which can put them on different rails.
 pub fn run_between(component: &str, sender: Parameters<'_>, receiver: Parameters<'_>) {
+let [sender, receiver] = [sender, receiver].map(|parameters| bench::bench(component, parameters));
+run_on(component, [&|| sender.rail(), &|| receiver.rail()]);
+}
+
+/// The same on modules from elsewhere, such as ones that hooks have wrapped.
+#[doc(hidden)]
+pub fn run_on(component: &str, sources: [bench::Source<'_>; 2]) {
     macro_rules! check {
         ($($rule:ident),* $(,)?) => {$(
             eprintln!("{component}: {}", stringify!($rule));
-            let benches = [sender, receiver].map(|parameters| bench::Bench::new(component, parameters));
-            $rule(Pair::new(&benches));
+            $rule(Pair::new(sources));
         )*};
     }
     check! {
@@ -50,7 +56,7 @@ pub fn run_between(component: &str, sender: Parameters<'_>, receiver: Parameters
 
 /// A sender and its receiver, which is the sender itself where the module reaches nobody else.
 struct Pair<'a> {
-    benches: &'a [bench::Bench; 2],
+    sources: [bench::Source<'a>; 2],
     sender: bench::Worker,
     receiver: Option<bench::Worker>,
     to: PeerId,
@@ -61,11 +67,11 @@ fn pattern(length: usize, seed: usize) -> Vec<u8> {
 }
 
 impl<'a> Pair<'a> {
-    fn new(benches: &'a [bench::Bench; 2]) -> Self {
-        let mut sender = benches[0].worker();
-        let receiver = (sender.card().reach != Reach::Worker).then(|| benches[1].worker());
+    fn new(sources: [bench::Source<'a>; 2]) -> Self {
+        let mut sender = bench::Worker::new(sources[0]());
+        let receiver = (sender.card().reach != Reach::Worker).then(|| bench::Worker::new(sources[1]()));
         let to = sender.connect(&receiver.as_ref().unwrap_or(&sender).address());
-        Self { benches, sender, receiver, to }
+        Self { sources, sender, receiver, to }
     }
 
     fn receiver(&mut self) -> &mut bench::Worker {
@@ -208,7 +214,7 @@ fn ends_that_dial_each_other_lose_nothing(mut pair: Pair<'_>) {
 
 fn several_senders_are_told_apart(mut pair: Pair<'_>) {
     let Some(mut hub) = pair.receiver.take() else { return };
-    let mut senders: Vec<_> = (0..4).map(|_| pair.benches[0].worker()).collect();
+    let mut senders: Vec<_> = (0..4).map(|_| bench::Worker::new(pair.sources[0]())).collect();
     for round in 0..3 {
         for (number, sender) in senders.iter_mut().enumerate() {
             let (to, payload) = (sender.connect(&hub.address()), [round, number as u8]);
@@ -290,7 +296,7 @@ fn the_last_frames_come_before_the_end(mut pair: Pair<'_>) {
 
 fn a_peer_that_is_gone_is_reported(mut pair: Pair<'_>) {
     if pair.receiver.is_some() {
-        let address = pair.benches[1].worker().address();
+        let address = bench::Worker::new(pair.sources[1]()).address();
         let gone = pair.sender.connect(&address);
         let event = pair.sender.next_event(pair.receiver.as_mut().as_mut_slice());
         assert!(matches!(event, bench::Event::Down(peer, _) if peer == gone), "{event:?}");

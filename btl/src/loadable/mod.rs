@@ -117,7 +117,7 @@ fn load(file: &Path, name: &str) -> Result<Entry<Box<dyn Module>>, String> {
     // A trial keeps the library's own mistakes from stopping the job, as a user's would.
     let mut trial = Registry::default();
     declare(&mut trial)
-        .and_then(|()| crate::framework::declare_overrides(name, &mut trial))
+        .and_then(|()| weftline_opal::declare_overrides("btl", name, &mut trial))
         .map_err(|error| error.to_string())?;
     let open = Box::new(move |env: &crate::Environment<'_>| module::open(functions, &names, env));
     Ok(Entry {

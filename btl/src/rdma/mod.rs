@@ -3,17 +3,17 @@
 //! A small frame is one message. A large one is offered: the receiver reads it from the sender's buffer into
 //! its own, and says when it is done. If either end cannot register, the receiver asks for it in pieces.
 
-mod slots;
+
 #[cfg(test)]
 mod tests;
 
-pub use slots::{SLOT, Slots};
+
 
 use crate::{Address, Header, Limits, Payload, PeerId, Placement, Sent, Sink};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
-use weftline_opal::memory::Access;
+use weftline_opal::memory::{Access, SLOT};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// What fits a slot beside [`Wire`] and an adapter's own prefix.

@@ -162,7 +162,7 @@ impl Door {
 
     fn hold(&mut self, socket: Socket, stage: Stage) -> io::Result<u64> {
         self.last_token += 1;
-        super::silence::keep_alive(&socket, self.silence)?;
+        weftline_opal::interfaces::keep_alive(&socket, self.silence)?;
         epoll::add(&self.epoll, &socket, EventData::new_u64(self.last_token), EventFlags::IN)?;
         self.unproved += usize::from(matches!(stage, Stage::Challenged { .. }));
         self.calls.insert(self.last_token, Call { socket, stage, heard: Vec::new() });

@@ -9,12 +9,12 @@ mod stream;
 #[cfg(test)]
 mod tests;
 
-use crate::{Address, Card, Component, Fault, Header, Limits, Module, PeerId, Reach, Sent, Sink};
+use crate::{Address, Card, Component, Fault, Header, Limits, Module, PeerId, Sent, Sink};
 use door::{Door, Socket};
 use links::Link;
 use rustix::event::epoll::{self, EventData, EventFlags};
 
-use crate::table::Table;
+use weftline_opal::Table;
 use serde::{Deserialize, Serialize};
 use std::mem::MaybeUninit;
 use std::net::IpAddr;
@@ -197,12 +197,8 @@ impl Tcp {
 
 impl Module for Tcp {
     fn card(&self) -> Card {
-        let Interface { name, addresses, speed_mbps, is_bridge } = self.interface.clone();
-        let loopback = addresses.iter().any(|address| address.addr().is_loopback());
-        let mut card = Card::new(&name, Reach::Ip { addresses, is_bridge });
-        (card.latency_ns, card.bandwidth_mbps) =
-            if loopback { (3000, 50_000) } else { (15_000, speed_mbps.unwrap_or(1000)) };
-        card.exclusivity = 100;
+        let mut card = self.interface.card();
+card.exclusivity = 100;
         card.contact = postcard::to_stdvec(&Contact { key: self.door.key, ports: self.door.ports.clone() })
             .unwrap_or_default();
         card

@@ -44,7 +44,7 @@ pub fn open(env: &Environment<'_>) -> Result<Vec<Box<dyn Module>>, Unavailable> 
 }
 
 pub(super) fn modules(env: &Environment<'_>) -> Result<Vec<Tcp>, Unavailable> {
-    crate::framework::require_network(env, "tcp")?;
+    env.require_network()?;
     let (params, all) = (Params::read(env.params)?, interfaces::all()?);
     let mut modules = Vec::new();
     for interface in interfaces::allowed(env, &all)? {

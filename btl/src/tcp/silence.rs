@@ -9,15 +9,6 @@ use std::time::{Duration, Instant};
 /// The state of a connection that was reset, or that the kernel gave up.
 const CLOSED: u8 = 7;
 
-/// Has the kernel ask after an idle connection, and end it after `silence`.
-pub fn keep_alive(socket: &Socket, silence: Duration) -> io::Result<()> {
-    let interval = Duration::from_secs((silence.as_secs() / 4).max(1));
-    sockopt::set_socket_keepalive(socket, true)?;
-    sockopt::set_tcp_keepidle(socket, interval)?;
-    sockopt::set_tcp_keepintvl(socket, interval)?;
-    Ok(sockopt::set_tcp_keepcnt(socket, (silence.as_secs() / interval.as_secs() - 1).max(1) as u32)?)
-}
-
 /// Watches a connection that has data to send, which the kernel would keep trying for a quarter of an hour.
 /// `TCP_USER_TIMEOUT` would also end one whose peer merely isn't reading.
 #[derive(Default)]

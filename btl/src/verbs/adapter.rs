@@ -1,11 +1,11 @@
 //! What all the connections of one port share: its queues, its buffers and its registrations.
 
-use crate::rdma::{SLOT, Slots};
+
 use std::io;
 use std::sync::Arc;
 use weftline_common_verbs::queues::{Completions, SharedQueue, Span};
 use weftline_common_verbs::{Device, Region};
-use weftline_opal::memory::{self, Cache};
+use weftline_opal::memory::{self, Cache, SLOT, Slots};
 use weftline_opal::{Diagnostics, Events, Runtime};
 
 pub const SEND_BUFFERS: usize = 256;

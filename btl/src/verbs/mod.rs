@@ -7,7 +7,7 @@ mod links;
 mod open;
 
 use crate::rdma::{self, Exchange, PAUSES, Wire};
-use crate::table::Table;
+use weftline_opal::Table;
 use crate::{Address, Card, Component, Fault, Header, Limits, Module, PeerId, Sent, Sink};
 use adapter::Adapter;
 use connection::{REQUEST, Sender};

@@ -4,7 +4,8 @@ use super::Verbs;
 use super::adapter::Adapter;
 use super::datagrams::Mailbox;
 use super::links::Contact;
-use crate::rdma::{PAUSES, SLOT};
+use crate::rdma::PAUSES;
+use weftline_opal::memory::SLOT;
 use crate::{Bytes, Card, Environment, Module, ParamError, Reach, Registry, Unavailable, choices, params};
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
@@ -48,12 +49,12 @@ params! {
 const ATTEMPTS: u32 = 8;
 
 pub fn declare(params: &mut Registry) -> Result<(), ParamError> {
-    weftline_common_verbs::declare(params)?;
+    weftline_common_verbs::declare(params)?; memory::declare(params)?;
     Params::declare(params)
 }
 
 pub fn open(env: &Environment<'_>) -> Result<Vec<Box<dyn Module>>, Unavailable> {
-    crate::framework::require_network(env, "verbs")?;
+    env.require_network()?;
     let (params, mut query) = (Params::read(env.params)?, weftline_common_verbs::query(env.params)?);
     query.abilities.push(Ability::Reliable);
     let ports =
@@ -70,7 +71,7 @@ pub fn open(env: &Environment<'_>) -> Result<Vec<Box<dyn Module>>, Unavailable> 
     }
     // An active port that goes unused makes a job slow, and nobody would know why.
     let (host, problems) = (&env.runtime.host.name, problems.join("; "));
-    if !problems.is_empty() && (!modules.is_empty() || !crate::framework::is_requested(env, "verbs")) {
+    if !problems.is_empty() && (!modules.is_empty() || !env.is_asked_for) {
         env.runtime.diagnostics.warn(format_args!("verbs cannot use an active port of {host}: {problems}"));
     }
     if modules.is_empty() { Err(Unavailable::Unusable(problems)) } else { Ok(modules) }
@@ -154,17 +155,8 @@ fn module(
         reads: device.reads(),
     };
     let mut card = Card::new(name, Reach::Rdma(gids.clone()));
-    (card.latency_ns, card.overhead_ns) = (
-        if is_iwarp {
-            5000
-        } else if port.kind() == "RoCE" {
-            2000
-        } else {
-            1000
-        },
-        200,
-    );
-    (card.bandwidth_mbps, card.exclusivity) = (port.speed_mbps, 1024);
+    (card.latency_ns, card.overhead_ns) = (port.latency_ns(), 200);
+(card.bandwidth_mbps, card.exclusivity) = (port.speed_mbps, 1024);
     card.contact = postcard::to_stdvec(&contact).unwrap_or_default();
     let sources = [
         Some(alarm.as_fd()),

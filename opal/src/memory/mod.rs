@@ -1,13 +1,16 @@
 //! The registration cache: memory that an adapter has pinned, kept for the next message.
 
+mod slots;
 mod watch;
+
+pub use slots::{SLOT, Slots};
 
 use std::collections::HashMap;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 use watch::Watcher;
-use weftline_mca_params::{Bytes, params};
+use weftline_mca_params::{Bytes, Error, Registry, params};
 
 params! {
     /// The bounds of each rail's cache.
@@ -17,6 +20,11 @@ params! {
         /// The same, as a number of registrations.
         entries: u32 = "2048";
     }
+}
+
+/// Declares the cache's parameters, unless another of its users has.
+pub fn declare(params: &mut Registry) -> Result<(), Error> {
+if params.has_owner("rcache") { Ok(()) } else { Params::declare(params) }
 }
 
 /// What a registration allows.
@@ -77,8 +85,8 @@ impl<R> Cache<R> {
         // Watched first, so that no change can fall between the two.
         let is_watched = watcher.is_some_and(|watcher| watcher.watch(&pages));
         let region = register(pages.clone()).or_else(|_| {
-            self.evict(|_| true);
-            register(pages.clone())
+            self.clear();
+register(pages.clone())
         });
         let region = Arc::new(region?);
         if is_watched {
@@ -88,7 +96,10 @@ impl<R> Cache<R> {
         Ok(region)
     }
 
-    /// Drops the registrations of pages that have changed.
+    /// Drops every registration that is not in use.
+pub fn clear(&mut self) { self.evict(|_| true); }
+
+/// Drops the registrations of pages that have changed.
     fn catch_up(&mut self, watcher: &Watcher) {
         while let Some(changed) = watcher.next_change(&mut self.changes_seen) {
             self.evict(|pages| pages.start < changed.end && changed.start < pages.end);
@@ -112,8 +123,7 @@ impl<R> Cache<R> {
 }
 
 impl<R> Drop for Cache<R> {
-    fn drop(&mut self) {
-        self.evict(|_| true);
+    fn drop(&mut self) { self.clear();
     }
 }
 

@@ -166,7 +166,10 @@ impl Strand {
         bands.iter().rfind(|band| band.from <= message as u64).map_or(&[], |band| &band.routes)
     }
 
-    pub fn piece(&mut self, length: usize) -> usize {
+    /// The index of our card for the rail that small messages take.
+pub fn card_in_use(&self) -> Option<usize> { Some(self.rails[*Self::band(&self.bands, 0).first()?].route.local) }
+
+pub fn piece(&mut self, length: usize) -> usize {
         self.message = Some(length);
         let most = if length <= self.limits.eager { self.limits.frame } else { self.limits.bulk };
         match Self::band(&self.bands, length).len() {

@@ -1,11 +1,14 @@
 //! Equal buffers in one mapping, which an adapter reads and writes.
 
+#![allow(unsafe_code)]
+
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use std::ops::Range;
 
 /// The size of a message's buffer.
 pub const SLOT: usize = 8 << 10;
 
+/// The buffers, by number.
 pub struct Slots {
     start: *mut u8,
     size: usize,
@@ -16,7 +19,8 @@ pub struct Slots {
 unsafe impl Send for Slots {}
 
 impl Slots {
-    pub fn new(count: usize, size: usize) -> std::io::Result<Self> {
+    /// Maps `count` buffers of `size` bytes.
+pub fn new(count: usize, size: usize) -> std::io::Result<Self> {
         // SAFETY: the mapping is new. A child has no use for it, and a fork would copy it whole once it is pinned.
         let start = unsafe {
             let start = mm::mmap_anonymous(
@@ -31,11 +35,13 @@ impl Slots {
         Ok(Self { start: start.cast(), size, count })
     }
 
-    pub fn memory(&self) -> Range<usize> {
+    /// The addresses of them all.
+pub fn memory(&self) -> Range<usize> {
         self.start.expose_provenance()..self.start.addr() + self.count * self.size
     }
 
-    #[inline]
+    /// One of them.
+#[inline]
     pub fn get(&self, slot: usize) -> *mut [u8] {
         assert!(slot < self.count);
         std::ptr::slice_from_raw_parts_mut(self.start.wrapping_add(slot * self.size), self.size)
@@ -55,7 +61,9 @@ impl Slots {
         })
     }
 
-    /// # Safety
+    /// The start of one.
+///
+/// # Safety
     /// As for [`Slots::fill`], for as long as the bytes are borrowed.
     #[inline]
     pub unsafe fn bytes(&self, slot: usize, length: usize) -> &[u8] {

@@ -1,0 +1,350 @@
+//! How a hub's connections come and go, and the datagrams that it exchanges for that.
+//!
+//! Both ends count a pair's connections in an epoch, so that nothing from an old one is taken for new.
+
+use super::{Hub, Letter, News};
+use crate::Completion;
+use crate::knock::{Knock, SILENCE};
+use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+use weftline_opal::memory::SLOT;
+use weftline_opal::{Address, Card, Fault, PeerId};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+const ROUND: Duration = Duration::from_millis(250);
+
+/// The kinds of datagram. All but the first are also bits of [`Link::owes`].
+pub const DATA: u16 = 0;
+/// These two hold the receiver's id and the sender's index for the link. A greeting adds its address.
+const GREETING: u16 = 1;
+const WELCOME: u16 = 2;
+/// Asks to be told once everything sent so far has arrived.
+const PING: u16 = 4;
+const PONG: u16 = 8;
+/// The sender has given up the connection, or has closed altogether.
+const RESET: u16 = 16;
+const FAREWELL: u16 = 32;
+
+/// What a card holds.
+#[derive(Serialize, Deserialize)]
+pub struct Contact {
+    /// Random, and known only within the job.
+    pub id: u64,
+    pub name: Vec<u8>,
+    pub door: Option<SocketAddr>,
+}
+
+/// How each datagram begins.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Prefix {
+    from: u64,
+    /// The `DATA` datagrams sent before this one. Receives may end in any order.
+    sent: u32,
+    epoch: u16,
+    pub kind: u16,
+}
+
+#[derive(Default)]
+pub struct Link {
+    /// The provider's number for the peer.
+    pub number: Option<u64>,
+    pub is_open: bool,
+    pub sent: u32,
+    /// Counts what the provider has taken, and how much of that the peer has been asked about and has confirmed.
+    pub taken: u64,
+    asked: u64,
+    confirmed: u64,
+    peer: Option<PeerId>,
+    address: Option<Address>,
+    id: u64,
+    epoch: u16,
+    /// The peer's index for this link, once it has answered.
+    alias: Option<u64>,
+    owes: u16,
+    received: u32,
+    /// The datagrams that have overtaken another, and what was received when a round last found some.
+    early: Vec<(Prefix, Letter)>,
+    stuck_at: Option<u32>,
+    ping: u64,
+    opened: Option<Instant>,
+    knock: Option<Knock>,
+    /// A failure waits a round, in which a farewell may yet be read.
+    suspicion: Option<Fault>,
+    has_failed: bool,
+    is_gone: bool,
+}
+
+impl Link {
+    #[inline]
+    pub fn is_ready(&self) -> bool { self.alias.is_some() && !self.has_failed }
+
+    pub fn suspect(&mut self, fault: Fault) {
+        if self.is_open { self.suspicion.get_or_insert(fault); }
+    }
+}
+
+impl<P> Hub<P> {
+    /// Gives the worker's address, which a greeting must hold.
+    pub fn present(&mut self, own: &Address) -> Result<(), Fault> {
+        self.own = Some(own.clone());
+        if own.as_bytes().len() > SLOT - 64 {
+            return Err(Fault::Rail("this host has too many rails for libfabric's greeting; exclude some interfaces".into()));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn prefix(&self, link: usize, kind: u16) -> Prefix {
+        Prefix { from: self.id, sent: self.links[link].sent, epoch: self.links[link].epoch, kind }
+    }
+
+    /// The peer's number, once it has one.
+    #[inline]
+    pub fn peer(&self, link: usize) -> Option<PeerId> { self.links.get(link)?.peer }
+
+    /// The peer's address.
+    pub fn address(&self, link: usize) -> Option<&Address> { self.links[link].address.as_ref() }
+
+    /// The peer's own index for the link, while it can be sent to.
+    #[inline]
+    pub fn alias(&self, link: usize) -> Option<u64> { self.links[link].alias.filter(|_| !self.links[link].has_failed) }
+
+    /// Whether the link has failed, and is yet to be closed.
+    #[inline]
+    pub fn has_failed(&self, link: usize) -> bool { self.links[link].has_failed }
+
+    /// Whether the peer's kernel says that its process exists.
+    pub fn is_alive(&self, link: usize) -> bool {
+        self.links[link].knock.as_ref().is_some_and(|knock| knock.is_answered && knock.error.is_none())
+    }
+
+    /// Gives a caller its number.
+    pub fn assign(&mut self, link: usize, peer: PeerId) {
+        self.links.assign(link, peer);
+        self.links[link].peer = Some(peer);
+    }
+
+    /// Calls a peer, unless it has called us. Gives the link.
+    pub fn connect(&mut self, peer: PeerId, address: &Address, card: &Card) -> usize {
+        let link = self.links.of_worker(address.worker());
+        self.assign(link, peer);
+        if !self.links[link].is_open {
+            self.open_link(link, address, card);
+            self.owe(link, GREETING);
+            self.pay_debts();
+        }
+        link
+    }
+
+    fn open_link(&mut self, index: usize, address: &Address, card: &Card) {
+        let link = &mut self.links[index];
+        (link.is_open, link.address, link.opened, link.owes) = (true, Some(address.clone()), Some(Instant::now()), 0);
+        let Ok(Contact { id, name, door }) = postcard::from_bytes(&card.contact) else {
+            return self.fail(index, Fault::Rail("its card is damaged".into()));
+        };
+        (link.id, link.knock) = (id, door.and_then(|door| Knock::new(door).ok()));
+        self.by_id.insert(id, index);
+        match link.number.map_or_else(|| self.endpoint.learn(&name), Ok) {
+            Ok(number) => link.number = Some(number),
+            Err(error) => self.fail(index, Fault::Rail(format!("the provider refuses its address: {error}"))),
+        }
+    }
+
+    fn owe(&mut self, link: usize, kind: u16) {
+        if self.links[link].owes == 0 { self.owing.push(link); }
+        self.links[link].owes |= kind;
+    }
+
+    #[inline]
+    pub(super) fn pay_debts(&mut self) {
+        for position in (0..self.owing.len()).rev() {
+            if self.pay(self.owing[position]) { self.owing.swap_remove(position); }
+        }
+    }
+
+    #[cold]
+    fn pay(&mut self, index: usize) -> bool {
+        while let link = &self.links[index] && link.owes != 0 {
+            let kind = 1 << link.owes.trailing_zeros();
+            let (mut prefix, own) = (self.prefix(index, kind), self.own.clone().filter(|_| kind == GREETING));
+            prefix.epoch = prefix.epoch.wrapping_sub((kind == RESET).into());
+            let words = match kind { PING => [link.taken, 0], PONG => [link.ping, 0], _ => [link.id, index as u64] };
+            // Nobody waits for a reset, and a peer that is gone would never take it.
+            if !self.transmit(index, prefix, [words.as_bytes(), own.as_ref().map_or(&[], Address::as_bytes)]) && kind != RESET {
+                return false;
+            }
+            self.links[index].owes &= !kind;
+        }
+        true
+    }
+
+    /// Takes a datagram in.
+    #[inline]
+    pub(super) fn sort(&mut self, letter: Letter) {
+        // SAFETY: its receive has ended.
+        let bytes = unsafe { self.buffers.bytes(letter.slot, letter.length) };
+        let Ok((prefix, rest)) = Prefix::read_from_prefix(bytes) else { return self.spent.push(letter.slot) };
+        let index = self.by_id.get(&prefix.from).copied();
+        if let GREETING | WELCOME | RESET = prefix.kind {
+            if let Ok(([id, alias], address)) = <[u64; 2]>::read_from_prefix(rest) && id == self.id {
+                self.greeted(index, prefix, alias, Address::from_bytes(address).ok());
+            }
+        } else if let Some(index) = index.filter(|&index| self.links[index].is_open && self.links[index].epoch == prefix.epoch) {
+            let mut next = Some((prefix, letter));
+            while let Some((prefix, letter)) = next {
+                let link = &mut self.links[index];
+                if prefix.sent.wrapping_sub(link.received).cast_signed() > 0 {
+                    return link.early.push((prefix, letter));
+                }
+                self.take_in_turn(index, prefix, letter);
+                let link = &mut self.links[index];
+                let due = link.early.iter().position(|(prefix, _)| prefix.sent.wrapping_sub(link.received).cast_signed() <= 0);
+                next = due.map(|position| link.early.remove(position));
+            }
+            return;
+        }
+        self.spent.push(letter.slot);
+    }
+
+    #[inline]
+    fn take_in_turn(&mut self, index: usize, prefix: Prefix, letter: Letter) {
+        if prefix.kind == DATA {
+            self.links[index].received = prefix.sent.wrapping_add(1);
+            return self.news.push_back(News::Datagram(index, letter));
+        }
+        let count = self.read(letter, |bytes| u64::read_from_prefix(bytes).map_or(0, |(count, _)| count));
+        let link = &mut self.links[index];
+        match prefix.kind {
+            PING if !link.has_failed => {
+                link.ping = count;
+                self.owe(index, PONG);
+            }
+            PONG => link.confirmed = link.confirmed.max(count),
+            FAREWELL => {
+                link.is_gone = true;
+                self.fail(index, Fault::Closed);
+            }
+            _ => {}
+        }
+    }
+
+    #[cold]
+    fn greeted(&mut self, known: Option<usize>, prefix: Prefix, alias: u64, address: Option<Address>) {
+        let is_theirs = |card: &Card| postcard::from_bytes(&card.contact).is_ok_and(|contact: Contact| contact.id == prefix.from);
+        let caller = address.and_then(|address| Some((address.profile().cards.into_iter().find(is_theirs)?, address)));
+        let Some(index) = known.or_else(|| Some(self.links.of_worker(caller.as_ref()?.1.worker()))) else { return };
+        let link = &mut self.links[index];
+        let epoch = prefix.epoch.wrapping_add((prefix.kind == RESET).into());
+        let ahead = epoch.wrapping_sub(link.epoch).cast_signed();
+        if ahead < 0 {
+            return if prefix.kind == GREETING { self.owe(index, RESET) };
+        }
+        if link.is_open && ahead > 0 {
+            link.epoch = epoch.wrapping_sub(1);
+            return self.fail(index, Fault::Rail("the peer gave the connection up".into()));
+        }
+        link.epoch = epoch;
+        if let Some((card, address)) = caller.filter(|_| !link.is_open) {
+            self.news.push_back(News::Caller(index));
+            self.open_link(index, &address, &card);
+        }
+        let link = &mut self.links[index];
+        if link.is_open && !link.has_failed && prefix.kind != RESET {
+            link.alias = Some(alias);
+            if prefix.kind == GREETING { self.owe(index, WELCOME); }
+        }
+    }
+
+    /// Stops sending on a link, and has the user close it.
+    #[cold]
+    pub fn fail(&mut self, index: usize, fault: Fault) {
+        let link = &mut self.links[index];
+        link.owes = 0;
+        if link.is_open && !std::mem::replace(&mut link.has_failed, true) {
+            self.news.push_back(News::Down(index, fault));
+        }
+    }
+
+    /// Ends a connection. Afterwards the provider touches none of its buffers. Gives its operations that had ended.
+    pub fn close(&mut self, index: usize) -> Vec<(P, Completion)> {
+        let link = &mut self.links[index];
+        (link.has_failed, link.owes) = (true, 0);
+        let is_gone = link.is_gone;
+        let ended = self.settle(index, is_gone);
+        let link = &mut self.links[index];
+        self.spent.extend(link.early.drain(..).map(|(_, letter)| letter.slot));
+        let is_to_be_told = link.alias.is_some() && !link.is_gone;
+        *link = Link { number: link.number, peer: link.peer, id: link.id, epoch: link.epoch.wrapping_add(1), ..Link::default() };
+        if is_to_be_told {
+            self.owe(index, RESET);
+            self.pay_debts();
+        }
+        ended
+    }
+
+    /// Whether every peer has confirmed all that it was sent. Those that have not are asked.
+    pub fn flush(&mut self) -> bool {
+        let mut is_settled = true;
+        for index in 0..self.links.len() {
+            let link = &mut self.links[index];
+            if link.is_ready() && link.confirmed < link.taken {
+                is_settled = false;
+                if std::mem::replace(&mut link.asked, link.taken) < link.taken { self.owe(index, PING); }
+            }
+        }
+        self.pay_debts();
+        is_settled
+    }
+
+    pub(super) fn say_farewell(&mut self) {
+        for index in 0..self.links.len() {
+            let link = &mut self.links[index];
+            link.owes &= WELCOME | PONG;
+            link.knock.iter_mut().for_each(Knock::listen_for_answer);
+            if link.is_ready() && link.knock.as_ref().is_none_or(|knock| knock.error.is_none()) {
+                self.owe(index, FAREWELL);
+            }
+        }
+    }
+
+    pub(super) fn make_round(&mut self, now: Instant) {
+        self.next_round = now + ROUND;
+        // What is unread may be a farewell, or may keep one from being received.
+        let is_read = !self.news.iter().any(|news| matches!(news, News::Datagram(..)));
+        for index in 0..self.links.len() {
+            if !self.links[index].is_open || self.links[index].has_failed {
+                continue;
+            }
+            match self.links[index].suspicion.take_if(|_| is_read) {
+                Some(fault) => self.fail(index, fault),
+                None => self.examine(index, now),
+            }
+        }
+        // A ping also shows the peer a gap, if the provider has lost our last datagram.
+        self.flush();
+    }
+
+    fn examine(&mut self, index: usize, now: Instant) {
+        self.links[index].knock.iter_mut().for_each(Knock::listen_for_answer);
+        let patience = if self.is_alive(index) { self.connect_timeout } else { self.connect_timeout.min(SILENCE) };
+        let link = &mut self.links[index];
+        let stuck_before = std::mem::replace(&mut link.stuck_at, link.early.first().map(|_| link.received));
+        match link.knock.as_ref().and_then(|knock| Some((knock.error?, knock.is_answered))) {
+            Some((Errno::CONNREFUSED | Errno::CONNRESET, _)) if link.alias.is_none() => {
+                link.is_gone = true;
+                link.suspect(Fault::Missed("nobody listens there".into()));
+            }
+            Some((error, true)) => {
+                link.is_gone = error == Errno::CONNRESET;
+                link.suspect(Fault::Rail(if link.is_gone { "its process has ended".into() } else { format!("its host does not answer: {error}") }));
+            }
+            _ if link.alias.is_none() && link.opened.is_some_and(|opened| now - opened > patience) => self.fail(index, Fault::Rail("cannot connect: no answer".into())),
+            _ if link.alias.is_none() => self.owe(index, GREETING),
+            _ if stuck_before.is_some() && stuck_before == link.stuck_at => link.suspect(Fault::Rail("the provider has lost a message".into())),
+            _ => link.asked = link.confirmed,
+        }
+    }
+}

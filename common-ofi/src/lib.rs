@@ -1,0 +1,16 @@
+//! libfabric, loaded at run time: provider discovery, owned handles, and an endpoint that knows its peers.
+//!
+//! Internal to Weftline.
+
+mod discovery;
+mod endpoint;
+mod hub;
+mod knock;
+mod provider;
+mod rules;
+mod sys;
+
+pub use discovery::{declare, open};
+pub use endpoint::{Completion, Operation, Region};
+pub use hub::{Hub, Letter, News};
+pub use provider::{Error, Need, Traits};

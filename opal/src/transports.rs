@@ -1,0 +1,119 @@
+//! A framework whose modules are rails, each with a card that parameters can override.
+
+use crate::{Absent, Address, Card, Entry, Framework, Host, Job, Profile, Runtime, WorkerId, random};
+use std::time::Duration;
+use weftline_mca_params::{Declaration, Error, Kind, Level, Origin, Registry, Sources, Typed, Vocabulary};
+
+/// An open module, and its card as peers will see it.
+#[allow(missing_docs)]
+pub struct Rail<M> { pub card: Card, pub module: M }
+
+/// What one framework gives a worker to send with.
+#[allow(missing_docs)]
+pub struct Rails<M> { pub open: Vec<Rail<M>>, pub absent: Vec<Absent> }
+
+/// The registered transports of one kind.
+pub struct Transports<M> {
+    /// The components.
+    pub framework: Framework<M>,
+    /// Asks a module for its card.
+    pub card: fn(&M) -> Card,
+}
+
+impl<M: 'static> Transports<M> {
+    /// Registers components and declares their parameters.
+    pub fn register((name, help): (&'static str, &str), entries: Vec<Entry<M>>, card: fn(&M) -> Card, params: &mut Registry, runtime: &Runtime) -> Result<Self, Error> {
+        let with_overrides = |entry: Entry<M>| {
+            let (component, declare) = (entry.name.clone(), entry.declare);
+            let declare = move |params: &mut Registry| declare(params).and_then(|()| declare_overrides(name, &component, params));
+            Entry { declare: Box::new(declare), ..entry }
+        };
+        let entries = entries.into_iter().map(with_overrides).collect();
+        Ok(Self { framework: Framework::register(name, help, entries, params, runtime)?, card })
+    }
+
+    /// Opens the modules of one worker. Overrides go on the cards here, so that both ends see the same figures.
+    pub fn open(&self, params: &Registry, runtime: &Runtime) -> Result<Rails<M>, String> {
+        let opened = self.framework.open(params, runtime)?;
+        let rail = |(component, module): (String, M)| {
+            let mut card = Card { component, ..(self.card)(&module) };
+            apply_overrides(&mut card, params);
+            Rail { card, module }
+        };
+        Ok(Rails { open: opened.modules.into_iter().map(rail).collect(), absent: opened.absent })
+    }
+}
+
+/// Declares the parameters that replace the figures on a component's cards.
+pub fn declare_overrides(framework: &str, component: &str, params: &mut Registry) -> Result<(), Error> {
+    let owner = format!("{framework}_{component}");
+    let overrides = [
+        ("latency", Kind::Duration { bare: Duration::from_micros(1) }, "latency"),
+        ("bandwidth", u32::kind(), "bandwidth in Mbit/s"),
+        ("exclusivity", u32::kind(), "exclusivity"),
+    ];
+    overrides.into_iter().try_for_each(|(name, kind, what)| {
+        let help =
+            format!("Replaces the {what} that the modules state. Append _RAIL to set it for one rail.");
+        params.declare(Declaration::new(&owner, &format!("{owner}_{name}"), kind, "", &help).per_instance())
+    })
+}
+
+fn apply_overrides(card: &mut Card, params: &Registry) {
+    fn read<T: Typed>(card: &Card, what: &str, params: &Registry) -> Option<T> {
+        let general = format!("{}_{}_{what}", card.framework(), card.component);
+        let for_rail = format!("{general}_{}", card.rail.to_ascii_lowercase().replace([':', ';'], "_"));
+        params.get(&for_rail).or_else(|_| params.get(&general)).ok()
+    }
+    if let Some(latency) = read::<Duration>(card, "latency", params) {
+        card.latency_ns = latency.as_nanos().try_into().unwrap_or(u32::MAX);
+    }
+    // In Open MPI's files, a bandwidth of 0 asks for the link's own.
+    card.bandwidth_mbps =
+        read(card, "bandwidth", params).filter(|&mbps| mbps > 0).unwrap_or(card.bandwidth_mbps);
+    card.exclusivity = read(card, "exclusivity", params).unwrap_or(card.exclusivity);
+}
+
+
+/// One component with some parameters, for a conformance suite. Whatever goes wrong is a panic.
+#[allow(missing_docs)]
+pub struct Bench<M> { pub params: Registry, pub runtime: Runtime, component: String, transports: Transports<M> }
+
+type Register<M> = fn(&mut Registry, &Runtime) -> Result<Transports<M>, Error>;
+
+impl<M: 'static> Bench<M> {
+    /// Reads no file and no environment variable.
+    pub fn new(framework: &str, component: &str, parameters: &[(&str, &str)], register: Register<M>) -> Self {
+        let mut sources = Sources::default();
+        for (name, value) in [(framework, component)].iter().chain(parameters) {
+            sources.set(name, value, Origin::new(Level::Explicit, "the conformance suite"));
+        }
+        let mut params = Registry::new(sources, Vocabulary::default());
+        let runtime = Runtime::new(Job::default()).expect("a runtime");
+        let transports = register(&mut params, &runtime).unwrap_or_else(|error| panic!("{error}"));
+        params.check_names().unwrap_or_else(|error| panic!("{error}"));
+        Self { component: component.into(), transports, params, runtime }
+    }
+
+    /// A new one of the component's first module.
+    pub fn rail(&self) -> Rail<M> {
+        self.transports.open(&self.params, &self.runtime).unwrap_or_else(|error| panic!("{error}")).first_of(&self.component)
+    }
+}
+
+impl<M> Rails<M> {
+    /// For a conformance suite: it panics if the component has no rail.
+    pub fn first_of(self, component: &str) -> Rail<M> {
+        let first = self.open.into_iter().find(|rail| rail.card.component == component);
+        first.unwrap_or_else(|| panic!("{component} gave no module: {:?}", self.absent))
+    }
+}
+
+impl Card {
+    /// For a conformance suite: the address of a new worker on this host that has only this card.
+    #[doc(hidden)]
+    pub fn into_address(self) -> Address {
+        let (worker, host) = (WorkerId(random().expect("random bytes").to_ne_bytes()), Host::here().expect("a host"));
+        Address::new(&Profile { worker, host, cards: vec![self], ..Profile::default() }).expect("the card fits an address")
+    }
+}
