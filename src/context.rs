@@ -7,11 +7,13 @@ use slog::Logger;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
-use weftline_btl::{Abilities, Transports};
+use weftline_btl::Abilities;
+use weftline_hook::{Hooks, Stack};
 use weftline_mca_params::{Declaration, Error as ParamError, Kind, Registry, Sources};
 use weftline_opal::{
-    Diagnostics, Entry, Environment, Events, Profile, Runtime, WorkerId, declare_log, log_settings, random,
+    Diagnostics, Environment, Events, Profile, Runtime, WorkerId, declare_log, log_settings, random,
 };
+use weftline_opal::{Rails, Transports};
 use weftline_pml::{Engine, Setup, Surroundings, first_credit};
 use weftline_selection::FabricMap;
 
@@ -51,9 +53,14 @@ fn read_map(params: &Registry) -> Result<FabricMap, ParamError> {
     FabricMap::parse(&text).map_err(|error| bad(error.to_string()))
 }
 
+type Carrier = Box<dyn weftline_btl::Module>;
+type Matcher = Box<dyn weftline_mtl::Module>;
+
 /// What declares parameters.
 struct Parts {
-    transports: Transports,
+    transports: Transports<Carrier>,
+    matchers: Transports<Matcher>,
+    hooks: Hooks,
     pml: weftline_pml::Params,
     pml_log: Logger,
     map: Arc<FabricMap>,
@@ -61,7 +68,9 @@ struct Parts {
 
 impl Parts {
     fn register(params: &mut Registry, runtime: &Runtime) -> Result<Self, ParamError> {
-        let transports = Transports::register(params, runtime)?;
+        let (transports, matchers) =
+            (weftline_btl::register(params, runtime)?, weftline_mtl::register(params, runtime)?);
+        let hooks = Hooks::register(params, runtime)?;
         let pml_log = declare_log("pml", params, runtime)?;
         weftline_pml::Params::declare(params)?;
         let help =
@@ -81,6 +90,8 @@ impl Parts {
         params.declare(Declaration::new("selection", MAP, Kind::Path, "", help))?;
         Ok(Self {
             transports,
+            matchers,
+            hooks,
             pml: weftline_pml::Params::read(params)?,
             pml_log,
             map: Arc::new(read_map(params)?),
@@ -117,19 +128,28 @@ impl Context {
 
     /// Opens the transports for a new worker, which its peers will know as `rank`.
     pub fn worker(&self, rank: Rank) -> Result<Worker> {
-        let Shared { params, parts: Parts { transports, pml, pml_log, map }, runtime, .. } = &*self.0;
-        let rails = transports.open(params, runtime).map_err(Error::Parameter)?;
+        let Shared { parts: Parts { pml, pml_log, map, .. }, runtime, .. } = &*self.0;
+        let (mut hooks, rails, matching) = self.open_rails().map_err(Error::Parameter)?;
+        let (matching_cards, mut matchers): (Vec<_>, Vec<_>) =
+            matching.open.into_iter().map(|rail| (rail.card, rail.module)).unzip();
         let (cards, modules): (Vec<_>, Vec<_>) =
             rails.open.into_iter().map(|rail| (rail.card, rail.module)).unzip();
 
         let mut profile = Profile::default();
         profile.worker = WorkerId(random().map_err(Error::system)?.to_ne_bytes());
         profile.credit = first_credit(pml.unexpected_limit.0, runtime.job.size);
-        (profile.rank, profile.host, profile.cards, profile.absent) =
-            (rank.0, runtime.host.clone(), cards, rails.absent);
+        (profile.rank, profile.host, profile.cards, profile.absent) = (
+            rank.0,
+            runtime.host.clone(),
+            [cards, matching_cards].concat(),
+            [rails.absent, matching.absent].concat(),
+        );
+        hooks.start(&profile).map_err(Error::Hook)?;
         let address = Address::new(&profile)?;
-        let lossless: Vec<_> =
-            profile.cards.iter().map(|card| card.abilities.contains(Abilities::LOSSLESS)).collect();
+        let lossless: Vec<_> = profile.cards[..modules.len()]
+            .iter()
+            .map(|card| card.abilities.contains(Abilities::LOSSLESS))
+            .collect();
 
         let began = Instant::now();
         let surroundings = Surroundings {
@@ -138,9 +158,13 @@ impl Context {
             map: map.clone(),
             log: pml_log.clone(),
         };
-        let (modules, carrier_of_card) =
+        let (modules, mut carrier_of_card) =
             network::assemble(modules, &lossless, &address, runtime, pml.peer_timeout, &surroundings)?;
+        matchers.iter_mut().try_for_each(|matcher| matcher.start(&address)).map_err(Error::system)?;
+        carrier_of_card.extend(0..matchers.len());
         let setup = Setup {
+            matchers,
+            hooks,
             params: pml,
             peers: runtime.job.size,
             address: &address,
@@ -149,6 +173,33 @@ impl Context {
             surroundings,
         };
         Worker::new(self.clone(), Engine::new(setup), address)
+    }
+
+    /// One worker's hooks, and its modules inside them.
+    fn open_rails(&self) -> Result<(Stack, Rails<Carrier>, Rails<Matcher>), String> {
+        let Shared { params, parts, runtime, .. } = &*self.0;
+        let (mut hooks, mut rails, mut matching) = (
+            parts.hooks.open(params, runtime)?,
+            parts.transports.open(params, runtime)?,
+            parts.matchers.open(params, runtime)?,
+        );
+        rails.open = rails.open.into_iter().map(|rail| hooks.wrap_frames(rail)).collect();
+        matching.open = matching.open.into_iter().map(|rail| hooks.wrap_matcher(rail)).collect();
+        Ok((hooks, rails, matching))
+    }
+
+    /// Runs a conformance suite on a component inside the hooks. A broken rule is a panic.
+    #[doc(hidden)]
+    pub fn conform(&self, framework: &str, component: &str) {
+        let open = || self.open_rails().unwrap_or_else(|problem| panic!("{problem}"));
+        if framework == "mtl" {
+            weftline_mtl::conformance::run_on(component, &|| open().2.first_of(component));
+        } else {
+            weftline_btl::conformance::run_on(
+                component,
+                [&|| open().1.first_of(component); 2].map(|source| source as _),
+            );
+        }
     }
 
     /// What has happened to the peers, paths and ports of this context's workers.
@@ -191,22 +242,19 @@ impl Context {
     /// Opens each component to see whether it is usable.
     #[doc(hidden)]
     pub fn components(&self) -> Vec<ComponentInfo> {
-        let framework = &self.0.parts.transports.0;
-        let describe = |entry: &Entry<_>| {
-            let modules =
-                framework.open_one(entry, &self.0.params, &self.0.runtime).map_err(|why| why.to_string());
-            ComponentInfo::new(
-                framework.name(),
-                entry,
-                modules.map(|all| all.iter().map(|module| module.card().rail).collect()),
-            )
-        };
-        framework.entries().iter().map(describe).collect()
+        let Shared { params, parts, runtime, .. } = &*self.0;
+        let hooks =
+            parts.hooks.list().into_iter().map(|about| ComponentInfo::new("hook", about, Ok(Vec::new())));
+        ComponentInfo::of(&parts.transports, params, runtime)
+            .chain(ComponentInfo::of(&parts.matchers, params, runtime))
+            .chain(hooks)
+            .collect()
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        self.parts.transports.0.close(&mut self.params);
+        self.parts.matchers.framework.close(&mut self.params);
+        self.parts.transports.framework.close(&mut self.params);
     }
 }

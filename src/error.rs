@@ -19,6 +19,9 @@ pub enum Error {
     System(String),
     #[error("cannot work with the launcher: {0}")]
     Launcher(String),
+    /// A hook could not start or close. The text names it and the cause.
+    #[error("{0}")]
+    Hook(String),
     #[error(transparent)]
     BadAddress(#[from] BadAddress),
     #[error(
@@ -32,6 +35,11 @@ pub enum Error {
     #[error("a message of {length} bytes from rank {from} was cut to the {capacity} that its buffer holds")]
     #[non_exhaustive]
     Truncated { from: Rank, length: u64, capacity: usize },
+    #[error(
+        "the peer's transport matches tags itself, and takes only tags up to {tag}, contexts up to {context} and {length} bytes; stay below those, or use --mca mtl ^ofi"
+    )]
+    #[non_exhaustive]
+    OutOfBounds { tag: u32, context: u32, length: usize },
     #[error("the request was cancelled")]
     Cancelled,
     #[error("rank {rank} on {host} is lost: {cause}")]
@@ -46,6 +54,27 @@ pub enum Error {
     Stale,
     #[error("this worker belongs to the parent process; a child made by fork cannot use it")]
     Forked,
+}
+
+/// A close that failed, with what is still open. `?` turns it into its [`Error`].
+#[non_exhaustive]
+pub struct StillOpen<T> {
+    /// Why it failed.
+    pub error: Error,
+    /// The worker or world, which works as before and can be closed again.
+    pub open: Box<T>,
+}
+
+impl<T> From<StillOpen<T>> for Error {
+    fn from(failure: StillOpen<T>) -> Self {
+        failure.error
+    }
+}
+
+impl<T> fmt::Debug for StillOpen<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
 }
 
 fn reasons(candidates: &[Candidate]) -> String {

@@ -28,8 +28,8 @@ pub struct Explanation {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Path {
-/// `btl`, or `mtl` for a transport that matches tags itself.
-pub framework: String,
+    /// `btl`, or `mtl` for a transport that matches tags itself.
+    pub framework: String,
     /// The component.
     pub component: String,
     /// The sender's port or interface.
@@ -46,8 +46,8 @@ pub framework: String,
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Candidate {
-/// `btl` or `mtl`.
-pub framework: String,
+    /// `btl` or `mtl`.
+    pub framework: String,
     /// The component.
     pub component: String,
     /// The port or interface, unless the component has none here.
@@ -79,7 +79,8 @@ impl Candidate {
     ) -> Self {
         let route = candidate.route.and_then(|index| routes.get(index));
         Self {
-            framework: candidate.framework, component: candidate.component,
+            framework: candidate.framework,
+            component: candidate.component,
             rail: candidate.rail,
             score: route.map(|route| route.cost(SCORED_BYTES).round()),
             bandwidth_mbps: route.map(|route| route.bandwidth_mbps),
@@ -100,7 +101,8 @@ fn between(ours: &Profile, theirs: &Profile, map: &FabricMap) -> Explanation {
     let mut chosen = Vec::new();
     for (index, band) in table.bands.iter().enumerate() {
         chosen.extend(band.routes.iter().map(|&route| &table.routes[route]).map(|route| Path {
-            framework: ours.cards[route.local].framework().into(), component: ours.cards[route.local].component.clone(),
+            framework: ours.cards[route.local].framework().into(),
+            component: ours.cards[route.local].component.clone(),
             rail: ours.cards[route.local].rail.clone(),
             peer_rail: theirs.cards[route.remote].rail.clone(),
             min_bytes: band.from,

@@ -3,6 +3,8 @@
 use crate::{Context, Error, Result};
 use weftline_common_verbs::Port;
 use weftline_common_verbs::rules::NoPorts;
+use weftline_mca_params::Registry;
+use weftline_opal::{Runtime, Transports};
 
 /// A registered component, and what it finds on this host.
 #[derive(serde::Serialize)]
@@ -19,12 +21,21 @@ pub struct ComponentInfo {
 }
 
 impl ComponentInfo {
-    pub(crate) fn new<M>(
-        framework: &'static str,
-        entry: &weftline_opal::Entry<M>,
-        rails: Result<Vec<String>, String>,
-    ) -> Self {
-        let (name, version, origin) = (entry.name.clone(), entry.version.clone(), entry.origin.clone());
+    pub(crate) fn of<'a, M>(
+        transports: &'a Transports<M>,
+        params: &'a Registry,
+        runtime: &'a Runtime,
+    ) -> impl Iterator<Item = Self> + 'a {
+        transports.framework.entries().iter().map(|entry| {
+            let modules =
+                transports.framework.open_one(entry, true, params, runtime).map_err(|why| why.to_string());
+            let rails = modules.map(|all| all.iter().map(|module| (transports.card)(module).rail).collect());
+            Self::new(transports.framework.name(), [&entry.name, &entry.version, &entry.origin], rails)
+        })
+    }
+
+    pub(crate) fn new(framework: &'static str, about: [&str; 3], rails: Result<Vec<String>, String>) -> Self {
+        let [name, version, origin] = about.map(String::from);
         Self {
             framework,
             name,

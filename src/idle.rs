@@ -127,5 +127,6 @@ impl Nap {
     /// Disarms the modules.
     pub fn end(self, engine: &mut Engine) {
         engine.modules().iter_mut().for_each(|module| module.disarm());
+        engine.wake();
     }
 }

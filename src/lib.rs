@@ -39,7 +39,7 @@ mod world;
 pub use bytemuck::Pod;
 pub use config::Config;
 pub use context::Context;
-pub use error::{Error, Result};
+pub use error::{Error, Result, StillOpen};
 pub use explain::{Candidate, Explanation, Path};
 pub use pending::Pending;
 pub use scope::{Request, Scope};
@@ -58,7 +58,10 @@ pub mod raw {
     pub use crate::launcher::is_launched;
     pub use weftline_btl::{PeerId, conformance, probe_single_copy};
     pub use weftline_common_verbs::rules::NoPorts;
-    pub use weftline_mca_params::{Declaration, Kind, Level, Origin, Parameter, Setting, Sources, Value};
+    pub use weftline_hook::formats;
+    pub use weftline_mca_params::{
+        Declaration, Kind, Level, Origin, Parameter, Setting, Sources, Value, read_text,
+    };
     pub use weftline_opal::{Diagnostics, memory};
     pub use weftline_pml::{
         Buffer, Completion, Engine, Envelope, Failure, Handle, Message, Mode, Mover, Outcome, Pattern,

@@ -6,7 +6,6 @@
 use crate::{Address, Error, Result};
 use rustix::event::{EventfdFlags, epoll, eventfd};
 
-
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -104,7 +103,7 @@ struct Network {
     epoll: Private<OwnedFd>,
     can_sleep: bool,
     quiet: Quiet,
-birth: Birth,
+    birth: Birth,
 }
 
 impl Network {
@@ -171,9 +170,11 @@ impl Module for Network {
         self.bond().limits(peer)
     }
 
-    fn rail_in_use(&self, peer: PeerId) -> Option<usize> { self.bond().rail_in_use(peer) }
+    fn rail_in_use(&self, peer: PeerId) -> Option<usize> {
+        self.bond().rail_in_use(peer)
+    }
 
-fn piece(&mut self, peer: PeerId, length: usize) -> usize {
+    fn piece(&mut self, peer: PeerId, length: usize) -> usize {
         self.bond().piece(peer, length)
     }
 
@@ -187,8 +188,10 @@ fn piece(&mut self, peer: PeerId, length: usize) -> usize {
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> bool {
-        if self.quiet.skips() { return false; }
-let mut bond = self.bond();
+        if self.quiet.skips() {
+            return false;
+        }
+        let mut bond = self.bond();
         self.shared.visited.store(false, Relaxed);
         let happened = bond.poll(sink);
         if bond.wants_time() {

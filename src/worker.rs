@@ -2,7 +2,7 @@
 
 use crate::idle::{Idle, Nap, Rest};
 use crate::pending::{Orphan, Orphans};
-use crate::{Address, Candidate, Context, Error, Rank, Result, Status, Tag};
+use crate::{Address, Candidate, Context, Error, Rank, Result, Status, StillOpen, Tag};
 use std::time::Duration;
 use weftline_btl::{Bytes, PeerId};
 use weftline_opal::fork::Birth;
@@ -99,6 +99,15 @@ impl Worker {
     pub fn progress(&mut self) -> bool {
         self.adopt_orphans();
         !self.is_inherited() && self.engine.progress()
+    }
+
+    /// Closes the worker as dropping it would, except that a hook's failure is returned instead of printed.
+    pub fn close(mut self) -> Result<(), StillOpen<Self>> {
+        self.close_hooks().map_err(|error| StillOpen { error, open: Box::new(self) })
+    }
+
+    pub(crate) fn close_hooks(&mut self) -> Result<()> {
+        if self.is_inherited() { Ok(()) } else { self.engine.close_hooks().map_err(Error::Hook) }
     }
 
     #[inline(always)]
@@ -271,6 +280,14 @@ impl Worker {
             Failure::Cancelled => return Error::Cancelled,
             Failure::Packing => return Error::Packing,
             Failure::Stale => return Error::Stale,
+            Failure::Bounds => {
+                let bounds = self.engine.bounds().map(|most| Error::OutOfBounds {
+                    tag: most.tag.cast_unsigned(),
+                    context: most.context,
+                    length: most.length,
+                });
+                return bounds.unwrap_or(Error::Stale);
+            }
             Failure::Declined(peer) | Failure::Lost(peer) => peer,
         };
         let (rank, host) = self.name(peer);
@@ -303,6 +320,7 @@ impl Worker {
 impl Drop for Worker {
     fn drop(&mut self) {
         if !self.is_inherited() && !std::thread::panicking() {
+            self.close_hooks().unwrap_or_else(|error| self.context.diagnostics().error(error));
             self.engine.begin_closing();
             self.block_on(|engine| engine.is_settled().then_some(()));
         }

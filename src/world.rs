@@ -2,7 +2,7 @@
 
 use crate::explain::describe_job;
 use crate::launcher::{self, Launcher};
-use crate::{Address, Config, Context, Error, Pending, Pod, Rank, Result, Status, Tag, Worker};
+use crate::{Address, Config, Context, Error, Pending, Pod, Rank, Result, Status, StillOpen, Tag, Worker};
 use std::io::Write;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -66,6 +66,11 @@ impl World {
     /// The number of ranks.
     pub fn size(&self) -> u32 {
         self.size
+    }
+
+    /// See [`Worker::close`].
+    pub fn close(mut self) -> Result<(), StillOpen<Self>> {
+        self.close_hooks().map_err(|error| StillOpen { error, open: Box::new(self) })
     }
 
     /// Returns once every rank has called it.

@@ -122,10 +122,12 @@ pub trait Module: Send {
     }
 
     /// For a module that stands for several of the worker's cards: the index of the one that leads to `peer`.
-#[doc(hidden)]
-fn rail_in_use(&self, _peer: PeerId) -> Option<usize> { None }
+    #[doc(hidden)]
+    fn rail_in_use(&self, _peer: PeerId) -> Option<usize> {
+        None
+    }
 
-/// The sizes for frames to a peer, connected or not.
+    /// The sizes for frames to a peer, connected or not.
     fn limits(&self, peer: PeerId) -> Limits;
 
     /// The payload for the next frame of a message of `length` bytes. It may exceed [`Limits::frame`], and

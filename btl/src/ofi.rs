@@ -1,7 +1,10 @@
 //! `ofi`: libfabric's reliable datagram endpoints, one module for each domain.
 
 use crate::rdma::{self, Channel, Exchange, Remote, Wire};
-use crate::{Address, Bytes, Card, Component, Environment, Fault, Header, Limits, Module, ParamError, PeerId, Registry, Sent, Sink, Unavailable, params};
+use crate::{
+    Address, Bytes, Card, Component, Environment, Fault, Header, Limits, Module, ParamError, PeerId,
+    Registry, Sent, Sink, Unavailable, params,
+};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Instant;
@@ -26,7 +29,10 @@ fn declare(params: &mut Registry) -> Result<(), ParamError> {
 
 fn open(env: &Environment<'_>) -> Result<Vec<Box<dyn Module>>, Unavailable> {
     let eager_limit = Params::read(env.params)?.eager_limit.get();
-    let module = |hub| Ok(Box::new(Ofi { hub, exchanges: Vec::new(), busy: Vec::new(), alarm: Alarm::new()?, eager_limit }) as _);
+    let module = |hub| {
+        Ok(Box::new(Ofi { hub, exchanges: Vec::new(), busy: Vec::new(), alarm: Alarm::new()?, eager_limit })
+            as _)
+    };
     weftline_common_ofi::open(env, Need::Reads)?.into_iter().map(module).collect()
 }
 
@@ -47,7 +53,9 @@ struct Sender<'a>(&'a mut Hub<u32>, usize);
 impl Channel for Sender<'_> {
     type Region = Region;
 
-    fn emit(&mut self, wire: Wire, payload: &[u8]) -> bool { self.0.emit(self.1, [wire.as_bytes(), payload]) }
+    fn emit(&mut self, wire: Wire, payload: &[u8]) -> bool {
+        self.0.emit(self.1, [wire.as_bytes(), payload])
+    }
 
     fn register(&mut self, memory: *const [u8], access: Access) -> Option<(Arc<Region>, Remote)> {
         let region = self.0.register(memory, access).ok()?;
@@ -55,23 +63,40 @@ impl Channel for Sender<'_> {
         Some((region, Remote { address, key }))
     }
 
-    unsafe fn read(&mut self, id: u32, into: *mut [u8], region: &Region, Remote { address, key }: Remote) -> bool {
+    unsafe fn read(
+        &mut self,
+        id: u32,
+        into: *mut [u8],
+        region: &Region,
+        Remote { address, key }: Remote,
+    ) -> bool {
         let number = self.0.reserve(self.1, id);
         // SAFETY: the promise is the same.
-        let started = self.0.alias(self.1).is_some() && unsafe { self.0.start(number, Operation::Read { into, region, address, key }) };
-        if !started { self.0.release(number); }
+        let started = self.0.alias(self.1).is_some()
+            && unsafe { self.0.start(number, Operation::Read { into, region, address, key }) };
+        if !started {
+            self.0.release(number);
+        }
         started
     }
 }
 
 impl Ofi {
     fn exchange(exchanges: &mut Vec<Exchange<Region>>, link: usize) -> &mut Exchange<Region> {
-        if exchanges.len() <= link { exchanges.resize_with(link + 1, || Exchange::new(None)); }
+        if exchanges.len() <= link {
+            exchanges.resize_with(link + 1, || Exchange::new(None));
+        }
         &mut exchanges[link]
     }
 
-    fn take(&mut self, peer: PeerId, send: impl FnOnce(&mut Exchange<Region>, &mut Sender<'_>) -> Sent) -> Sent {
-        self.hub.link(peer).map_or(Sent::Retry, |link| send(Self::exchange(&mut self.exchanges, link), &mut Sender(&mut self.hub, link)))
+    fn take(
+        &mut self,
+        peer: PeerId,
+        send: impl FnOnce(&mut Exchange<Region>, &mut Sender<'_>) -> Sent,
+    ) -> Sent {
+        self.hub.link(peer).map_or(Sent::Retry, |link| {
+            send(Self::exchange(&mut self.exchanges, link), &mut Sender(&mut self.hub, link))
+        })
     }
 
     fn close(&mut self, link: usize) {
@@ -91,12 +116,18 @@ impl Ofi {
             News::Down(link, fault) => {
                 self.close(link);
                 // Only the layer above knows whether the peer has finished.
-                let fault = if fault == Fault::Closed { Fault::Rail("the connection was closed".into()) } else { fault };
+                let fault = if fault == Fault::Closed {
+                    Fault::Rail("the connection was closed".into())
+                } else {
+                    fault
+                };
                 return self.hub.peer(link).into_iter().for_each(|peer| sink.down(peer, fault.clone()));
             }
             News::Datagram(link, letter) => {
                 let (exchange, mut peer) = (Self::exchange(&mut self.exchanges, link), self.hub.peer(link));
-                self.hub.read(letter, |bytes| exchange.receive(bytes, &mut peer, sink)).unwrap_or_else(|violation| self.hub.fail(link, violation.into()));
+                self.hub
+                    .read(letter, |bytes| exchange.receive(bytes, &mut peer, sink))
+                    .unwrap_or_else(|violation| self.hub.fail(link, violation.into()));
                 link
             }
             News::Ended(number, completion) => {
@@ -108,7 +139,9 @@ impl Ofi {
                 link
             }
         };
-        if (self.exchanges[link].has_output() || self.exchanges[link].has_arrivals()) && !self.busy.contains(&link) {
+        if (self.exchanges[link].has_output() || self.exchanges[link].has_arrivals())
+            && !self.busy.contains(&link)
+        {
             self.busy.push(link);
         }
     }
@@ -127,18 +160,26 @@ impl Ofi {
 }
 
 impl Module for Ofi {
-    fn card(&self) -> Card { self.hub.card() }
+    fn card(&self) -> Card {
+        self.hub.card()
+    }
 
     fn start(&mut self, own: &Address) -> Result<(), Fault> {
         self.alarm.set(Instant::now());
         self.hub.present(own)
     }
 
-    fn connect(&mut self, peer: PeerId, address: &Address, card: &Card) { self.hub.connect(peer, address, card); }
+    fn connect(&mut self, peer: PeerId, address: &Address, card: &Card) {
+        self.hub.connect(peer, address, card);
+    }
 
-    fn is_answering(&self, peer: PeerId) -> bool { self.hub.link(peer).is_some_and(|link| self.hub.is_alive(link)) }
+    fn is_answering(&self, peer: PeerId) -> bool {
+        self.hub.link(peer).is_some_and(|link| self.hub.is_alive(link))
+    }
 
-    fn limits(&self, _: PeerId) -> Limits { rdma::limits(self.eager_limit) }
+    fn limits(&self, _: PeerId) -> Limits {
+        rdma::limits(self.eager_limit)
+    }
 
     fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent {
         self.take(peer, |exchange, sender| exchange.send(header, payload, sender))
@@ -158,11 +199,17 @@ impl Module for Ofi {
         happened
     }
 
-    fn flush(&mut self) -> bool { self.hub.flush() && self.exchanges.iter().all(Exchange::is_settled) }
+    fn flush(&mut self) -> bool {
+        self.hub.flush() && self.exchanges.iter().all(Exchange::is_settled)
+    }
 
-    fn arm(&mut self) -> bool { self.hub.news().is_empty() }
+    fn arm(&mut self) -> bool {
+        self.hub.news().is_empty()
+    }
 
-    fn service_descriptor(&self) -> Option<BorrowedFd<'_>> { Some(self.alarm.as_fd()) }
+    fn service_descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.alarm.as_fd())
+    }
 
     fn service(&mut self, sink: &mut dyn Sink) {
         self.alarm.take();
@@ -173,5 +220,7 @@ impl Module for Ofi {
         self.attend(None);
     }
 
-    fn quiesce(&mut self, peer: PeerId) { self.hub.link(peer).into_iter().for_each(|link| self.close(link)); }
+    fn quiesce(&mut self, peer: PeerId) {
+        self.hub.link(peer).into_iter().for_each(|link| self.close(link));
+    }
 }

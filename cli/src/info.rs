@@ -11,7 +11,7 @@ pub struct Args {
     /// Print the list as JSON
     #[arg(long)]
     json: bool,
-    /// Run the conformance suite on this transport instead
+    /// Run the conformance suite on this transport instead, inside any hooks: tcp, or mtl/ofi
     #[arg(long, value_name = "COMPONENT", conflicts_with = "json")]
     conformance: Option<String>,
     #[command(flatten)]
@@ -19,16 +19,12 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> Result<ExitCode> {
+    if let Some(name) = &args.conformance {
+        return conform(name, &args.settings);
+    }
     let context = Context::new(args.settings.config())?;
     let components = context.components();
     let mut out = std::io::stdout();
-    if let Some(name) = args.conformance {
-        ensure!(
-            components.iter().any(|c| c.name == name && c.usable),
-            "there is no usable transport {name:?}; `weftline info` says why"
-        );
-        return conform(&name, &context);
-    }
     if args.json {
         return crate::print_json(&components);
     }
@@ -37,7 +33,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
         writeln!(out, "{}", framework[0].framework)?;
         for component in framework {
             let state = component.reason.as_ref().map_or_else(
-                || format!("usable: {}", component.rails.join(", ")),
+                || ["usable", &component.rails.join(", ")].join(": ").trim_end_matches(": ").into(),
                 |why| format!("not usable: {why}"),
             );
             writeln!(
@@ -51,18 +47,17 @@ pub fn main(args: Args) -> Result<ExitCode> {
 }
 
 /// A broken rule is a panic, whose message says what was wrong.
-fn conform(name: &str, context: &Context) -> Result<ExitCode> {
-    let set = context.registry().parameters().iter().filter(|parameter| parameter.declaration.name != "btl");
-    let set: Vec<_> = set
-        .filter_map(|p| {
-            Some((p.declaration.name.as_str(), p.setting.as_ref().and(p.value.as_ref())?.to_string()))
-        })
-        .collect();
-    let set: Vec<_> = set.iter().map(|(name, value)| (*name, value.as_str())).collect();
-    ensure!(
-        std::panic::catch_unwind(|| weftline::raw::conformance::run(name, &set)).is_ok(),
-        "{name} breaks the last rule named above"
-    );
+fn conform(name: &str, settings: &Settings) -> Result<ExitCode> {
+    let (framework, component) = name.split_once('/').unwrap_or(("btl", name));
+    let context = Context::new(settings.config().set(framework, component))?;
+    let is_usable = context
+        .components()
+        .iter()
+        .any(|c| (c.framework, &*c.name) == (framework, component) && !c.rails.is_empty());
+    ensure!(is_usable, "there is no usable transport {name:?}; `weftline info` says why");
+    let checked =
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| context.conform(framework, component)));
+    ensure!(checked.is_ok(), "{name} breaks the last rule named above");
     writeln!(std::io::stdout(), "{name} keeps every rule")?;
     Ok(ExitCode::SUCCESS)
 }

@@ -7,6 +7,7 @@ mod info;
 mod mpirun;
 mod params;
 mod ports;
+mod report;
 mod run;
 mod settings;
 
@@ -41,6 +42,8 @@ enum Command {
     Ports(ports::Args),
     /// Check this host, and say how to fix what would stop or slow a job
     Doctor(doctor::Args),
+    /// Show who sent how much to whom, from the files of the perf hook
+    Report(report::Args),
 }
 
 fn main() -> ExitCode {
@@ -51,6 +54,7 @@ fn main() -> ExitCode {
         Command::Explain(args) => explain::main(args),
         Command::Ports(args) => ports::main(args),
         Command::Doctor(args) => doctor::main(args),
+        Command::Report(args) => report::main(args),
         Command::Info(args) => info::main(args),
         Command::Params(args) => params::main(args),
     };

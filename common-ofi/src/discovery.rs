@@ -30,7 +30,9 @@ pub fn declare(params: &mut Registry) -> Result<(), Error> {
 
 /// Loading libfabric takes a fifth of a second, which is wasted where the kernel shows no adapter.
 fn has_adapters() -> bool {
-    ["infiniband", "cxi"].iter().any(|class| std::fs::read_dir(format!("/sys/class/{class}")).is_ok_and(|mut all| all.next().is_some()))
+    ["infiniband", "cxi"].iter().any(|class| {
+        std::fs::read_dir(format!("/sys/class/{class}")).is_ok_and(|mut all| all.next().is_some())
+    })
 }
 
 /// Opens an endpoint on each usable domain.
@@ -39,16 +41,26 @@ pub fn open<P>(env: &Environment<'_>, need: Need) -> Result<Vec<Hub<P>>, Unavail
     let params = Params::read(env.params)?;
     let is_wanted = env.is_asked_for || !params.provider_include.is_empty();
     if !is_wanted && !has_adapters() {
-        return Err(Unavailable::Unusable("this host has no adapter that needs libfabric, and it is not named".into()));
+        return Err(Unavailable::Unusable(
+            "this host has no adapter that needs libfabric, and it is not named".into(),
+        ));
     }
     open_all(env, need, &params, is_wanted).inspect_err(|why| {
         if is_wanted && !env.is_asked_for {
-            env.runtime.diagnostics.warn(format_args!("common_ofi_provider_include is set, but on {}: {why}", env.runtime.host.name));
+            env.runtime.diagnostics.warn(format_args!(
+                "common_ofi_provider_include is set, but on {}: {why}",
+                env.runtime.host.name
+            ));
         }
     })
 }
 
-fn open_all<P>(env: &Environment<'_>, need: Need, params: &Params, takes_all: bool) -> Result<Vec<Hub<P>>, Unavailable> {
+fn open_all<P>(
+    env: &Environment<'_>,
+    need: Need,
+    params: &Params,
+    takes_all: bool,
+) -> Result<Vec<Hub<P>>, Unavailable> {
     let library = provider::load().map_err(Unavailable::Unusable)?;
     let (offers, infos): (Vec<Traits>, Vec<Info>) = provider::list(library, Some(need)).into_iter().unzip();
     let policy = policy(env, params, takes_all)?;
@@ -56,20 +68,34 @@ fn open_all<P>(env: &Environment<'_>, need: Need, params: &Params, takes_all: bo
     for ((verdict, offer), info) in policy.judge(&offers, need).into_iter().zip(&offers).zip(infos) {
         let opened = verdict.and_then(|card| {
             let door = door(&card.reach, &policy);
-            Hub::open(env, (offer.clone(), info), card, door, params.connect_timeout).map_err(|error| format!("it cannot be opened: {error}"))
+            Hub::open(env, (offer.clone(), info), card, door, params.connect_timeout)
+                .map_err(|error| format!("it cannot be opened: {error}"))
         });
-        slog::info!(env.log, "examined {} on {}: {}", offer.provider, offer.domain, opened.as_ref().err().map_or("usable", |why| why));
+        slog::info!(
+            env.log,
+            "examined {} on {}: {}",
+            offer.provider,
+            offer.domain,
+            opened.as_ref().err().map_or("usable", |why| why)
+        );
         match opened {
             Ok(hub) => hubs.push(hub),
-            Err(why) if policy.objection(offer).is_none() => _ = reasons.insert(format!("{}:{}: {why}", offer.core(), offer.domain)),
+            Err(why) if policy.objection(offer).is_none() => {
+                _ = reasons.insert(format!("{}:{}: {why}", offer.core(), offer.domain))
+            }
             Err(_) => {}
         }
     }
     if !hubs.is_empty() {
         return Ok(hubs);
     }
-    let here: BTreeSet<String> = provider::list(library, None).iter().map(|(offer, _)| offer.core().into()).collect();
-    for name in policy.include.iter().filter(|name| !offers.iter().any(|offer| offer.core() == *name || offer.provider == **name)) {
+    let here: BTreeSet<String> =
+        provider::list(library, None).iter().map(|(offer, _)| offer.core().into()).collect();
+    for name in policy
+        .include
+        .iter()
+        .filter(|name| !offers.iter().any(|offer| offer.core() == *name || offer.provider == **name))
+    {
         reasons.insert(match (here.contains(name), need) {
             (false, _) => format!("there is no provider {name:?}"),
             (true, Need::Reads) => format!("{name} lacks ordered, reliable datagrams with remote reads"),
@@ -78,11 +104,16 @@ fn open_all<P>(env: &Environment<'_>, need: Need, params: &Params, takes_all: bo
     }
     reasons.extend(reasons.is_empty().then(|| "the parameters and FI_PROVIDER leave none that suits".into()));
     let [reasons, here] = [(reasons, "; "), (here, ", ")].map(|(set, glue)| Vec::from_iter(set).join(glue));
-    Err(Unavailable::Unusable(format!("no provider is usable ({reasons}); {} has: {here}", provider::release(library))))
+    Err(Unavailable::Unusable(format!(
+        "no provider is usable ({reasons}); {} has: {here}",
+        provider::release(library)
+    )))
 }
 
 fn policy(env: &Environment<'_>, params: &Params, takes_all: bool) -> Result<Policy, Unavailable> {
-    let names = |list: &str| list.split(',').map(|name| name.trim().to_ascii_lowercase()).filter(|name| !name.is_empty()).collect();
+    let names = |list: &str| {
+        list.split(',').map(|name| name.trim().to_ascii_lowercase()).filter(|name| !name.is_empty()).collect()
+    };
     let all = interfaces::all()?;
     let survey = weftline_common_verbs::discover(env, &weftline_common_verbs::query(env.params)?);
     let ports = survey.into_iter().flat_map(|survey| survey.findings).map(|finding| {
@@ -104,7 +135,13 @@ fn door(reach: &Reach, policy: &Policy) -> Option<IpAddr> {
     let addresses = match reach {
         Reach::Host => return Some(Ipv4Addr::LOCALHOST.into()),
         Reach::Ip { addresses, .. } => addresses,
-        _ => &policy.interfaces.iter().find(|interface| !interface.is_loopback() && !interface.is_bridge)?.addresses,
+        _ => {
+            &policy
+                .interfaces
+                .iter()
+                .find(|interface| !interface.is_loopback() && !interface.is_bridge)?
+                .addresses
+        }
     };
     addresses.first().map(|address| address.addr())
 }

@@ -33,7 +33,10 @@ unsafe extern "C" fn close<T>(object: *mut T) -> c_int {
 
 /// # Safety
 /// If `open` succeeds, it must have stored a new object of libfabric's.
-unsafe fn own<T>(parents: impl Send + Sync + 'static, open: impl FnOnce(*mut *mut T) -> Result<usize, Error>) -> io::Result<Arc<Owned<T>>> {
+unsafe fn own<T>(
+    parents: impl Send + Sync + 'static,
+    open: impl FnOnce(*mut *mut T) -> Result<usize, Error>,
+) -> io::Result<Arc<Owned<T>>> {
     let mut object = null_mut();
     open(&raw mut object)?;
     // SAFETY: the caller vouches for it.
@@ -66,13 +69,32 @@ fn descriptor(region: Option<&Region>) -> *mut c_void {
 pub enum Operation<'a> {
     Send(*const [u8], Option<&'a Region>),
     Receive(*mut [u8], Option<&'a Region>),
-    Read { into: *mut [u8], region: &'a Region, address: u64, key: u64 },
-    SendTagged { bytes: *const [u8], tag: u64, data: u64 },
-    ReceiveTagged { into: *mut [u8], tag: u64, ignore: u64 },
+    Read {
+        into: *mut [u8],
+        region: &'a Region,
+        address: u64,
+        key: u64,
+    },
+    SendTagged {
+        bytes: *const [u8],
+        tag: u64,
+        data: u64,
+    },
+    ReceiveTagged {
+        into: *mut [u8],
+        tag: u64,
+        ignore: u64,
+    },
     /// Takes the first message that matches out of matching.
-    Claim { tag: u64, ignore: u64 },
+    Claim {
+        tag: u64,
+        ignore: u64,
+    },
     /// Receives the message that was claimed under the same number.
-    ReceiveClaimed { into: *mut [u8], tag: u64 },
+    ReceiveClaimed {
+        into: *mut [u8],
+        tag: u64,
+    },
 }
 
 /// How an operation ended.
@@ -115,18 +137,33 @@ impl Endpoint {
         // SAFETY: each call is given what an earlier one made, in the order of fi_endpoint(3).
         unsafe {
             let mut vector = fi_av_attr { type_: (*(*described).domain_attr).av_type, ..Default::default() };
-            let fabric = own((), |new| Error::check(library.fi_fabric((*described).fabric_attr, new, null_mut()) as isize))?;
-            let domain = own(fabric.clone(), |new| call!(fabric.get(), ops => domain(described, new, null_mut())))?;
-            let completions = own(domain.clone(), |new| call!(domain.get(), ops => cq_open(&mut queue, new, null_mut())))?;
-            let addresses = own(domain.clone(), |new| call!(domain.get(), ops => av_open(&mut vector, new, null_mut())))?;
+            let fabric = own((), |new| {
+                Error::check(library.fi_fabric((*described).fabric_attr, new, null_mut()) as isize)
+            })?;
+            let domain =
+                own(fabric.clone(), |new| call!(fabric.get(), ops => domain(described, new, null_mut())))?;
+            let completions =
+                own(domain.clone(), |new| call!(domain.get(), ops => cq_open(&mut queue, new, null_mut())))?;
+            let addresses =
+                own(domain.clone(), |new| call!(domain.get(), ops => av_open(&mut vector, new, null_mut())))?;
             let parents = (completions.clone(), addresses.clone());
-            let handle = own(parents, |new| call!(domain.get(), ops => endpoint(described, new, null_mut())))?;
+            let handle =
+                own(parents, |new| call!(domain.get(), ops => endpoint(described, new, null_mut())))?;
             call!(handle.get(), fid.ops => bind(addresses.get().cast(), 0))?;
             call!(handle.get(), fid.ops => bind(completions.get().cast(), (FI_TRANSMIT | FI_RECV).into()))?;
             call!(handle.get(), fid.ops => control(FI_ENABLE as _, null_mut()))?;
             call!(handle.get(), cm => getname(name.as_mut_ptr().cast(), &mut length))?;
             name.truncate(length);
-            Ok(Self { handle: Some(handle), completions, addresses, domain, contexts: Vec::new(), name, traits, _info: info })
+            Ok(Self {
+                handle: Some(handle),
+                completions,
+                addresses,
+                domain,
+                contexts: Vec::new(),
+                name,
+                traits,
+                _info: info,
+            })
         }
     }
 
@@ -134,7 +171,9 @@ impl Endpoint {
         self.handle.as_ref().map(|handle| handle.get()).ok_or(Error(libc::ESHUTDOWN))
     }
 
-    pub fn shut(&mut self) { self.handle = None; }
+    pub fn shut(&mut self) {
+        self.handle = None;
+    }
 
     /// Gives the provider's number for a peer's name.
     pub fn learn(&mut self, name: &[u8]) -> Result<u64, Error> {
@@ -143,21 +182,32 @@ impl Endpoint {
         let room = &mut zerocopy::IntoBytes::as_mut_bytes(&mut padded[..])[..LONGEST_NAME];
         room.get_mut(..name.len()).ok_or(Error(libc::EINVAL))?.copy_from_slice(name);
         // SAFETY: there is one name, and a place for one number.
-        let count = unsafe { call!(self.addresses.get(), ops => insert(padded.as_ptr().cast(), 1, &mut number, 0, null_mut())) }?;
+        let count = unsafe {
+            call!(self.addresses.get(), ops => insert(padded.as_ptr().cast(), 1, &mut number, 0, null_mut()))
+        }?;
         if count == 1 { Ok(number) } else { Err(Error(libc::EADDRNOTAVAIL)) }
     }
 
     /// Whether the buffers of sends and receives have to be registered.
-    pub fn needs_regions(&self) -> bool { self.traits.memory_mode & FI_MR_LOCAL != 0 }
+    pub fn needs_regions(&self) -> bool {
+        self.traits.memory_mode & FI_MR_LOCAL != 0
+    }
 
     /// Registers memory for one side of a read, or else for messages.
     pub fn register(&self, memory: Range<usize>, access: Option<Access>) -> io::Result<Region> {
-        let access = match access { Some(Access::Lend) => FI_REMOTE_READ, Some(Access::Fill) => FI_READ, None => FI_SEND | FI_RECV };
+        let access = match access {
+            Some(Access::Lend) => FI_REMOTE_READ,
+            Some(Access::Fill) => FI_READ,
+            None => FI_SEND | FI_RECV,
+        };
         let (mode, start) = (self.traits.memory_mode, std::ptr::with_exposed_provenance(memory.start));
         let key = weftline_opal::random()? as u64 >> (65 - 8 * self.traits.key_bytes.clamp(1, 8));
         // SAFETY: nothing is touched through a region except by the operations that are given it or its key.
         unsafe {
-            let handle: Arc<Owned<fid_mr>> = own(self.domain.clone(), |new| call!(self.domain.get(), mr => reg(start, memory.len(), access.into(), 0, key, 0, new, null_mut())))?;
+            let handle: Arc<Owned<fid_mr>> = own(
+                self.domain.clone(),
+                |new| call!(self.domain.get(), mr => reg(start, memory.len(), access.into(), 0, key, 0, new, null_mut())),
+            )?;
             if mode & FI_MR_ENDPOINT != 0 {
                 call!(handle.get(), fid.ops => bind(self.get()?.cast(), 0))?;
                 call!(handle.get(), fid.ops => control(FI_ENABLE as _, null_mut()))?;
@@ -192,22 +242,47 @@ impl Endpoint {
     /// No other operation may have this number. Its memory and region must stay until it has ended or the
     /// endpoint is shut.
     #[inline]
-    pub unsafe fn start(&mut self, number: usize, peer: u64, operation: Operation<'_>) -> Result<usize, Error> {
+    pub unsafe fn start(
+        &mut self,
+        number: usize,
+        peer: u64,
+        operation: Operation<'_>,
+    ) -> Result<usize, Error> {
         let (endpoint, context) = (self.get()?, self.context(number));
         // SAFETY: the caller vouches for the memory, and the context stays where it is.
         unsafe {
             let claim = |into: &[iovec], tag, ignore, flags: u32| {
-                let message = fi_msg_tagged { msg_iov: into.as_ptr(), iov_count: into.len(), addr: ANY_PEER, tag, ignore, context, ..Default::default() };
+                let message = fi_msg_tagged {
+                    msg_iov: into.as_ptr(),
+                    iov_count: into.len(),
+                    addr: ANY_PEER,
+                    tag,
+                    ignore,
+                    context,
+                    ..Default::default()
+                };
                 call!(endpoint, tagged => recvmsg(&message, FI_CLAIM | u64::from(FI_COMPLETION | flags)))
             };
             match operation {
-                Operation::Send(bytes, region) => call!(endpoint, msg => send(bytes.cast(), bytes.len(), descriptor(region), peer, context)),
-                Operation::Receive(into, region) => call!(endpoint, msg => recv(into.cast(), into.len(), descriptor(region), ANY_PEER, context)),
-                Operation::Read { into, region, address, key } => call!(endpoint, rma => read(into.cast(), into.len(), descriptor(Some(region)), peer, address, key, context)),
-                Operation::SendTagged { bytes, tag, data } => call!(endpoint, tagged => senddata(bytes.cast(), bytes.len(), null_mut(), data, peer, tag, context)),
-                Operation::ReceiveTagged { into, tag, ignore } => call!(endpoint, tagged => recv(into.cast(), into.len(), null_mut(), ANY_PEER, tag, ignore, context)),
+                Operation::Send(bytes, region) => {
+                    call!(endpoint, msg => send(bytes.cast(), bytes.len(), descriptor(region), peer, context))
+                }
+                Operation::Receive(into, region) => {
+                    call!(endpoint, msg => recv(into.cast(), into.len(), descriptor(region), ANY_PEER, context))
+                }
+                Operation::Read { into, region, address, key } => {
+                    call!(endpoint, rma => read(into.cast(), into.len(), descriptor(Some(region)), peer, address, key, context))
+                }
+                Operation::SendTagged { bytes, tag, data } => {
+                    call!(endpoint, tagged => senddata(bytes.cast(), bytes.len(), null_mut(), data, peer, tag, context))
+                }
+                Operation::ReceiveTagged { into, tag, ignore } => {
+                    call!(endpoint, tagged => recv(into.cast(), into.len(), null_mut(), ANY_PEER, tag, ignore, context))
+                }
                 Operation::Claim { tag, ignore } => claim(&[], tag, ignore, FI_PEEK),
-                Operation::ReceiveClaimed { into, tag } => claim(&[iovec { iov_base: into.cast(), iov_len: into.len() }], tag, 0, 0),
+                Operation::ReceiveClaimed { into, tag } => {
+                    claim(&[iovec { iov_base: into.cast(), iov_len: into.len() }], tag, 0, 0)
+                }
             }
         }
     }
@@ -223,22 +298,40 @@ impl Endpoint {
     /// Gives the provider's own code and words for an error.
     #[inline]
     pub fn poll(&mut self, ended: &mut Vec<(Option<usize>, Completion)>) -> Option<(i32, String)> {
-        let (queue, mut entries) = (self.handle.as_ref().map(|_| self.completions.get())?, [const { MaybeUninit::<fi_cq_tagged_entry>::uninit() }; 64]);
+        let (queue, mut entries) = (
+            self.handle.as_ref().map(|_| self.completions.get())?,
+            [const { MaybeUninit::<fi_cq_tagged_entry>::uninit() }; 64],
+        );
         // SAFETY: the provider fills as many entries as it says, and each context is null or one of ours.
         unsafe {
             let number = |context: *mut c_void| (!context.is_null()).then(|| (*context.cast::<Context>()).1);
             match call!(queue, ops => read(entries.as_mut_ptr().cast(), entries.len())) {
-                Ok(count) => ended.extend(entries[..count].iter().map(|entry| entry.assume_init_ref()).map(|entry| {
-                    (number(entry.op_context), Completion { length: entry.len, tag: entry.tag, data: entry.data, error: None })
-                })),
+                Ok(count) => {
+                    ended.extend(entries[..count].iter().map(|entry| entry.assume_init_ref()).map(|entry| {
+                        (
+                            number(entry.op_context),
+                            Completion { length: entry.len, tag: entry.tag, data: entry.data, error: None },
+                        )
+                    }))
+                }
                 Err(error) if error.0 == FI_EAVAIL as i32 => {
                     // Later releases have more fields, which they must leave alone for a caller of our version.
                     let mut entry = fi_cq_err_entry::default();
                     call!(queue, ops => readerr(&mut entry, 0)).ok()?;
                     let error = Error(entry.err.abs());
-                    ended.push((number(entry.op_context), Completion { length: entry.len.saturating_add(entry.olen), tag: entry.tag, data: entry.data, error: Some(error) }));
+                    ended.push((
+                        number(entry.op_context),
+                        Completion {
+                            length: entry.len.saturating_add(entry.olen),
+                            tag: entry.tag,
+                            data: entry.data,
+                            error: Some(error),
+                        },
+                    ));
                     if ![Error::CANCELLED, Error::NO_MESSAGE, Error::TRUNCATED].contains(&error) {
-                        let words = (*(*queue).ops).strerror.map_or(null(), |words| words(queue, entry.prov_errno, entry.err_data, null_mut(), 0));
+                        let words = (*(*queue).ops).strerror.map_or(null(), |words| {
+                            words(queue, entry.prov_errno, entry.err_data, null_mut(), 0)
+                        });
                         return Some((error.0, format!("{error} ({})", text(words))));
                     }
                 }

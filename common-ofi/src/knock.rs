@@ -30,7 +30,12 @@ pub struct Knock {
 impl Knock {
     pub fn new(door: SocketAddr) -> io::Result<Self> {
         let family = if door.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
-        let socket = Private::new(net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None)?);
+        let socket = Private::new(net::socket_with(
+            family,
+            SocketType::STREAM,
+            SocketFlags::CLOEXEC | SocketFlags::NONBLOCK,
+            None,
+        )?);
         weftline_opal::interfaces::keep_alive(&socket, SILENCE)?;
         let error = net::connect(&socket, &door).err().filter(|&error| error != Errno::INPROGRESS);
         Ok(Self { socket, is_answered: false, error })
@@ -38,6 +43,8 @@ impl Knock {
 
     pub fn listen_for_answer(&mut self) {
         self.error = self.error.or_else(|| net::sockopt::socket_error(&self.socket).ok()?.err());
-        self.is_answered = self.is_answered || self.error == Some(Errno::CONNRESET) || net::getpeername(&self.socket).is_ok();
+        self.is_answered = self.is_answered
+            || self.error == Some(Errno::CONNRESET)
+            || net::getpeername(&self.socket).is_ok();
     }
 }

@@ -44,14 +44,20 @@ impl fmt::Display for Error {
 }
 
 impl From<Error> for std::io::Error {
-    fn from(error: Error) -> Self { Self::other(error.to_string()) }
+    fn from(error: Error) -> Self {
+        Self::other(error.to_string())
+    }
 }
 
 /// # Safety
 /// `pointer` must be null or a C string.
 pub unsafe fn text(pointer: *const c_char) -> String {
     // SAFETY: the caller vouches for it.
-    if pointer.is_null() { String::new() } else { unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into() }
+    if pointer.is_null() {
+        String::new()
+    } else {
+        unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into()
+    }
 }
 
 /// What one provider says of one domain.
@@ -74,7 +80,9 @@ pub struct Traits {
 
 impl Traits {
     /// The provider without the utility layers on top of it.
-    pub fn core(&self) -> &str { self.provider.split(';').next().unwrap_or_default() }
+    pub fn core(&self) -> &str {
+        self.provider.split(';').next().unwrap_or_default()
+    }
 }
 
 /// A description of the library's, or a list of them.
@@ -101,11 +109,15 @@ pub fn release(library: &Fabric) -> String {
 pub fn list(library: &'static Fabric, need: Option<Need>) -> Vec<(Traits, Info)> {
     // SAFETY: the library allocates each structure with all of its attributes, and the list lives until it is dropped.
     unsafe {
-        let (hints, mut all) = (Info(library, need.map_or(null_mut(), |_| library.fi_dupinfo(null()))), Info(library, null_mut()));
+        let (hints, mut all) = (
+            Info(library, need.map_or(null_mut(), |_| library.fi_dupinfo(null()))),
+            Info(library, null_mut()),
+        );
         if let (Some(hints), Some(need)) = (hints.1.as_mut(), need) {
             let domain = &mut *hints.domain_attr;
             (hints.mode, (*hints.ep_attr).type_) = (FI_CONTEXT | FI_CONTEXT2, FI_EP_RDM);
-            ((*hints.tx_attr).msg_order, (*hints.rx_attr).msg_order) = (FI_ORDER_SAS.into(), FI_ORDER_SAS.into());
+            ((*hints.tx_attr).msg_order, (*hints.rx_attr).msg_order) =
+                (FI_ORDER_SAS.into(), FI_ORDER_SAS.into());
             (domain.threading, domain.resource_mgmt) = (FI_THREAD_DOMAIN, FI_RM_ENABLED);
             let (abilities, local, data) = match need {
                 Need::Reads => (FI_RMA | FI_READ | FI_REMOTE_READ, FI_MR_LOCAL, 0),
@@ -113,7 +125,8 @@ pub fn list(library: &'static Fabric, need: Option<Need>) -> Vec<(Traits, Info)>
                 Need::Tags => (FI_TAGGED, 0, 4),
             };
             (hints.caps, domain.cq_data_size) = ((FI_MSG | FI_SEND | FI_RECV | abilities).into(), data);
-            domain.mr_mode = (local | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT) as _;
+            domain.mr_mode =
+                (local | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT) as _;
         }
         if library.fi_getinfo(library.fi_version().min(API), null(), null(), 0, hints.1, &mut all.1) != 0 {
             all.1 = null_mut();
@@ -131,10 +144,15 @@ unsafe fn traits(info: &fi_info) -> Traits {
     // SAFETY: it has all of its attributes, and an address of the stated length.
     unsafe {
         let (endpoint, domain) = (&*info.ep_attr, &*info.domain_attr);
-        let is_socket = [FI_SOCKADDR, FI_SOCKADDR_IN, FI_SOCKADDR_IN6].contains(&info.addr_format) && !info.src_addr.is_null();
+        let is_socket = [FI_SOCKADDR, FI_SOCKADDR_IN, FI_SOCKADDR_IN6].contains(&info.addr_format)
+            && !info.src_addr.is_null();
         let address = match info.src_addrlen {
-            16 if is_socket => Some(Ipv4Addr::from(info.src_addr.byte_add(4).cast::<[u8; 4]>().read()).into()),
-            28 if is_socket => Some(Ipv6Addr::from(info.src_addr.byte_add(8).cast::<[u8; 16]>().read()).into()),
+            16 if is_socket => {
+                Some(Ipv4Addr::from(info.src_addr.byte_add(4).cast::<[u8; 4]>().read()).into())
+            }
+            28 if is_socket => {
+                Some(Ipv6Addr::from(info.src_addr.byte_add(8).cast::<[u8; 16]>().read()).into())
+            }
             _ => None,
         };
         Traits {

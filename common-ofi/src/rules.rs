@@ -65,7 +65,9 @@ impl Policy {
         };
         let (mut card, exclusivity) = if ["shm", "sm2"].contains(&offer.core()) {
             (rated(Reach::Host, (500, 50_000)), MEMORY)
-        } else if self.interface_names.contains(&offer.domain) || ["tcp", "udp", "net", "sockets"].contains(&offer.core()) {
+        } else if self.interface_names.contains(&offer.domain)
+            || ["tcp", "udp", "net", "sockets"].contains(&offer.core())
+        {
             (self.interface_of(offer)?.card(), SOCKETS)
         } else if ["verbs", "psm3", "ucx", "mlx"].contains(&offer.core()) {
             let port = self.port_of(offer)?;
@@ -78,21 +80,28 @@ impl Policy {
         }
         (card.rail, card.dialect) = (format!("{}:{}", offer.core(), offer.domain), offer.provider.clone());
         // Where the provider matches, it has less to do.
-        (card.overhead_ns, card.exclusivity) = (card.overhead_ns.min(card.latency_ns), exclusivity + u32::from(need == Need::Tags));
+        (card.overhead_ns, card.exclusivity) =
+            (card.overhead_ns.min(card.latency_ns), exclusivity + u32::from(need == Need::Tags));
         Ok(card)
     }
 
     /// An endpoint has one address, so all hosts take the first that is allowed, which is IPv4 if there is any.
     fn interface_of(&self, offer: &Traits) -> Result<Interface, &'static str> {
         let interface = self.interfaces.iter().find(|interface| interface.name == offer.domain);
-        let mut interface = interface.ok_or("btl_tcp_if_include or btl_tcp_if_exclude leaves its interface out")?.clone();
+        let mut interface =
+            interface.ok_or("btl_tcp_if_include or btl_tcp_if_exclude leaves its interface out")?.clone();
         interface.addresses.truncate(1);
-        if interface.addresses.first().map(|own| own.addr()) == offer.address { Ok(interface) } else { Err("another address of its interface comes first") }
+        if interface.addresses.first().map(|own| own.addr()) == offer.address {
+            Ok(interface)
+        } else {
+            Err("another address of its interface comes first")
+        }
     }
 
     fn port_of(&self, offer: &Traits) -> Result<&Port, String> {
         let device = offer.domain.trim_end_matches("-dgram").trim_end_matches("-xrc");
-        let verdicts = self.ports.iter().filter(|(name, _)| name == device).map(|(_, verdict)| verdict.as_ref());
+        let verdicts =
+            self.ports.iter().filter(|(name, _)| name == device).map(|(_, verdict)| verdict.as_ref());
         verdicts.min_by_key(Result::is_err).ok_or("it is no verbs device")?.map_err(Clone::clone)
     }
 }
@@ -107,31 +116,52 @@ mod tests {
     }
 
     fn verdicts(change: impl FnOnce(&mut Policy)) -> Vec<String> {
-        let eth0 = Interface { name: "eth0".into(), addresses: vec!["192.0.2.1/24".parse().unwrap()], speed_mbps: None, is_bridge: false };
+        let eth0 = Interface {
+            name: "eth0".into(),
+            addresses: vec!["192.0.2.1/24".parse().unwrap()],
+            speed_mbps: None,
+            is_bridge: false,
+        };
         let ports = vec![("mlx5_0".into(), Ok(Port::default())), ("mlx5_1".into(), Err("it is DOWN".into()))];
         let mut policy = Policy { interfaces: vec![eth0], ports, ..Policy::default() };
         change(&mut policy);
-        let offers = [("efa", "rdmap0"), ("verbs;ofi_rxm", "mlx5_0"), ("verbs;ofi_rxm", "mlx5_1"), ("tcp;ofi_rxm", "eth0"), ("tcp", "eth0"), ("tcp", "eth1")];
+        let offers = [
+            ("efa", "rdmap0"),
+            ("verbs;ofi_rxm", "mlx5_0"),
+            ("verbs;ofi_rxm", "mlx5_1"),
+            ("tcp;ofi_rxm", "eth0"),
+            ("tcp", "eth0"),
+            ("tcp", "eth1"),
+        ];
         let offers = offers.map(|(provider, domain)| offer(provider, domain));
-        let show = |verdict: Result<Card, String>| verdict.map_or_else(|why| why, |card| format!("{} {}", card.rail, card.exclusivity));
+        let show = |verdict: Result<Card, String>| {
+            verdict.map_or_else(|why| why, |card| format!("{} {}", card.rail, card.exclusivity))
+        };
         policy.judge(&offers, Need::Reads).into_iter().map(show).collect()
     }
 
     #[test]
     fn by_default_only_hardware_without_a_native_transport_is_used_and_it_outranks_tcp() {
-        assert_eq!(verdicts(|_| {})[..4], ["efa:rdmap0 2048", "a native transport serves it", "it is DOWN", "a native transport serves it"]);
+        assert_eq!(
+            verdicts(|_| {})[..4],
+            ["efa:rdmap0 2048", "a native transport serves it", "it is DOWN", "a native transport serves it"]
+        );
     }
 
     #[test]
     fn a_domain_gets_one_provider_under_the_interface_policy() {
         let all = verdicts(|policy| policy.takes_all = true);
-        assert_eq!(all[1..5], ["verbs:mlx5_0 768", "it is DOWN", "tcp:eth0 50", "tcp;ofi_rxm serves this domain already"]);
+        assert_eq!(
+            all[1..5],
+            ["verbs:mlx5_0 768", "it is DOWN", "tcp:eth0 50", "tcp;ofi_rxm serves this domain already"]
+        );
         assert!(all[5].contains("leaves its interface out"));
     }
 
     #[test]
     fn a_core_provider_names_its_layered_forms_but_not_the_other_way_about() {
-        let with = |name: &str| verdicts(|policy| (policy.takes_all, policy.exclude) = (true, vec![name.into()]));
+        let with =
+            |name: &str| verdicts(|policy| (policy.takes_all, policy.exclude) = (true, vec![name.into()]));
         assert_eq!(with("tcp")[3..5], ["common_ofi_provider_exclude names it"; 2]);
         assert_eq!(with("tcp;ofi_rxm")[4], "tcp:eth0 50");
     }
@@ -139,6 +169,9 @@ mod tests {
     #[test]
     fn too_few_tag_bits_are_a_reason() {
         let narrow = Traits { tag_bits: 32, ..offer("efa", "rdmap0") };
-        assert_eq!(Policy::default().judge(&[narrow], Need::Tags), [Err("its tags have only 32 bits".into())]);
+        assert_eq!(
+            Policy::default().judge(&[narrow], Need::Tags),
+            [Err("its tags have only 32 bits".into())]
+        );
     }
 }

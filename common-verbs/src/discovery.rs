@@ -11,7 +11,9 @@ const WARN: &str = "common_verbs_warn_nonexistent_if";
 
 /// Declares the parameters that bind every user of verbs ports, unless another of them has.
 pub fn declare(params: &mut Registry) -> Result<(), Error> {
-if params.has_owner("common_verbs") { return Ok(()); }
+    if params.has_owner("common_verbs") {
+        return Ok(());
+    }
     let kind = Kind::List { check: |item| rules::parse_item(item).map(drop) };
     for (name, role) in [(INCLUDE, "to use, and no others"), (EXCLUDE, "not to use")] {
         let help = format!("The RDMA devices (mlx5_0) and ports (mlx5_0:1) {role}.");

@@ -53,9 +53,15 @@ impl Port {
     }
 
     /// What is usual for its kind.
-pub fn latency_ns(&self) -> u32 { match (self.transport, self.link) { (Transport::Iwarp, _) => 5000, (_, Link::Ethernet) => 2000, _ => 1000 } }
+    pub fn latency_ns(&self) -> u32 {
+        match (self.transport, self.link) {
+            (Transport::Iwarp, _) => 5000,
+            (_, Link::Ethernet) => 2000,
+            _ => 1000,
+        }
+    }
 
-/// The addresses worth telling peers: the first of each kind, or else the one that was asked for.
+    /// The addresses worth telling peers: the first of each kind, or else the one that was asked for.
     pub fn offered_gids(&self, index: Option<u8>) -> Vec<Gid> {
         let kind = |gid: &Gid| -> (Protocol, bool, bool) {
             (gid.protocol, gid.address.addr().is_ipv4(), gid.is_link_local())

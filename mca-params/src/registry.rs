@@ -274,9 +274,11 @@ impl Registry {
     }
 
     /// Whether any parameter of this owner has been declared.
-pub fn has_owner(&self, owner: &str) -> bool { self.parameters.iter().any(|parameter| parameter.declaration.owner == owner) }
+    pub fn has_owner(&self, owner: &str) -> bool {
+        self.parameters.iter().any(|parameter| parameter.declaration.owner == owner)
+    }
 
-/// Removes the parameters of a component that closes.
+    /// Removes the parameters of a component that closes.
     pub fn remove(&mut self, owner: &str) {
         self.parameters.retain(|parameter| parameter.declaration.owner != owner);
     }

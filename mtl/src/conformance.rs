@@ -42,16 +42,26 @@ pub fn run_on(component: &str, source: Source<'_>) {
     );
 }
 
-struct End { module: Box<dyn Module>, address: Address, events: Vec<Event> }
+struct End {
+    module: Box<dyn Module>,
+    address: Address,
+    events: Vec<Event>,
+}
 
 /// The sender and the receiver, until the sender closes. Buffers are leaked, to outlive them if a rule fails.
-struct Pair { sender: Option<End>, receiver: End, last_token: u64 }
+struct Pair {
+    sender: Option<End>,
+    receiver: End,
+    last_token: u64,
+}
 
 fn pattern(length: usize, tag: i32) -> Vec<u8> {
     (0..length).map(|at| (at * 7 + at / 251) as u8 ^ tag as u8).collect()
 }
 
-fn envelope(tag: i32) -> Envelope { Envelope { context: CONTEXT, tag, rank: (1 << 24) - 1 } }
+fn envelope(tag: i32) -> Envelope {
+    Envelope { context: CONTEXT, tag, rank: (1 << 24) - 1 }
+}
 
 struct Receive(u64, *mut [u8]);
 
@@ -63,19 +73,28 @@ impl Pair {
             End { module, address, events: Vec::new() }
         });
         sender.module.connect(PEER, &receiver.address, &receiver.address.profile().cards[0]);
-        let (address, mut pair) = (sender.address.clone(), Self { sender: Some(sender), receiver, last_token: 0 });
+        let (address, mut pair) =
+            (sender.address.clone(), Self { sender: Some(sender), receiver, last_token: 0 });
         pair.until(|pair| pair.receiver.events.contains(&Event::Introduced(address.clone())).then_some(()));
         pair.receiver.module.connect(PEER, &address, &address.profile().cards[0]);
         pair
     }
 
-    fn sender(&mut self) -> &mut End { self.sender.as_mut().expect("the sender is open") }
+    fn sender(&mut self) -> &mut End {
+        self.sender.as_mut().expect("the sender is open")
+    }
 
     fn until<T>(&mut self, mut found: impl FnMut(&mut Self) -> Option<T>) -> T {
         let began = Instant::now();
         loop {
-            if let Some(value) = found(self) { return value; }
-            assert!(began.elapsed() < PATIENCE, "nothing happened for {PATIENCE:?}; last came {:?}", self.receiver.events.last());
+            if let Some(value) = found(self) {
+                return value;
+            }
+            assert!(
+                began.elapsed() < PATIENCE,
+                "nothing happened for {PATIENCE:?}; last came {:?}",
+                self.receiver.events.last()
+            );
             for end in self.sender.iter_mut().chain([&mut self.receiver]) {
                 end.module.poll(&mut end.events);
             }
@@ -93,12 +112,25 @@ impl Pair {
         Event::Sent(token)
     }
 
-    fn sent(&mut self, event: &Event) { self.until(|pair| pair.sender().events.contains(event).then_some(())); }
+    fn sent(&mut self, event: &Event) {
+        self.until(|pair| pair.sender().events.contains(event).then_some(()));
+    }
 
-    fn begin(&mut self, capacity: usize, mut post: impl FnMut(&mut dyn Module, *mut [u8], u64) -> bool) -> Receive {
+    fn begin(
+        &mut self,
+        capacity: usize,
+        mut post: impl FnMut(&mut dyn Module, *mut [u8], u64) -> bool,
+    ) -> Receive {
         self.last_token += 1;
         let Receive(token, buffer) = Receive(self.last_token, vec![UNTOUCHED; capacity + 64].leak());
-        self.until(|pair| post(&mut *pair.receiver.module, std::ptr::slice_from_raw_parts_mut(buffer.cast(), capacity), token).then_some(()));
+        self.until(|pair| {
+            post(
+                &mut *pair.receiver.module,
+                std::ptr::slice_from_raw_parts_mut(buffer.cast(), capacity),
+                token,
+            )
+            .then_some(())
+        });
         Receive(token, buffer)
     }
 
@@ -107,24 +139,39 @@ impl Pair {
         self.begin(capacity, |module, into, token| unsafe { module.receive(PEER, context, tag, into, token) })
     }
 
-    fn claim(&mut self) -> Claimed { self.until(|pair| pair.receiver.module.claim(None, Some(CONTEXT))) }
+    fn claim(&mut self) -> Claimed {
+        self.until(|pair| pair.receiver.module.claim(None, Some(CONTEXT)))
+    }
 
     fn receive_claimed(&mut self, claimed: Claimed, capacity: usize) -> Receive {
         // SAFETY: the buffer is never freed.
-        self.begin(capacity, |module, into, token| unsafe { module.receive_claimed(claimed.handle, into, token) })
+        self.begin(capacity, |module, into, token| unsafe {
+            module.receive_claimed(claimed.handle, into, token)
+        })
     }
 
     fn expect(&mut self, Receive(token, buffer): Receive, envelope: Envelope, length: usize) {
         let is_ours = |event: &&Event| matches!(event, Event::Received(own, ..) if *own == token);
-        assert_eq!(self.until(|pair| pair.receiver.events.iter().rfind(is_ours).cloned()), Event::Received(token, envelope, length));
+        assert_eq!(
+            self.until(|pair| pair.receiver.events.iter().rfind(is_ours).cloned()),
+            Event::Received(token, envelope, length)
+        );
         // SAFETY: the receive has ended.
         let (filled, rest) = unsafe { &*buffer }.split_at(length.min(buffer.len() - 64));
-        assert!(filled == &pattern(length, envelope.tag)[..filled.len()], "a message of {length} bytes was damaged");
-        assert!(rest.iter().all(|&byte| byte == UNTOUCHED), "a message of {length} bytes was written past its end");
+        assert!(
+            filled == &pattern(length, envelope.tag)[..filled.len()],
+            "a message of {length} bytes was damaged"
+        );
+        assert!(
+            rest.iter().all(|&byte| byte == UNTOUCHED),
+            "a message of {length} bytes was written past its end"
+        );
     }
 
     /// Lets everything that was sent arrive.
-    fn flush(&mut self) { self.until(|pair| pair.sender().module.flush().then_some(())); }
+    fn flush(&mut self) {
+        self.until(|pair| pair.sender().module.flush().then_some(()));
+    }
 }
 
 fn messages_of_every_size_arrive_before_or_after_their_receives(pair: &mut Pair) {
@@ -141,9 +188,21 @@ fn messages_of_every_size_arrive_before_or_after_their_receives(pair: &mut Pair)
 fn receives_match_by_context_and_tag_in_order(pair: &mut Pair) {
     let bounds = pair.receiver.module.bounds();
     assert!(bounds.tag >= 32767);
-    let sent = [envelope(!bounds.tag), Envelope { context: bounds.context, ..envelope(1) }, envelope(bounds.tag), envelope(1), envelope(1)];
+    let sent = [
+        envelope(!bounds.tag),
+        Envelope { context: bounds.context, ..envelope(1) },
+        envelope(bounds.tag),
+        envelope(1),
+        envelope(1),
+    ];
     sent.iter().enumerate().for_each(|(length, &envelope)| _ = pair.send(envelope, length, false));
-    for (context, tag, which) in [(CONTEXT, Some(1), 3), (CONTEXT, None, 2), (CONTEXT, None, 4), (bounds.context, None, 1), (CONTEXT, Some(!bounds.tag), 0)] {
+    for (context, tag, which) in [
+        (CONTEXT, Some(1), 3),
+        (CONTEXT, None, 2),
+        (CONTEXT, None, 4),
+        (bounds.context, None, 1),
+        (CONTEXT, Some(!bounds.tag), 0),
+    ] {
         let receive = pair.receive(context, tag, 8);
         pair.expect(receive, sent[which], which);
     }

@@ -27,7 +27,9 @@ pub struct Bounds {
 
 impl Bounds {
     /// Bounds with these values.
-    pub fn new(context: u32, tag: i32, length: usize) -> Self { Self { context, tag, length } }
+    pub fn new(context: u32, tag: i32, length: usize) -> Self {
+        Self { context, tag, length }
+    }
 
     /// Whether such a message fits.
     #[inline]
@@ -98,13 +100,27 @@ pub trait Module: Send {
     ///
     /// # Safety
     /// `bytes` must stay valid and unchanged until it has ended or the peer has been quiesced.
-    unsafe fn send(&mut self, peer: PeerId, envelope: Envelope, bytes: *const [u8], synchronous: bool, token: u64) -> bool;
+    unsafe fn send(
+        &mut self,
+        peer: PeerId,
+        envelope: Envelope,
+        bytes: *const [u8],
+        synchronous: bool,
+        token: u64,
+    ) -> bool;
 
     /// Posts a receive for one tag, or for any that is not negative. False if there is no room now.
     ///
     /// # Safety
     /// `into` must stay valid and otherwise untouched until it has ended or the peer has been quiesced.
-    unsafe fn receive(&mut self, peer: PeerId, context: u32, tag: Option<i32>, into: *mut [u8], token: u64) -> bool;
+    unsafe fn receive(
+        &mut self,
+        peer: PeerId,
+        context: u32,
+        tag: Option<i32>,
+        into: *mut [u8],
+        token: u64,
+    ) -> bool;
 
     /// Asks that a posted receive end early.
     fn cancel(&mut self, token: u64);

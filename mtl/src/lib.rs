@@ -23,9 +23,15 @@ weftline_opal::component! {
 #[doc(hidden)]
 pub fn register(params: &mut Registry, runtime: &Runtime) -> Result<Transports<Box<dyn Module>>, ParamError> {
     let help = "The transports that match tags themselves to use (a,b) or to avoid (^a,b). Where btl lists its transports, one is used only if it is named here.";
-    Transports::register(("mtl", help), Entry::built_in::<Component>(), |module| {
-        let mut card = module.card();
-        card.abilities |= Abilities::MATCHING;
-        card
-    }, params, runtime)
+    Transports::register(
+        ("mtl", help),
+        Entry::built_in::<Component>(),
+        |module| {
+            let mut card = module.card();
+            card.abilities |= Abilities::MATCHING;
+            card
+        },
+        params,
+        runtime,
+    )
 }

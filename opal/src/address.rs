@@ -18,8 +18,8 @@ pub struct WorkerId(pub [u8; 16]);
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Absent {
     /// `btl` or `mtl`.
-pub framework: String,
-/// The component's name.
+    pub framework: String,
+    /// The component's name.
     pub component: String,
     /// Why not.
     pub reason: String,

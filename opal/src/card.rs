@@ -44,8 +44,8 @@ pub struct Card {
     /// The port or interface.
     pub rail: String,
     /// Modules of one component pair only if they agree in this, such as the name of a provider.
-pub dialect: String,
-/// Whom the module reaches.
+    pub dialect: String,
+    /// Whom the module reaches.
     pub reach: Reach,
     /// Time for the smallest message to cross, in nanoseconds.
     pub latency_ns: u32,
@@ -66,7 +66,8 @@ impl Card {
     pub fn new(rail: &str, reach: Reach) -> Self {
         Self {
             component: String::new(),
-            rail: rail.into(), dialect: String::new(),
+            rail: rail.into(),
+            dialect: String::new(),
             reach,
             latency_ns: 25_000,
             overhead_ns: 2_000,
@@ -78,14 +79,22 @@ impl Card {
     }
 
     /// `btl` or `mtl`.
-pub fn framework(&self) -> &'static str { if self.abilities.contains(Abilities::MATCHING) { "mtl" } else { "btl" } }
+    pub fn framework(&self) -> &'static str {
+        if self.abilities.contains(Abilities::MATCHING) { "mtl" } else { "btl" }
+    }
 
-/// The name for messages.
-pub fn label(&self) -> String { label(self.framework(), &self.component, Some(&self.rail)) }
+    /// The name for messages.
+    pub fn label(&self) -> String {
+        label(self.framework(), &self.component, Some(&self.rail))
+    }
 }
 
 /// `tcp/eth0`, `sm` for a component whose one rail has its name, or `mtl/ofi/efa:rdmap0`.
 pub fn label(framework: &str, component: &str, rail: Option<&str>) -> String {
-let parts = [Some(framework).filter(|&framework| framework != "btl"), Some(component), rail.filter(|&rail| rail != component)];
-parts.into_iter().flatten().collect::<Vec<_>>().join("/")
+    let parts = [
+        Some(framework).filter(|&framework| framework != "btl"),
+        Some(component),
+        rail.filter(|&rail| rail != component),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("/")
 }

@@ -33,7 +33,9 @@ pub fn keeping_signal_handlers<T>(load: impl FnOnce() -> T) -> T {
             (signal, action)
         });
         let result = load();
-        for (signal, action) in before { libc::sigaction(signal, &action, std::ptr::null_mut()); }
+        for (signal, action) in before {
+            libc::sigaction(signal, &action, std::ptr::null_mut());
+        }
         result
     }
 }
@@ -52,8 +54,8 @@ unsafe impl<T> Sync for Owned<T> {}
 
 impl<T> Owned<T> {
     /// Takes an object over.
-///
-/// # Safety
+    ///
+    /// # Safety
     /// `pointer` must be null with `errno` set, or a new object that `destroy` releases.
     pub unsafe fn new(
         pointer: *mut T,
@@ -64,8 +66,8 @@ impl<T> Owned<T> {
         Ok(Arc::new(Self { pointer, destroy, _parents: Box::new(parents) }))
     }
 
-/// The object.
-pub fn get(&self) -> *mut T {
+    /// The object.
+    pub fn get(&self) -> *mut T {
         self.pointer.as_ptr()
     }
 }
@@ -76,4 +78,3 @@ impl<T> Drop for Owned<T> {
         unsafe { (self.destroy)(self.get()) };
     }
 }
-

@@ -13,24 +13,31 @@ pub struct Environment<'a> {
     pub runtime: &'a Runtime,
     /// The framework's log.
     pub log: &'a Logger,
-/// Whether the user has named the component, and so is told if it gives no module.
-pub is_asked_for: bool,
+    /// Whether the user has named the component, and so is told if it gives no module.
+    pub is_asked_for: bool,
 }
 
 impl<'a> Environment<'a> {
     #[doc(hidden)]
     pub fn new(params: &'a Registry, runtime: &'a Runtime, log: &'a Logger) -> Self {
-        Self { params, runtime, log, is_asked_for: false } }
+        Self { params, runtime, log, is_asked_for: false }
+    }
 
-/// Keeps a network component closed in a job on one host, unless the parameters call for it.
-pub fn require_network(&self) -> Result<(), Unavailable> {
-let has_memory = self.params.get::<ComponentList>("btl").is_ok_and(|list| list.allows("sm"));
-let reranked = self.params.parameters().iter().any(|p| p.setting.is_some() && p.declaration.name.contains("_exclusivity"));
-if self.runtime.job.one_host && has_memory && !reranked && !self.is_asked_for {
-return Err(Unavailable::Unusable("it stays closed in a job on one host, unless it is named".into()));
-}
-Ok(())
-}
+    /// Keeps a network component closed in a job on one host, unless the parameters call for it.
+    pub fn require_network(&self) -> Result<(), Unavailable> {
+        let has_memory = self.params.get::<ComponentList>("btl").is_ok_and(|list| list.allows("sm"));
+        let reranked = self
+            .params
+            .parameters()
+            .iter()
+            .any(|p| p.setting.is_some() && p.declaration.name.contains("_exclusivity"));
+        if self.runtime.job.one_host && has_memory && !reranked && !self.is_asked_for {
+            return Err(Unavailable::Unusable(
+                "it stays closed in a job on one host, unless it is named".into(),
+            ));
+        }
+        Ok(())
+    }
 }
 
 /// Why a component has no module to give.
@@ -226,7 +233,11 @@ impl<M> Framework<M> {
     /// Opens one component, if the list allows it.
     pub fn open_one(
         &self,
-        entry: &Entry<M>, is_asked_for: bool, params: &Registry, runtime: &Runtime) -> Result<Vec<M>, Unavailable> {
+        entry: &Entry<M>,
+        is_asked_for: bool,
+        params: &Registry,
+        runtime: &Runtime,
+    ) -> Result<Vec<M>, Unavailable> {
         if !self.list.allows(&entry.name) {
             return Err(Unavailable::Unusable(format!("the parameter {} leaves it out", self.name)));
         }
@@ -242,7 +253,7 @@ impl<M> Framework<M> {
         for entry in &self.entries {
             let component = &entry.name;
             let is_asked_for = self.list.requested().contains(component);
-match self.open_one(entry, is_asked_for, params, runtime) {
+            match self.open_one(entry, is_asked_for, params, runtime) {
                 Ok(modules) => {
                     info!(self.log, "opened {component}"; "modules" => modules.len());
                     opened.modules.extend(modules.into_iter().map(|module| (component.clone(), module)));
@@ -256,7 +267,11 @@ match self.open_one(entry, is_asked_for, params, runtime) {
                             "{framework} asks for {component}, which is unusable on {host}: {reason}"
                         ));
                     }
-                    opened.absent.push(Absent { framework: self.name.into(), component: component.clone(), reason });
+                    opened.absent.push(Absent {
+                        framework: self.name.into(),
+                        component: component.clone(),
+                        reason,
+                    });
                 }
             }
         }
@@ -264,7 +279,10 @@ match self.open_one(entry, is_asked_for, params, runtime) {
             self.list.requested().iter().filter(|name| self.entries.iter().all(|entry| entry.name != **name))
         {
             info!(self.log, "rejected {component}: Weftline has no such component");
-            opened.absent.push(Absent { framework: self.name.into(), component: component.clone(), reason: "Weftline has no such component".into(),
+            opened.absent.push(Absent {
+                framework: self.name.into(),
+                component: component.clone(),
+                reason: "Weftline has no such component".into(),
             });
         }
         Ok(opened)

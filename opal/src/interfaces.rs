@@ -2,9 +2,9 @@
 
 use crate::{Card, Environment, Reach, Unavailable};
 use ipnet::IpNet;
+use rustix::net::sockopt;
 use std::io;
 use std::net::IpAddr;
-use rustix::net::sockopt;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::time::Duration;
 use weftline_mca_params::{Declaration, Error, Kind, Registry};
@@ -26,15 +26,19 @@ pub struct Interface {
 }
 
 impl Interface {
-/// A card for sockets on this interface.
-pub fn card(&self) -> Card {
-let mut card = Card::new(&self.name, Reach::Ip { addresses: self.addresses.clone(), is_bridge: self.is_bridge });
-(card.latency_ns, card.bandwidth_mbps) = if self.is_loopback() { (3000, 50_000) } else { (15_000, self.speed_mbps.unwrap_or(1000)) };
-card
-}
+    /// A card for sockets on this interface.
+    pub fn card(&self) -> Card {
+        let mut card =
+            Card::new(&self.name, Reach::Ip { addresses: self.addresses.clone(), is_bridge: self.is_bridge });
+        (card.latency_ns, card.bandwidth_mbps) =
+            if self.is_loopback() { (3000, 50_000) } else { (15_000, self.speed_mbps.unwrap_or(1000)) };
+        card
+    }
 
-/// Whether it stays within the host.
-pub fn is_loopback(&self) -> bool { self.addresses.iter().any(|address| address.addr().is_loopback()) }
+    /// Whether it stays within the host.
+    pub fn is_loopback(&self) -> bool {
+        self.addresses.iter().any(|address| address.addr().is_loopback())
+    }
 }
 
 /// Has the kernel ask after an idle connection, and end it after `silence`.
@@ -48,7 +52,9 @@ pub fn keep_alive(socket: &impl AsFd, silence: Duration) -> io::Result<()> {
 
 /// Declares the policy's parameters, unless another of its users has.
 pub fn declare(params: &mut Registry) -> Result<(), Error> {
-if params.find(INCLUDE).is_ok() { return Ok(()); }
+    if params.find(INCLUDE).is_ok() {
+        return Ok(());
+    }
     let kind = Kind::List { check: |item| Selector::parse(item).map(drop) };
     [(INCLUDE, "to use, and no others"), (EXCLUDE, "not to use")].into_iter().try_for_each(|(name, role)| {
         let help = format!("The interfaces {role}, by name (eth0) or by network (192.0.2.0/24).");

@@ -33,7 +33,7 @@ pub use framework::{
 };
 pub use helper::{Helper, Service, Watch};
 pub use host::{Host, random};
-pub use runtime::{Job, Runtime};
 pub use peer::{Fault, PeerId, Table};
 pub use quiet::Quiet;
+pub use runtime::{Job, Runtime};
 pub use transports::{Bench, Rail, Rails, Transports, declare_overrides};

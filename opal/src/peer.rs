@@ -40,8 +40,6 @@ impl From<std::io::Error> for Fault {
     }
 }
 
-
-
 /// A link is known by its index. It exists from the first contact, which may come before its peer has a number.
 #[derive(Default)]
 pub struct Table<L> {
@@ -52,7 +50,7 @@ pub struct Table<L> {
 
 impl<L: Default> Table<L> {
     /// The worker's link, which is made if need be.
-pub fn of_worker(&mut self, worker: WorkerId) -> usize {
+    pub fn of_worker(&mut self, worker: WorkerId) -> usize {
         *self.by_worker.entry(worker).or_insert_with(|| {
             self.links.push(L::default());
             self.links.len() - 1
@@ -60,13 +58,13 @@ pub fn of_worker(&mut self, worker: WorkerId) -> usize {
     }
 
     /// The peer's link.
-#[inline]
+    #[inline]
     pub fn of_peer(&self, peer: PeerId) -> Option<usize> {
         self.by_peer.get(peer.index()).filter(|&&index| index != u32::MAX).map(|&index| index as usize)
     }
 
     /// Gives a link's peer its number.
-pub fn assign(&mut self, index: usize, peer: PeerId) {
+    pub fn assign(&mut self, index: usize, peer: PeerId) {
         if self.by_peer.len() <= peer.index() {
             self.by_peer.resize(peer.index() + 1, u32::MAX);
         }

@@ -27,5 +27,7 @@ impl Quiet {
 
     /// Something has happened, or is likely to.
     #[inline]
-    pub fn end(&mut self) { self.polls = 0; }
+    pub fn end(&mut self) {
+        self.polls = 0;
+    }
 }

@@ -6,11 +6,17 @@ use weftline_mca_params::{Declaration, Error, Kind, Level, Origin, Registry, Sou
 
 /// An open module, and its card as peers will see it.
 #[allow(missing_docs)]
-pub struct Rail<M> { pub card: Card, pub module: M }
+pub struct Rail<M> {
+    pub card: Card,
+    pub module: M,
+}
 
 /// What one framework gives a worker to send with.
 #[allow(missing_docs)]
-pub struct Rails<M> { pub open: Vec<Rail<M>>, pub absent: Vec<Absent> }
+pub struct Rails<M> {
+    pub open: Vec<Rail<M>>,
+    pub absent: Vec<Absent>,
+}
 
 /// The registered transports of one kind.
 pub struct Transports<M> {
@@ -22,10 +28,18 @@ pub struct Transports<M> {
 
 impl<M: 'static> Transports<M> {
     /// Registers components and declares their parameters.
-    pub fn register((name, help): (&'static str, &str), entries: Vec<Entry<M>>, card: fn(&M) -> Card, params: &mut Registry, runtime: &Runtime) -> Result<Self, Error> {
+    pub fn register(
+        (name, help): (&'static str, &str),
+        entries: Vec<Entry<M>>,
+        card: fn(&M) -> Card,
+        params: &mut Registry,
+        runtime: &Runtime,
+    ) -> Result<Self, Error> {
         let with_overrides = |entry: Entry<M>| {
             let (component, declare) = (entry.name.clone(), entry.declare);
-            let declare = move |params: &mut Registry| declare(params).and_then(|()| declare_overrides(name, &component, params));
+            let declare = move |params: &mut Registry| {
+                declare(params).and_then(|()| declare_overrides(name, &component, params))
+            };
             Entry { declare: Box::new(declare), ..entry }
         };
         let entries = entries.into_iter().map(with_overrides).collect();
@@ -74,10 +88,14 @@ fn apply_overrides(card: &mut Card, params: &Registry) {
     card.exclusivity = read(card, "exclusivity", params).unwrap_or(card.exclusivity);
 }
 
-
 /// One component with some parameters, for a conformance suite. Whatever goes wrong is a panic.
 #[allow(missing_docs)]
-pub struct Bench<M> { pub params: Registry, pub runtime: Runtime, component: String, transports: Transports<M> }
+pub struct Bench<M> {
+    pub params: Registry,
+    pub runtime: Runtime,
+    component: String,
+    transports: Transports<M>,
+}
 
 type Register<M> = fn(&mut Registry, &Runtime) -> Result<Transports<M>, Error>;
 
@@ -97,7 +115,10 @@ impl<M: 'static> Bench<M> {
 
     /// A new one of the component's first module.
     pub fn rail(&self) -> Rail<M> {
-        self.transports.open(&self.params, &self.runtime).unwrap_or_else(|error| panic!("{error}")).first_of(&self.component)
+        self.transports
+            .open(&self.params, &self.runtime)
+            .unwrap_or_else(|error| panic!("{error}"))
+            .first_of(&self.component)
     }
 }
 
@@ -113,7 +134,9 @@ impl Card {
     /// For a conformance suite: the address of a new worker on this host that has only this card.
     #[doc(hidden)]
     pub fn into_address(self) -> Address {
-        let (worker, host) = (WorkerId(random().expect("random bytes").to_ne_bytes()), Host::here().expect("a host"));
-        Address::new(&Profile { worker, host, cards: vec![self], ..Profile::default() }).expect("the card fits an address")
+        let (worker, host) =
+            (WorkerId(random().expect("random bytes").to_ne_bytes()), Host::here().expect("a host"));
+        Address::new(&Profile { worker, host, cards: vec![self], ..Profile::default() })
+            .expect("the card fits an address")
     }
 }

@@ -7,11 +7,6 @@ use crate::wire::{self, Control, Frame};
 use crate::{Envelope, Failure, Outcome, Pattern, credit, slots};
 use weftline_btl::{Address, Fault, Flow, Header, Key, Payload, PeerId, Placement, Sink};
 
-#[inline(always)]
-fn pattern(peer: PeerId, envelope: Envelope) -> Pattern {
-    Pattern::new(envelope.context, Some(peer), Some(envelope.tag))
-}
-
 /// The peer has sent something that no engine would.
 struct Violation;
 
@@ -70,7 +65,8 @@ impl Core {
             return Err(Violation);
         }
         let (due, send) = (link.account.is_due(), link.synchronous);
-        let flow = match self.posted.take(pattern(peer, envelope)).and_then(|slot| self.receives.at(slot)) {
+        let flow = match self.posted.take(Pattern::of(peer, envelope)).and_then(|slot| self.receives.at(slot))
+        {
             None => self.keep(peer, envelope, length, payload),
             Some((key, receive)) => {
                 let mut outcome = Outcome::received(envelope, length, receive.buffer.len());
@@ -78,6 +74,7 @@ impl Core {
                     outcome.failure = Some(Failure::Packing);
                 }
                 self.budget.refund(cost);
+                self.hooks.matched(peer, envelope, length);
                 if payload.len() == length && send.is_none() {
                     self.finish_receive(key, outcome)
                 } else {
@@ -129,10 +126,11 @@ impl Core {
     }
 
     #[inline(always)]
-    fn wait(&mut self, message: Unexpected) -> u64 {
-        let pattern = pattern(message.peer, message.envelope);
+    pub fn wait(&mut self, message: Unexpected) -> u64 {
+        let pattern = Pattern::of(message.peer, message.envelope);
         let key = self.unexpected.insert(message);
         self.waiting.add(slots::index(key), pattern);
+        self.hooks.unexpected(self.waiting.count());
         if self.closing {
             self.decline(key);
         }
@@ -167,7 +165,7 @@ impl Core {
     }
 
     fn offered(&mut self, peer: PeerId, envelope: Envelope, length: usize, send: u64, key: Option<Key>) {
-        match self.posted.take(pattern(peer, envelope)).and_then(|slot| self.receives.at(slot)) {
+        match self.posted.take(Pattern::of(peer, envelope)).and_then(|slot| self.receives.at(slot)) {
             None => {
                 _ = self.wait(Unexpected {
                     peer,
@@ -180,6 +178,7 @@ impl Core {
             Some((slot, receive)) => {
                 (receive.stage, receive.outcome) =
                     (Stage::Matched(peer), Outcome::received(envelope, length, receive.buffer.len()));
+                self.hooks.matched(peer, envelope, length);
                 self.begin_transfer(slot, peer, send, key);
             }
         }
@@ -206,7 +205,7 @@ impl Core {
             Frame::Control(Control::Done { send }) => self.answered(peer, send, true),
             Frame::Control(Control::Retracted { send }) => self.answered(peer, send, false),
             Frame::Control(Control::Retract { envelope, send }) => {
-                let mut alike = self.waiting.alike(pattern(peer, envelope));
+                let mut alike = self.waiting.alike(Pattern::of(peer, envelope));
                 let found = alike.find_map(|slot| {
                     self.unexpected.at(slot).filter(|(_, m)| m.send == Some(send)).map(|(key, _)| key)
                 });

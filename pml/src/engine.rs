@@ -2,6 +2,7 @@
 
 use crate::credit::Budget;
 use crate::matcher::{Posted, Waiting};
+use crate::offload::Offload;
 use crate::peers::{Link, Peers};
 use crate::receive::{Receive, Unexpected};
 use crate::send::Outgoing;
@@ -15,8 +16,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 use weftline_btl::{Address, Bytes, Card, Fault, Key, Module, PeerId};
+use weftline_hook::Stack;
 use weftline_mca_params::params;
-use weftline_opal::Profile;
+use weftline_opal::{Abilities, Profile};
 use weftline_selection::{FabricMap, select};
 
 params! {
@@ -59,7 +61,11 @@ pub struct Setup<'a> {
     pub address: &'a Address,
     /// The modules, started.
     pub modules: Vec<Box<dyn Module>>,
-    /// For each card in the address, the index of the module that serves it.
+    /// The modules that match tags themselves, started.
+    pub matchers: Vec<Box<dyn weftline_mtl::Module>>,
+    /// The hooks, which have wrapped all of those.
+    pub hooks: Stack,
+    /// For each card in the address, the index of the module that serves it, among those of its kind.
     pub carrier_of_card: Vec<usize>,
     /// The world.
     pub surroundings: Surroundings,
@@ -77,6 +83,9 @@ pub struct Engine {
 
 /// Everything but the modules, so that it can be their sink while they are borrowed.
 pub(crate) struct Core {
+    // Dropped first, for the same reason as the modules.
+    pub offload: Offload,
+    pub hooks: Stack,
     pub peers: Peers,
     pub posted: Posted,
     pub waiting: Waiting,
@@ -116,8 +125,14 @@ pub(crate) enum Chore {
 
 impl Engine {
     /// An engine with no peers yet.
-    pub fn new(Setup { params, peers, address, modules, carrier_of_card, surroundings }: Setup<'_>) -> Self {
+    pub fn new(
+        Setup { params, peers, address, modules, matchers, hooks, carrier_of_card, surroundings }: Setup<'_>,
+    ) -> Self {
+        let mut offload = Offload::default();
+        offload.matchers = matchers;
         let core = Core {
+            offload,
+            hooks,
             peers: Peers::default(),
             posted: Posted::default(),
             waiting: Waiting::default(),
@@ -161,7 +176,7 @@ impl Engine {
 
     /// Whether progress is due soon even if no module has news, so that a sleep must be short.
     pub fn has_deadlines(&self) -> bool {
-        !self.core.transfers.is_empty()
+        !(self.core.transfers.is_empty() && self.core.offload.matchers.is_empty())
     }
 
     /// Moves everything on as far as it goes without waiting, and says whether anything happened.
@@ -170,6 +185,9 @@ impl Engine {
         let mut happened = false;
         for module in &mut self.modules {
             happened |= module.poll(&mut self.core);
+        }
+        if !self.core.offload.matchers.is_empty() {
+            happened |= self.core.poll_matchers();
         }
         if !(self.core.chores.is_empty() && self.core.peers.busy.is_empty() && self.core.transfers.is_empty())
         {
@@ -283,6 +301,7 @@ impl Core {
         for candidate in &table.candidates {
             info!(self.world.log, "examined {} for {theirs}: {}", candidate.component, candidate.reason; "rail" => &candidate.rail);
         }
+        self.hooks.connected(peer, theirs.rank);
         let link = match table.routes.first() {
             None => Link { loss: Some(Loss::Unreachable(table.candidates)), ..Link::default() },
             Some(route) => {
@@ -292,15 +311,17 @@ impl Core {
                     .filter(|_| theirs.worker != self.profile.worker)
                     .iter()
                     .for_each(|address| (self.world.observer)(address, Change::Connected { path }));
-                self.chores.push_back(Chore::Connect(peer, Box::new(theirs.cards.swap_remove(route.remote))));
-                let (credit, account) = (i64::from(theirs.credit), self.budget.open_account());
-                Link {
-                    carrier: self.carrier_of_card[route.local],
-                    credit,
-                    patience: credit / 2,
-                    account,
-                    ..Link::default()
+                let (card, carrier) =
+                    (theirs.cards.swap_remove(route.remote), self.carrier_of_card[route.local]);
+                if card.abilities.contains(Abilities::MATCHING) {
+                    self.peers
+                        .open(peer, Link { matcher: Some(carrier), rail: route.local, ..Link::default() });
+                    self.connect_matcher(peer, &card);
+                    return true;
                 }
+                self.chores.push_back(Chore::Connect(peer, Box::new(card)));
+                let (credit, account) = (i64::from(theirs.credit), self.budget.open_account());
+                Link { carrier, rail: route.local, credit, patience: credit / 2, account, ..Link::default() }
             }
         };
         self.peers.open(peer, link);

@@ -23,8 +23,12 @@ impl Engine {
     /// Ends every request that needs `peer`. Whole messages that came from it can still be received.
     pub(crate) fn fail(&mut self, peer: PeerId, fault: Fault) {
         let core = &mut self.core;
+        match core.peers.link(peer).map(|link| (link.matcher, link.carrier)) {
+            Some((Some(matcher), _)) => core.quiesce_matcher(matcher, peer, &fault),
+            Some((None, carrier)) => self.modules[carrier].quiesce(peer),
+            None => {}
+        }
         let Some(link) = core.peers.link(peer) else { return };
-        self.modules[link.carrier].quiesce(peer);
         if std::mem::replace(&mut link.is_mourned, true) {
             return;
         }
@@ -33,6 +37,7 @@ impl Engine {
         *link = Link {
             is_mourned: true,
             carrier: link.carrier,
+            matcher: link.matcher,
             loss: link.loss.take().or(Some(Loss::Failed(fault.clone()))),
             ..Link::default()
         };
@@ -51,13 +56,15 @@ impl Engine {
         // A receive from any source might have been meant for a peer that died, and would wait for ever.
         let affected = core.receives.keys_where(|receive| match receive.stage {
             Stage::Posted(pattern) => pattern.source().map_or(!orderly, |source| source == peer),
-            Stage::Matched(source) => source == peer,
+            Stage::Matched(source) | Stage::Offloaded(source) => source == peer,
+            Stage::Claimed(source) => source == peer && fault != Fault::Closed,
             Stage::Ended => false,
         });
         for key in affected {
             if let Some(Stage::Posted(pattern)) = core.receives.get(key).map(|receive| receive.stage) {
                 core.posted.remove(slots::index(key), pattern);
             }
+            core.unstage(key);
             core.finish_receive(key, Outcome::failed(lost));
         }
         if !orderly {
@@ -89,6 +96,11 @@ impl Engine {
         held.into_iter().max_by_key(|&(_, bytes)| bytes)
     }
 
+    /// Lets the hooks finish. After a failure, all of them are still in place.
+    pub fn close_hooks(&mut self) -> Result<(), String> {
+        self.core.hooks.close()
+    }
+
     /// Cancels the posted receives, and from now on declines every message, so that no peer waits for us.
     pub fn begin_closing(&mut self) {
         self.core.closing = true;
@@ -104,6 +116,8 @@ impl Engine {
         quiet
             && self.core.transfers.is_empty()
             && !self.core.sends.iter().any(|(_, send)| send.is_pending())
+            && !self.core.receives.iter().any(|(_, receive)| matches!(receive.stage, Stage::Claimed(_)))
             && self.modules.iter_mut().all(|module| module.flush())
+            && self.core.offload.matchers.iter_mut().all(|matcher| matcher.flush())
     }
 }

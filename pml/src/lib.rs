@@ -10,6 +10,7 @@ mod credit;
 mod engine;
 mod failure;
 pub mod matcher;
+mod offload;
 mod peers;
 mod receive;
 mod send;
@@ -26,5 +27,6 @@ pub use credit::first_credit;
 pub use engine::{Clock, Engine, Params, Setup, Surroundings};
 pub use matcher::Pattern;
 pub use types::{
-    Change, Completion, Envelope, Failure, Handle, Loss, Message, Mode, Observer, Outcome, Started, Token,
+    Change, Completion, Failure, Handle, Loss, Message, Mode, Observer, Outcome, Started, Token,
 };
+pub use weftline_mtl::Envelope;

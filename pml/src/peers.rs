@@ -28,6 +28,10 @@ pub enum Destination {
 pub struct Link {
     /// The index of the module that carries it.
     pub carrier: usize,
+    /// Or else the index of the module that matches for it.
+    pub matcher: Option<usize>,
+    /// The index of our card for its best route.
+    pub rail: usize,
     /// The longest eager message, and the longest that is one frame.
     pub eager: usize,
     pub whole: usize,

@@ -9,12 +9,16 @@ use crate::{
     slots,
 };
 use weftline_btl::{Flow, Key, PeerId};
+use weftline_mtl::Claimed;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Stage {
     Posted(Pattern),
     /// Its data is coming from this peer.
     Matched(PeerId),
+    /// This peer's module has it, to match or for a message that was claimed.
+    Offloaded(PeerId),
+    Claimed(PeerId),
     Ended,
 }
 
@@ -24,6 +28,13 @@ pub(crate) struct Receive {
     /// Known from the moment that it matches.
     pub outcome: Outcome,
     token: Token,
+}
+
+impl Receive {
+    #[inline(always)]
+    pub fn new(buffer: Buffer, stage: Stage, token: Token) -> Self {
+        Self { buffer, stage, outcome: Outcome::default(), token }
+    }
 }
 
 /// A message that came before its receive.
@@ -41,6 +52,8 @@ pub(crate) enum Body {
     Kept(Stored, usize),
     /// The sender has it.
     Offered(Option<Key>),
+    /// The peer's module has it under this handle.
+    Claimed(u64),
 }
 
 impl Engine {
@@ -53,12 +66,10 @@ impl Engine {
         if let Some(failure) = self.cannot_come(pattern) {
             return Started::Done(Outcome::failed(failure));
         }
-        let key = self.core.receives.insert(Receive {
-            buffer,
-            stage: Stage::Posted(pattern),
-            outcome: Outcome::default(),
-            token,
-        });
+        if !self.core.offload.matchers.is_empty() {
+            return self.core.receive_beside_matchers(pattern, buffer, token);
+        }
+        let key = self.core.receives.insert(Receive::new(buffer, Stage::Posted(pattern), token));
         self.core.posted.post(slots::index(key), pattern);
         Started::Pending(Handle(key))
     }
@@ -91,6 +102,9 @@ impl Engine {
     }
 
     fn find(&mut self, pattern: Pattern) -> Option<(Outcome, u64)> {
+        if !self.core.offload.matchers.is_empty() && self.core.waiting.find(pattern).is_none() {
+            self.core.drain(pattern.source(), Some(pattern.context()));
+        }
         match self.core.waiting.find(pattern).and_then(|slot| self.core.unexpected.at(slot)) {
             Some((key, message)) => Some((Outcome::of(message.envelope, message.length), key)),
             None => self.cannot_come(pattern).map(|failure| (Outcome::failed(failure), 0)),
@@ -114,6 +128,7 @@ impl Engine {
 
     /// Drops the messages that wait on a context, which may then be used afresh.
     pub fn forget_context(&mut self, context: u32) {
+        self.core.drain(None, Some(context));
         if !self.core.unexpected.is_empty() {
             self.core.decline_where(|message| message.envelope.context == context);
             self.serve_if_due();
@@ -131,6 +146,14 @@ impl Core {
         };
         let mut outcome = Outcome::received(envelope, length, buffer.len());
         let (arrived, offer) = match body {
+            Body::Claimed(handle) => {
+                let key = self.receives.insert(Receive::new(buffer, Stage::Claimed(peer), token));
+                if self.receive_claimed(key, Claimed { peer, envelope, length, handle }) {
+                    return Started::Pending(Handle(key));
+                }
+                self.receives.remove(key);
+                return Started::Done(Outcome::failed(Failure::Lost(peer)));
+            }
             Body::Offered(key) => (None, Some(key)),
             Body::Kept(mut stored, arrived) => {
                 if !buffer.write(0, stored.bytes()[..arrived].into()) {
@@ -141,6 +164,7 @@ impl Core {
                 (Some(arrived), None)
             }
         };
+        self.hooks.matched(peer, envelope, length);
         if arrived == Some(length) {
             return Started::Done(outcome);
         }
@@ -194,10 +218,13 @@ impl Core {
         else {
             return;
         };
-        if let Body::Kept(stored, _) = message.body {
-            self.release(stored, message.length);
+        let Unexpected { peer, envelope, length, .. } = message;
+        match message.body {
+            Body::Kept(stored, _) => self.release(stored, length),
+            Body::Claimed(handle) => self.discard(Claimed { peer, envelope, length, handle }),
+            Body::Offered(_) => {}
         }
-        message.send.into_iter().for_each(|send| self.peers.tell(message.peer, Control::Retracted { send }));
+        message.send.into_iter().for_each(|send| self.peers.tell(peer, Control::Retracted { send }));
     }
 
     pub fn decline_where(&mut self, wanted: impl FnMut(&Unexpected) -> bool) {
@@ -205,9 +232,13 @@ impl Core {
     }
 
     pub fn cancel_receive(&mut self, key: u64) {
-        if let Some(&mut Receive { stage: Stage::Posted(pattern), .. }) = self.receives.get(key) {
-            self.posted.remove(slots::index(key), pattern);
-            self.finish_receive(key, Outcome::failed(Failure::Cancelled));
+        match self.receives.get(key).map(|receive| receive.stage) {
+            Some(Stage::Posted(pattern)) => {
+                self.posted.remove(slots::index(key), pattern);
+                self.finish_receive(key, Outcome::failed(Failure::Cancelled));
+            }
+            Some(Stage::Offloaded(peer)) => self.cancel_offloaded(peer, key),
+            _ => {}
         }
     }
 

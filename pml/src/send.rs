@@ -23,6 +23,8 @@ enum Stage {
     Eager(Option<usize>),
     /// The next word is the receiver's.
     Awaiting,
+    /// A module that matches has it.
+    Offloaded,
     /// Complete but for frames that the module is still reading.
     Draining,
     Ended(Outcome),
@@ -103,8 +105,27 @@ impl Engine {
                 == Sent::Done;
         if sent {
             link.credit -= cost;
+            self.tell_hooks(peer, envelope, bytes.len());
         }
         sent
+    }
+
+    #[inline(always)]
+    fn tell_hooks(&mut self, peer: PeerId, envelope: Envelope, length: usize) {
+        #[inline(never)]
+        fn tell(Engine { modules, core }: &mut Engine, peer: PeerId, envelope: Envelope, length: usize) {
+            let Some(link) = core.peers.link(peer) else { return };
+            let rail = link
+                .matcher
+                .is_none()
+                .then(|| modules[link.carrier].rail_in_use(peer))
+                .flatten()
+                .unwrap_or(link.rail);
+            core.hooks.sent(peer, envelope, length, rail);
+        }
+        if !self.core.hooks.is_empty() {
+            tell(self, peer, envelope, length);
+        }
     }
 
     /// Begins a send.
@@ -125,10 +146,15 @@ impl Engine {
             return done;
         }
         let core = &mut self.core;
-        let Some(link) = core.peers.rouse(peer) else {
+        let Some(matcher) = core.peers.live(peer).map(|link| link.matcher) else {
             return Started::Done(Outcome::failed(Failure::Lost(peer)));
         };
-        let stage = Stage::Queued;
+        if matcher.is_some_and(|index| {
+            !core.offload.matchers[index].bounds().allow(envelope.context, envelope.tag, buffer.len())
+        }) {
+            return Started::Done(Outcome::failed(Failure::Bounds));
+        }
+        let stage = if matcher.is_some() { Stage::Offloaded } else { Stage::Queued };
         let mut send = Outgoing {
             peer,
             envelope,
@@ -143,11 +169,24 @@ impl Engine {
             answer: None,
             staging: None,
         };
-        if mode == Mode::Buffered && !copy_for_later(&mut send) {
+        let needs_copy = mode == Mode::Buffered || (matcher.is_some() && buffer.region(0..0).is_none());
+        if needs_copy && !copy_for_later(&mut send, &mut core.store) {
             return Started::Done(Outcome::failed(Failure::Packing));
         }
-        let key = core.sends.insert(send);
-        link.backlog.push_back(key);
+        let (bytes, key) = (send.buffer.region(0..buffer.len()), core.sends.insert(send));
+        match matcher.zip(bytes) {
+            // SAFETY: the send ends only when the module says so, or has quiesced the peer.
+            Some((index, bytes))
+                if unsafe {
+                    core.offload.matchers[index].send(peer, envelope, bytes, mode == Mode::Synchronous, key)
+                } =>
+            {
+                core.finish_send(key, None)
+            }
+            Some(_) => {}
+            None => core.peers.rouse(peer).into_iter().for_each(|link| link.backlog.push_back(key)),
+        }
+        self.tell_hooks(peer, envelope, buffer.len());
         self.serve();
         if mode == Mode::Buffered {
             return done;
@@ -206,16 +245,16 @@ impl Engine {
     }
 }
 
-fn copy_for_later(send: &mut Outgoing) -> bool {
-    let mut copy: Box<[u8]> = vec![0; send.buffer.len()].into();
+fn copy_for_later(send: &mut Outgoing, store: &mut Store) -> bool {
+    let mut copy = store.take_fixed(send.buffer.len());
     let mut offset = 0;
-    while offset < copy.len() {
-        match send.buffer.read(offset, &mut copy[offset..]) {
+    while offset < send.buffer.len() {
+        match send.buffer.read(offset, &mut copy.bytes()[offset..]) {
             0 => return false,
             length => offset += length,
         }
     }
-    let (stored, _) = send.staging.insert((Stored::Heap(copy), 0..0));
+    let (stored, _) = send.staging.insert((copy, 0..0));
     // SAFETY: the copy is on the heap, and the send keeps it unchanged until it ends.
     send.buffer = unsafe { Buffer::contiguous(stored.bytes().as_ptr(), offset) };
     true

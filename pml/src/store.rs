@@ -44,6 +44,11 @@ impl Store {
         Stored::Heap(reused.unwrap_or_else(|| vec![0; size].into()))
     }
 
+    /// The same, with bytes that stay where they are when it moves.
+    pub fn take_fixed(&mut self, length: usize) -> Stored {
+        self.take(length.max(INLINE + 1))
+    }
+
     #[inline]
     pub fn give_back(&mut self, stored: Stored) {
         let Stored::Heap(bytes) = stored else { return };

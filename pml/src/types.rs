@@ -3,18 +3,8 @@
 use std::num::NonZeroU64;
 use std::sync::Arc;
 use weftline_btl::{Address, Fault, PeerId};
+use weftline_mtl::Envelope;
 use weftline_selection::Candidate;
-
-/// What a message says about itself.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Envelope {
-    /// Messages match only within one context.
-    pub context: u32,
-    /// Wildcards skip negative tags.
-    pub tag: i32,
-    /// The sender's rank as the receiver should see it. It takes no part in matching.
-    pub rank: u32,
-}
 
 /// When a send completes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +43,8 @@ pub enum Failure {
     Lost(PeerId),
     /// The callback that packs or unpacks it failed.
     Packing,
+    /// Its tag, context or length is beyond what its transport can express.
+    Bounds,
     /// It named a peer or a message that doesn't exist.
     Stale,
 }

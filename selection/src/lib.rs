@@ -33,8 +33,8 @@ pub struct Route {
     note: String,
     exclusivity: u32,
     fit: Fit,
-/// It carries a peer alone, or not at all.
-lossless: bool,
+    /// It carries a peer alone, or not at all.
+    lossless: bool,
 }
 
 impl Route {
@@ -48,7 +48,8 @@ impl Route {
             note: String::new(),
             exclusivity: ours.exclusivity.min(theirs.exclusivity),
             fit,
-            lossless: (ours.abilities & theirs.abilities).intersects(Abilities::LOSSLESS | Abilities::MATCHING),
+            lossless: (ours.abilities & theirs.abilities)
+                .intersects(Abilities::LOSSLESS | Abilities::MATCHING),
         }
     }
 
@@ -76,8 +77,8 @@ pub struct Band {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Candidate {
     /// `btl` or `mtl`.
-pub framework: String,
-/// The component.
+    pub framework: String,
+    /// The component.
     pub component: String,
     /// The rail, if the component has one here.
     pub rail: Option<String>,
@@ -108,7 +109,8 @@ pub fn select(ours: &Profile, theirs: &Profile, map: &FabricMap) -> Table {
     let bands = bands(&routes, ours.host.is(&theirs.host));
 
     let candidate = |card: &Card, route, reason| Candidate {
-        framework: card.framework().into(), component: card.component.clone(),
+        framework: card.framework().into(),
+        component: card.component.clone(),
         rail: Some(card.rail.clone()),
         route,
         reason,
@@ -125,7 +127,8 @@ pub fn select(ours: &Profile, theirs: &Profile, map: &FabricMap) -> Table {
     candidates
         .extend(rejected.into_iter().map(|(local, reason)| candidate(&ours.cards[local], None, reason)));
     candidates.extend(ours.absent.iter().map(|absent| Candidate {
-        framework: absent.framework.clone(), component: absent.component.clone(),
+        framework: absent.framework.clone(),
+        component: absent.component.clone(),
         rail: None,
         route: None,
         reason: absent.reason.clone(),

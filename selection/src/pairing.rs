@@ -79,8 +79,10 @@ fn fit(our_end: &End<'_>, their_end: &End<'_>, a: &Card, b: &Card) -> Result<(Fi
         (Reach::Worker, Reach::Worker) if same_worker => Ok((Fit::Direct, 0)),
         (Reach::Worker, _) => Err("it reaches only its own rank".into()),
         _ if same_worker => Err("it reaches only other ranks".into()),
-        _ if a.dialect != b.dialect => Err(format!("it speaks {}, and the peer's {} speaks {}", a.dialect, b.rail, b.dialect)),
-(Reach::Host, Reach::Host) if same_host => Ok((Fit::Direct, 0)),
+        _ if a.dialect != b.dialect => {
+            Err(format!("it speaks {}, and the peer's {} speaks {}", a.dialect, b.rail, b.dialect))
+        }
+        (Reach::Host, Reach::Host) if same_host => Ok((Fit::Direct, 0)),
         (Reach::Host, _) => Err("the peer is on another host".into()),
         (Reach::Ip { addresses: here, is_bridge: a }, Reach::Ip { addresses: there, is_bridge: b })
             if !same_host =>
@@ -142,7 +144,12 @@ pub(crate) fn pair(ours: &Profile, theirs: &Profile, map: &FabricMap) -> (Vec<Ro
     let mut reasons = Vec::new();
     for (local, a) in ours.cards.iter().enumerate() {
         let mut reason = Err(None);
-        for (remote, b) in theirs.cards.iter().enumerate().filter(|(_, b)| (b.framework(), &b.component) == (a.framework(), &a.component)) {
+        for (remote, b) in theirs
+            .cards
+            .iter()
+            .enumerate()
+            .filter(|(_, b)| (b.framework(), &b.component) == (a.framework(), &a.component))
+        {
             match fit(&our_end, &their_end, a, b) {
                 Ok((fit, nearness)) => {
                     possible.push((on_fabric(Route::new(local, remote, a, b, fit), a, b, map), nearness));
@@ -187,7 +194,11 @@ pub(crate) fn pair(ours: &Profile, theirs: &Profile, map: &FabricMap) -> (Vec<Ro
 }
 
 fn absence(theirs: &Profile, card: &Card) -> String {
-    match theirs.absent.iter().find(|absent| absent.framework == card.framework() && absent.component == card.component) {
+    match theirs
+        .absent
+        .iter()
+        .find(|absent| absent.framework == card.framework() && absent.component == card.component)
+    {
         Some(absent) => format!("the peer has none: {}", absent.reason),
         None => "the peer does not have this component".into(),
     }

@@ -13,7 +13,7 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 pub type Source<'a> = &'a dyn Fn() -> Rail<Box<dyn Module>>;
 
 pub fn bench(component: &str, parameters: &[(&str, &str)]) -> Bench<Box<dyn Module>> {
-Bench::new("btl", component, parameters, crate::register)
+    Bench::new("btl", component, parameters, crate::register)
 }
 
 /// Something that a module delivered.
@@ -90,12 +90,12 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(Rail { card, mut module }: Rail<Box<dyn Module>>) -> Self {
-let address = card.into_address();
-module.start(&address).expect("the module starts");
-Self { module, address, record: Record::default() }
-}
+        let address = card.into_address();
+        module.start(&address).expect("the module starts");
+        Self { module, address, record: Record::default() }
+    }
 
-pub fn module(&mut self) -> &mut dyn Module {
+    pub fn module(&mut self) -> &mut dyn Module {
         &mut *self.module
     }
 

@@ -26,8 +26,8 @@ pub fn run(component: &str, parameters: Parameters<'_>) {
 
 /// The same between two ends with their own parameters, which can put them on different rails.
 pub fn run_between(component: &str, sender: Parameters<'_>, receiver: Parameters<'_>) {
-let [sender, receiver] = [sender, receiver].map(|parameters| bench::bench(component, parameters));
-run_on(component, [&|| sender.rail(), &|| receiver.rail()]);
+    let [sender, receiver] = [sender, receiver].map(|parameters| bench::bench(component, parameters));
+    run_on(component, [&|| sender.rail(), &|| receiver.rail()]);
 }
 
 /// The same on modules from elsewhere, such as ones that hooks have wrapped.

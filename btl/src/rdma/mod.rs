@@ -3,11 +3,8 @@
 //! A small frame is one message. A large one is offered: the receiver reads it from the sender's buffer into
 //! its own, and says when it is done. If either end cannot register, the receiver asks for it in pieces.
 
-
 #[cfg(test)]
 mod tests;
-
-
 
 use crate::{Address, Header, Limits, Payload, PeerId, Placement, Sent, Sink};
 use std::collections::VecDeque;

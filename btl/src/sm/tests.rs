@@ -1,5 +1,5 @@
 use super::*;
-use crate::conformance::{Bench, Event};
+use crate::conformance::{Event, Worker, bench};
 
 #[test]
 fn sm_conforms() {
@@ -12,9 +12,14 @@ fn sm_conforms_without_single_copy() {
 }
 
 /// A worker whose `Sm` the test can reach into.
-fn insider(bench: &Bench) -> (Sm, Address) {
-    let mut sm = bench.with_environment(Sm::open).unwrap();
-    let address = bench.address_for(sm.card());
+fn insider(bench: &weftline_opal::Bench<Box<dyn Module>>) -> (Sm, Address) {
+    let mut sm = Sm::open(&Environment::new(
+        &bench.params,
+        &bench.runtime,
+        &bench.runtime.diagnostics.log("btl", false),
+    ))
+    .unwrap();
+    let address = sm.card().into_address();
     sm.start(&address).unwrap();
     (sm, address)
 }
@@ -23,8 +28,8 @@ fn insider(bench: &Bench) -> (Sm, Address) {
 fn a_corrupt_ring_is_an_error() {
     let far = [POOLED | 100, POOLED | (pool::BLOCK as u32 + 1), ring::LARGEST as u32 + 1, u32::MAX];
     for label in far {
-        let bench = Bench::new("sm", &[]);
-        let (mut victim, (sm, address)) = (bench.worker(), insider(&bench));
+        let bench = bench("sm", &[]);
+        let (mut victim, (sm, address)) = (Worker::new(bench.rail()), insider(&bench));
         let contact = postcard::from_bytes(&victim.card().contact).unwrap();
         let (_line, memory) = sm.door.dial(&contact, &address).unwrap();
         let mut writer = ring::Writer::new(memory);
@@ -40,8 +45,8 @@ fn a_corrupt_ring_is_an_error() {
 
 #[test]
 fn a_caller_without_the_key_is_not_admitted() {
-    let bench = Bench::new("sm", &[]);
-    let (mut victim, (sm, address)) = (bench.worker(), insider(&bench));
+    let bench = bench("sm", &[]);
+    let (mut victim, (sm, address)) = (Worker::new(bench.rail()), insider(&bench));
     let mut contact = victim.card().contact;
     *contact.last_mut().unwrap() ^= 1;
     let (line, _ring) = sm.door.dial(&postcard::from_bytes(&contact).unwrap(), &address).unwrap();
@@ -58,9 +63,9 @@ fn memory_that_could_shrink_is_refused() {
 
 #[test]
 fn a_cold_ring_is_heard() {
-    let bench = Bench::new("sm", &[]);
-    let mut hub = bench.worker();
-    let mut spokes: Vec<_> = (0..12).map(|_| bench.worker()).collect();
+    let bench = bench("sm", &[]);
+    let mut hub = Worker::new(bench.rail());
+    let mut spokes: Vec<_> = (0..12).map(|_| Worker::new(bench.rail())).collect();
     for round in 0..3 {
         for (number, spoke) in spokes.iter_mut().enumerate() {
             let to = spoke.connect(&hub.address());
@@ -78,15 +83,15 @@ fn a_cold_ring_is_heard() {
 
 #[test]
 fn peers_that_hold_the_whole_pool_stop_nobody_else() {
-    let bench = Bench::new("sm", &[]);
-    let mut sender = bench.worker();
-    let idlers: Vec<_> = (0..20).map(|_| bench.worker()).collect();
+    let bench = bench("sm", &[]);
+    let mut sender = Worker::new(bench.rail());
+    let idlers: Vec<_> = (0..20).map(|_| Worker::new(bench.rail())).collect();
     for idler in &idlers {
         let to = sender.connect(&idler.address());
         let piece = vec![0; sender.module().piece(to, 1 << 20)];
         while sender.module().send(to, &Header::default(), &piece) == Sent::Done {}
     }
-    let mut reader = bench.worker();
+    let mut reader = Worker::new(bench.rail());
     let to = sender.connect(&reader.address());
     let piece = vec![7; sender.module().piece(to, 1 << 20)];
     assert_eq!(piece.len(), ring::LARGEST);

@@ -14,13 +14,13 @@ use door::{Door, Socket};
 use links::Link;
 use rustix::event::epoll::{self, EventData, EventFlags};
 
-use weftline_opal::Table;
 use serde::{Deserialize, Serialize};
 use std::mem::MaybeUninit;
 use std::net::IpAddr;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 use stream::{BULK, Scratch, Stream};
+use weftline_opal::Table;
 use weftline_opal::dispatcher::Dispatcher;
 use weftline_opal::interfaces::Interface;
 use weftline_opal::{Alarm, Events, Host};
@@ -198,7 +198,7 @@ impl Tcp {
 impl Module for Tcp {
     fn card(&self) -> Card {
         let mut card = self.interface.card();
-card.exclusivity = 100;
+        card.exclusivity = 100;
         card.contact = postcard::to_stdvec(&Contact { key: self.door.key, ports: self.door.ports.clone() })
             .unwrap_or_default();
         card

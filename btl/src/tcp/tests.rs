@@ -1,5 +1,5 @@
 use super::*;
-use crate::conformance::{Bench, Event, Parameters, Worker};
+use crate::conformance::{Event, Parameters, Worker, bench};
 use crate::{Flow, Payload};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -21,9 +21,9 @@ fn tcp_conforms() {
 
 #[test]
 fn ends_that_dial_each_other_keep_one_connection() {
-    let bench = Bench::new("tcp", LOOPBACK);
+    let bench = bench("tcp", LOOPBACK);
     for round in 0..100 {
-        let (mut a, mut b) = (bench.worker(), bench.worker());
+        let (mut a, mut b) = (Worker::new(bench.rail()), Worker::new(bench.rail()));
         let to_b = a.connect(&b.address());
         (0..round % 5).for_each(|_| _ = (a.poll(), b.poll()));
         let to_a = b.connect(&a.address());
@@ -44,8 +44,8 @@ fn ends_that_dial_each_other_keep_one_connection() {
 
 #[test]
 fn strangers_get_nothing_and_stop_nobody() {
-    let bench = Bench::new("tcp", LOOPBACK);
-    let (mut victim, mut friend) = (bench.worker(), bench.worker());
+    let bench = bench("tcp", LOOPBACK);
+    let (mut victim, mut friend) = (Worker::new(bench.rail()), Worker::new(bench.rail()));
     let door = SocketAddr::from(([127, 0, 0, 1], contact(&victim).ports[0]));
     let mut strangers: Vec<_> = (0..300).map(|_| TcpStream::connect(door).unwrap()).collect();
     for (number, stranger) in strangers.iter_mut().enumerate() {
@@ -65,12 +65,12 @@ fn strangers_get_nothing_and_stop_nobody() {
 
 #[test]
 fn whoever_else_answers_learns_no_key_and_is_not_believed() {
-    let bench = Bench::new("tcp", LOOPBACK);
-    let (mut caller, impostor) = (bench.worker(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let bench = bench("tcp", LOOPBACK);
+    let (mut caller, impostor) = (Worker::new(bench.rail()), TcpListener::bind("127.0.0.1:0").unwrap());
     let (mut card, key) = (caller.card(), [7; 32]);
     card.contact =
         postcard::to_stdvec(&Contact { key, ports: vec![impostor.local_addr().unwrap().port()] }).unwrap();
-    caller.connect(&bench.address_for(card));
+    caller.connect(&card.into_address());
     let mut socket = impostor.accept().unwrap().0;
     socket.write_all(&[&b"weftline"[..], &[1; 16 + 36]].concat()).unwrap();
     assert!(

@@ -1,6 +1,5 @@
 //! What all the connections of one port share: its queues, its buffers and its registrations.
 
-
 use std::io;
 use std::sync::Arc;
 use weftline_common_verbs::queues::{Completions, SharedQueue, Span};

@@ -7,7 +7,6 @@ mod links;
 mod open;
 
 use crate::rdma::{self, Exchange, PAUSES, Wire};
-use weftline_opal::Table;
 use crate::{Address, Card, Component, Fault, Header, Limits, Module, PeerId, Sent, Sink};
 use adapter::Adapter;
 use connection::{REQUEST, Sender};
@@ -19,6 +18,7 @@ use std::time::{Duration, Instant};
 use weftline_common_verbs::manager::{Call, Channel};
 use weftline_common_verbs::{Port, Region};
 use weftline_opal::Alarm;
+use weftline_opal::Table;
 use weftline_opal::dispatcher::Dispatcher;
 use weftline_opal::fork::Private;
 use weftline_opal::rdma::Gid;

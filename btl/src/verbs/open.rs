@@ -5,7 +5,6 @@ use super::adapter::Adapter;
 use super::datagrams::Mailbox;
 use super::links::Contact;
 use crate::rdma::PAUSES;
-use weftline_opal::memory::SLOT;
 use crate::{Bytes, Card, Environment, Module, ParamError, Reach, Registry, Unavailable, choices, params};
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
@@ -15,6 +14,7 @@ use weftline_common_verbs::manager::{Call, Channel};
 use weftline_common_verbs::rules::{Ability, NoPorts, Survey};
 use weftline_common_verbs::{Device, Port, Transport};
 use weftline_opal::dispatcher::{Dispatcher, Limits};
+use weftline_opal::memory::SLOT;
 use weftline_opal::rdma::{Gid, Protocol};
 use weftline_opal::{Alarm, any_of, interfaces, memory, random};
 
@@ -49,7 +49,8 @@ params! {
 const ATTEMPTS: u32 = 8;
 
 pub fn declare(params: &mut Registry) -> Result<(), ParamError> {
-    weftline_common_verbs::declare(params)?; memory::declare(params)?;
+    weftline_common_verbs::declare(params)?;
+    memory::declare(params)?;
     Params::declare(params)
 }
 
@@ -156,7 +157,7 @@ fn module(
     };
     let mut card = Card::new(name, Reach::Rdma(gids.clone()));
     (card.latency_ns, card.overhead_ns) = (port.latency_ns(), 200);
-(card.bandwidth_mbps, card.exclusivity) = (port.speed_mbps, 1024);
+    (card.bandwidth_mbps, card.exclusivity) = (port.speed_mbps, 1024);
     card.contact = postcard::to_stdvec(&contact).unwrap_or_default();
     let sources = [
         Some(alarm.as_fd()),

@@ -79,10 +79,14 @@ pub struct Link {
 
 impl Link {
     #[inline]
-    pub fn is_ready(&self) -> bool { self.alias.is_some() && !self.has_failed }
+    pub fn is_ready(&self) -> bool {
+        self.alias.is_some() && !self.has_failed
+    }
 
     pub fn suspect(&mut self, fault: Fault) {
-        if self.is_open { self.suspicion.get_or_insert(fault); }
+        if self.is_open {
+            self.suspicion.get_or_insert(fault);
+        }
     }
 }
 
@@ -91,7 +95,9 @@ impl<P> Hub<P> {
     pub fn present(&mut self, own: &Address) -> Result<(), Fault> {
         self.own = Some(own.clone());
         if own.as_bytes().len() > SLOT - 64 {
-            return Err(Fault::Rail("this host has too many rails for libfabric's greeting; exclude some interfaces".into()));
+            return Err(Fault::Rail(
+                "this host has too many rails for libfabric's greeting; exclude some interfaces".into(),
+            ));
         }
         Ok(())
     }
@@ -103,18 +109,26 @@ impl<P> Hub<P> {
 
     /// The peer's number, once it has one.
     #[inline]
-    pub fn peer(&self, link: usize) -> Option<PeerId> { self.links.get(link)?.peer }
+    pub fn peer(&self, link: usize) -> Option<PeerId> {
+        self.links.get(link)?.peer
+    }
 
     /// The peer's address.
-    pub fn address(&self, link: usize) -> Option<&Address> { self.links[link].address.as_ref() }
+    pub fn address(&self, link: usize) -> Option<&Address> {
+        self.links[link].address.as_ref()
+    }
 
     /// The peer's own index for the link, while it can be sent to.
     #[inline]
-    pub fn alias(&self, link: usize) -> Option<u64> { self.links[link].alias.filter(|_| !self.links[link].has_failed) }
+    pub fn alias(&self, link: usize) -> Option<u64> {
+        self.links[link].alias.filter(|_| !self.links[link].has_failed)
+    }
 
     /// Whether the link has failed, and is yet to be closed.
     #[inline]
-    pub fn has_failed(&self, link: usize) -> bool { self.links[link].has_failed }
+    pub fn has_failed(&self, link: usize) -> bool {
+        self.links[link].has_failed
+    }
 
     /// Whether the peer's kernel says that its process exists.
     pub fn is_alive(&self, link: usize) -> bool {
@@ -141,7 +155,8 @@ impl<P> Hub<P> {
 
     fn open_link(&mut self, index: usize, address: &Address, card: &Card) {
         let link = &mut self.links[index];
-        (link.is_open, link.address, link.opened, link.owes) = (true, Some(address.clone()), Some(Instant::now()), 0);
+        (link.is_open, link.address, link.opened, link.owes) =
+            (true, Some(address.clone()), Some(Instant::now()), 0);
         let Ok(Contact { id, name, door }) = postcard::from_bytes(&card.contact) else {
             return self.fail(index, Fault::Rail("its card is damaged".into()));
         };
@@ -154,26 +169,38 @@ impl<P> Hub<P> {
     }
 
     fn owe(&mut self, link: usize, kind: u16) {
-        if self.links[link].owes == 0 { self.owing.push(link); }
+        if self.links[link].owes == 0 {
+            self.owing.push(link);
+        }
         self.links[link].owes |= kind;
     }
 
     #[inline]
     pub(super) fn pay_debts(&mut self) {
         for position in (0..self.owing.len()).rev() {
-            if self.pay(self.owing[position]) { self.owing.swap_remove(position); }
+            if self.pay(self.owing[position]) {
+                self.owing.swap_remove(position);
+            }
         }
     }
 
     #[cold]
     fn pay(&mut self, index: usize) -> bool {
-        while let link = &self.links[index] && link.owes != 0 {
+        while let link = &self.links[index]
+            && link.owes != 0
+        {
             let kind = 1 << link.owes.trailing_zeros();
             let (mut prefix, own) = (self.prefix(index, kind), self.own.clone().filter(|_| kind == GREETING));
             prefix.epoch = prefix.epoch.wrapping_sub((kind == RESET).into());
-            let words = match kind { PING => [link.taken, 0], PONG => [link.ping, 0], _ => [link.id, index as u64] };
+            let words = match kind {
+                PING => [link.taken, 0],
+                PONG => [link.ping, 0],
+                _ => [link.id, index as u64],
+            };
             // Nobody waits for a reset, and a peer that is gone would never take it.
-            if !self.transmit(index, prefix, [words.as_bytes(), own.as_ref().map_or(&[], Address::as_bytes)]) && kind != RESET {
+            if !self.transmit(index, prefix, [words.as_bytes(), own.as_ref().map_or(&[], Address::as_bytes)])
+                && kind != RESET
+            {
                 return false;
             }
             self.links[index].owes &= !kind;
@@ -189,10 +216,14 @@ impl<P> Hub<P> {
         let Ok((prefix, rest)) = Prefix::read_from_prefix(bytes) else { return self.spent.push(letter.slot) };
         let index = self.by_id.get(&prefix.from).copied();
         if let GREETING | WELCOME | RESET = prefix.kind {
-            if let Ok(([id, alias], address)) = <[u64; 2]>::read_from_prefix(rest) && id == self.id {
+            if let Ok(([id, alias], address)) = <[u64; 2]>::read_from_prefix(rest)
+                && id == self.id
+            {
                 self.greeted(index, prefix, alias, Address::from_bytes(address).ok());
             }
-        } else if let Some(index) = index.filter(|&index| self.links[index].is_open && self.links[index].epoch == prefix.epoch) {
+        } else if let Some(index) =
+            index.filter(|&index| self.links[index].is_open && self.links[index].epoch == prefix.epoch)
+        {
             let mut next = Some((prefix, letter));
             while let Some((prefix, letter)) = next {
                 let link = &mut self.links[index];
@@ -201,7 +232,10 @@ impl<P> Hub<P> {
                 }
                 self.take_in_turn(index, prefix, letter);
                 let link = &mut self.links[index];
-                let due = link.early.iter().position(|(prefix, _)| prefix.sent.wrapping_sub(link.received).cast_signed() <= 0);
+                let due = link
+                    .early
+                    .iter()
+                    .position(|(prefix, _)| prefix.sent.wrapping_sub(link.received).cast_signed() <= 0);
                 next = due.map(|position| link.early.remove(position));
             }
             return;
@@ -233,14 +267,21 @@ impl<P> Hub<P> {
 
     #[cold]
     fn greeted(&mut self, known: Option<usize>, prefix: Prefix, alias: u64, address: Option<Address>) {
-        let is_theirs = |card: &Card| postcard::from_bytes(&card.contact).is_ok_and(|contact: Contact| contact.id == prefix.from);
-        let caller = address.and_then(|address| Some((address.profile().cards.into_iter().find(is_theirs)?, address)));
-        let Some(index) = known.or_else(|| Some(self.links.of_worker(caller.as_ref()?.1.worker()))) else { return };
+        let is_theirs = |card: &Card| {
+            postcard::from_bytes(&card.contact).is_ok_and(|contact: Contact| contact.id == prefix.from)
+        };
+        let caller =
+            address.and_then(|address| Some((address.profile().cards.into_iter().find(is_theirs)?, address)));
+        let Some(index) = known.or_else(|| Some(self.links.of_worker(caller.as_ref()?.1.worker()))) else {
+            return;
+        };
         let link = &mut self.links[index];
         let epoch = prefix.epoch.wrapping_add((prefix.kind == RESET).into());
         let ahead = epoch.wrapping_sub(link.epoch).cast_signed();
         if ahead < 0 {
-            return if prefix.kind == GREETING { self.owe(index, RESET) };
+            return if prefix.kind == GREETING {
+                self.owe(index, RESET)
+            };
         }
         if link.is_open && ahead > 0 {
             link.epoch = epoch.wrapping_sub(1);
@@ -254,7 +295,9 @@ impl<P> Hub<P> {
         let link = &mut self.links[index];
         if link.is_open && !link.has_failed && prefix.kind != RESET {
             link.alias = Some(alias);
-            if prefix.kind == GREETING { self.owe(index, WELCOME); }
+            if prefix.kind == GREETING {
+                self.owe(index, WELCOME);
+            }
         }
     }
 
@@ -277,7 +320,13 @@ impl<P> Hub<P> {
         let link = &mut self.links[index];
         self.spent.extend(link.early.drain(..).map(|(_, letter)| letter.slot));
         let is_to_be_told = link.alias.is_some() && !link.is_gone;
-        *link = Link { number: link.number, peer: link.peer, id: link.id, epoch: link.epoch.wrapping_add(1), ..Link::default() };
+        *link = Link {
+            number: link.number,
+            peer: link.peer,
+            id: link.id,
+            epoch: link.epoch.wrapping_add(1),
+            ..Link::default()
+        };
         if is_to_be_told {
             self.owe(index, RESET);
             self.pay_debts();
@@ -292,7 +341,9 @@ impl<P> Hub<P> {
             let link = &mut self.links[index];
             if link.is_ready() && link.confirmed < link.taken {
                 is_settled = false;
-                if std::mem::replace(&mut link.asked, link.taken) < link.taken { self.owe(index, PING); }
+                if std::mem::replace(&mut link.asked, link.taken) < link.taken {
+                    self.owe(index, PING);
+                }
             }
         }
         self.pay_debts();
@@ -329,7 +380,8 @@ impl<P> Hub<P> {
 
     fn examine(&mut self, index: usize, now: Instant) {
         self.links[index].knock.iter_mut().for_each(Knock::listen_for_answer);
-        let patience = if self.is_alive(index) { self.connect_timeout } else { self.connect_timeout.min(SILENCE) };
+        let patience =
+            if self.is_alive(index) { self.connect_timeout } else { self.connect_timeout.min(SILENCE) };
         let link = &mut self.links[index];
         let stuck_before = std::mem::replace(&mut link.stuck_at, link.early.first().map(|_| link.received));
         match link.knock.as_ref().and_then(|knock| Some((knock.error?, knock.is_answered))) {
@@ -339,11 +391,19 @@ impl<P> Hub<P> {
             }
             Some((error, true)) => {
                 link.is_gone = error == Errno::CONNRESET;
-                link.suspect(Fault::Rail(if link.is_gone { "its process has ended".into() } else { format!("its host does not answer: {error}") }));
+                link.suspect(Fault::Rail(if link.is_gone {
+                    "its process has ended".into()
+                } else {
+                    format!("its host does not answer: {error}")
+                }));
             }
-            _ if link.alias.is_none() && link.opened.is_some_and(|opened| now - opened > patience) => self.fail(index, Fault::Rail("cannot connect: no answer".into())),
+            _ if link.alias.is_none() && link.opened.is_some_and(|opened| now - opened > patience) => {
+                self.fail(index, Fault::Rail("cannot connect: no answer".into()))
+            }
             _ if link.alias.is_none() => self.owe(index, GREETING),
-            _ if stuck_before.is_some() && stuck_before == link.stuck_at => link.suspect(Fault::Rail("the provider has lost a message".into())),
+            _ if stuck_before.is_some() && stuck_before == link.stuck_at => {
+                link.suspect(Fault::Rail("the provider has lost a message".into()))
+            }
             _ => link.asked = link.confirmed,
         }
     }

@@ -41,7 +41,10 @@ pub enum News {
 }
 
 /// A datagram in its buffer.
-pub struct Letter { slot: usize, length: usize }
+pub struct Letter {
+    slot: usize,
+    length: usize,
+}
 
 enum Use<P> {
     Inbox(usize),
@@ -51,7 +54,11 @@ enum Use<P> {
     Abandoned,
 }
 
-struct Record<P> { link: usize, is_running: bool, purpose: Use<P> }
+struct Record<P> {
+    link: usize,
+    is_running: bool,
+    purpose: Use<P>,
+}
 
 /// One rail. Its user gives each of its operations a purpose `P`.
 pub struct Hub<P> {
@@ -83,32 +90,62 @@ pub struct Hub<P> {
 }
 
 impl<P> Hub<P> {
-    pub(crate) fn open(env: &Environment<'_>, (traits, info): (Traits, Info), mut card: Card, door: Option<IpAddr>, connect_timeout: Duration) -> io::Result<Self> {
+    pub(crate) fn open(
+        env: &Environment<'_>,
+        (traits, info): (Traits, Info),
+        mut card: Card,
+        door: Option<IpAddr>,
+        connect_timeout: Duration,
+    ) -> io::Result<Self> {
         let (buffers, endpoint) = (Slots::new(INBOX + OUTBOX, SLOT)?, Endpoint::open(traits, info)?);
         let ((listener, door), id) = (door.map(knock::listen).transpose()?.unzip(), random()? as u64);
-        card.contact = postcard::to_stdvec(&Contact { id, name: endpoint.name.clone(), door }).unwrap_or_default();
+        card.contact =
+            postcard::to_stdvec(&Contact { id, name: endpoint.name.clone(), door }).unwrap_or_default();
         let mut hub = Self {
-            region: endpoint.needs_regions().then(|| endpoint.register(buffers.memory(), None)).transpose()?,
-            endpoint, buffers,
+            region: endpoint
+                .needs_regions()
+                .then(|| endpoint.register(buffers.memory(), None))
+                .transpose()?,
+            endpoint,
+            buffers,
             cache: Cache::new(memory::Params::read(env.params).map_err(io::Error::other)?),
             free: (INBOX..INBOX + OUTBOX).collect(),
             spent: (0..INBOX).collect(),
-            operations: Slab::new(), ended: Vec::new(), news: VecDeque::new(), links: Table::default(), by_id: HashMap::new(), owing: Vec::new(),
-            id, own: None, card, polls: 0, polls_at_visit: 0, pause: PAUSES[0], next_round: Instant::now(), connect_timeout,
-            events: env.runtime.events.clone(), _door: listener,
+            operations: Slab::new(),
+            ended: Vec::new(),
+            news: VecDeque::new(),
+            links: Table::default(),
+            by_id: HashMap::new(),
+            owing: Vec::new(),
+            id,
+            own: None,
+            card,
+            polls: 0,
+            polls_at_visit: 0,
+            pause: PAUSES[0],
+            next_round: Instant::now(),
+            connect_timeout,
+            events: env.runtime.events.clone(),
+            _door: listener,
         };
         hub.refill();
         Ok(hub)
     }
 
     /// The rail's card.
-    pub fn card(&self) -> Card { self.card.clone() }
+    pub fn card(&self) -> Card {
+        self.card.clone()
+    }
 
     /// The provider's limits.
-    pub fn traits(&self) -> &Traits { &self.endpoint.traits }
+    pub fn traits(&self) -> &Traits {
+        &self.endpoint.traits
+    }
 
     /// The receives that the user may have posted at once. Some are kept back for claimed messages.
-    pub fn room_for_receives(&self) -> usize { self.traits().receives.saturating_sub(INBOX) * 7 / 8 }
+    pub fn room_for_receives(&self) -> usize {
+        self.traits().receives.saturating_sub(INBOX) * 7 / 8
+    }
 
     /// A registration from the cache.
     pub fn register(&mut self, memory: *const [u8], access: Access) -> io::Result<Arc<Region>> {
@@ -118,7 +155,9 @@ impl<P> Hub<P> {
     /// A failure other than a lack of room ends the link.
     #[inline]
     fn is_taken(&mut self, link: usize, result: Result<usize, Error>) -> bool {
-        if let Err(error) = result && error != Error::AGAIN {
+        if let Err(error) = result
+            && error != Error::AGAIN
+        {
             self.fail(link, Fault::Rail(error.to_string()));
         }
         result.is_ok()
@@ -135,10 +174,12 @@ impl<P> Hub<P> {
                 self.endpoint.inject(to, bytes, None)
             } else {
                 let entry = self.operations.vacant_entry();
-                self.endpoint.start(entry.key(), to, Operation::Send(bytes, self.region.as_ref())).inspect(|_| {
-                    entry.insert(Record { link, is_running: true, purpose: Use::Outbox(slot) });
-                    self.free.pop();
-                })
+                self.endpoint.start(entry.key(), to, Operation::Send(bytes, self.region.as_ref())).inspect(
+                    |_| {
+                        entry.insert(Record { link, is_running: true, purpose: Use::Outbox(slot) });
+                        self.free.pop();
+                    },
+                )
             }
         };
         self.is_taken(link, result)
@@ -195,7 +236,9 @@ impl<P> Hub<P> {
     /// Its memory and region must stay until it has ended or its link has been closed.
     #[inline]
     pub unsafe fn start(&mut self, number: usize, operation: Operation<'_>) -> bool {
-        let Some(record) = self.operations.get_mut(number).filter(|record| !record.is_running) else { return false };
+        let Some(record) = self.operations.get_mut(number).filter(|record| !record.is_running) else {
+            return false;
+        };
         let (index, link) = (record.link, &mut self.links[record.link]);
         link.taken += u64::from(matches!(operation, Operation::SendTagged { .. }));
         // SAFETY: the number is not in use, and the caller vouches for the rest.
@@ -207,7 +250,8 @@ impl<P> Hub<P> {
     /// Waits for an operation that needs no peer, such as a claim.
     pub fn finish(&mut self, number: usize) -> Option<Completion> {
         self.reap_while(Duration::MAX, |hub| hub.operations[number].is_running);
-        let position = self.news.iter().rposition(|news| matches!(news, News::Ended(ended, _) if *ended == number))?;
+        let position =
+            self.news.iter().rposition(|news| matches!(news, News::Ended(ended, _) if *ended == number))?;
         if let News::Ended(_, completion) = self.news.remove(position)? { Some(completion) } else { None }
     }
 
@@ -230,19 +274,33 @@ impl<P> Hub<P> {
 
     /// Takes the link's buffers back from the provider, and gives the operations that ended meanwhile.
     fn settle(&mut self, link: usize, is_gone: bool) -> Vec<(P, Completion)> {
-        let is_held = |record: &Record<P>| record.link == link && record.is_running && matches!(record.purpose, Use::User(_));
+        let is_held = |record: &Record<P>| {
+            record.link == link && record.is_running && matches!(record.purpose, Use::User(_))
+        };
         self.cancel(|of, _| of == link);
         // A peer that lives could yet make the provider touch a buffer, and only closing the endpoint stops that.
-        if self.reap_while(SETTLING, |hub| hub.operations.iter().any(|(_, record)| is_held(record))) && !is_gone {
+        if self.reap_while(SETTLING, |hub| hub.operations.iter().any(|(_, record)| is_held(record)))
+            && !is_gone
+        {
             self.endpoint.shut();
-            (0..self.links.len()).for_each(|other| self.fail(other, Fault::Rail("its endpoint was closed to stop a transfer with another peer".into())));
+            (0..self.links.len()).for_each(|other| {
+                self.fail(
+                    other,
+                    Fault::Rail("its endpoint was closed to stop a transfer with another peer".into()),
+                )
+            });
         }
-        self.operations.iter_mut().filter(|(_, record)| is_held(record)).for_each(|(_, record)| record.purpose = Use::Abandoned);
+        self.operations
+            .iter_mut()
+            .filter(|(_, record)| is_held(record))
+            .for_each(|(_, record)| record.purpose = Use::Abandoned);
         self.cache.clear();
         let mut ended = Vec::new();
         for news in std::mem::take(&mut self.news) {
             match news {
-                News::Ended(number, completion) if self.operations[number].link == link => ended.extend(self.release(number).map(|(_, purpose)| (purpose, completion))),
+                News::Ended(number, completion) if self.operations[number].link == link => {
+                    ended.extend(self.release(number).map(|(_, purpose)| (purpose, completion)))
+                }
                 News::Datagram(from, letter) if from == link => self.spent.push(letter.slot),
                 News::Caller(of) | News::Down(of, _) if of == link => {}
                 other => self.news.push_back(other),
@@ -255,7 +313,15 @@ impl<P> Hub<P> {
         while let Some(&slot) = self.spent.last() {
             let entry = self.operations.vacant_entry();
             // SAFETY: a slot is read only between its completion and its return here.
-            if unsafe { self.endpoint.start(entry.key(), 0, Operation::Receive(self.buffers.get(slot), self.region.as_ref())) }.is_err() {
+            if unsafe {
+                self.endpoint.start(
+                    entry.key(),
+                    0,
+                    Operation::Receive(self.buffers.get(slot), self.region.as_ref()),
+                )
+            }
+            .is_err()
+            {
                 break;
             }
             entry.insert(Record { link: usize::MAX, is_running: true, purpose: Use::Inbox(slot) });
@@ -273,7 +339,11 @@ impl<P> Hub<P> {
         }
         let any = !ended.is_empty();
         for (number, completion) in ended.drain(..) {
-            let Some((number, record)) = number.and_then(|number| Some((number, self.operations.get_mut(number)?))) else { continue };
+            let Some((number, record)) =
+                number.and_then(|number| Some((number, self.operations.get_mut(number)?)))
+            else {
+                continue;
+            };
             if !std::mem::take(&mut record.is_running) {
                 continue;
             }
@@ -287,7 +357,9 @@ impl<P> Hub<P> {
                 (Use::Inbox(slot), Some(_)) => self.spent.push(slot),
                 (Use::Outbox(slot), error) => {
                     self.free.push(slot);
-                    error.into_iter().for_each(|error| self.links[link].suspect(Fault::Rail(error.to_string())));
+                    error
+                        .into_iter()
+                        .for_each(|error| self.links[link].suspect(Fault::Rail(error.to_string())));
                 }
                 _ => {}
             }
@@ -315,7 +387,9 @@ impl<P> Hub<P> {
 
     /// The helper's poll, since most providers move only while they are polled. Says when the next is due.
     pub fn visit(&mut self) -> Instant {
-        let is_away = std::mem::replace(&mut self.polls_at_visit, self.polls).wrapping_sub(self.polls).wrapping_neg() < 64;
+        let is_away =
+            std::mem::replace(&mut self.polls_at_visit, self.polls).wrapping_sub(self.polls).wrapping_neg()
+                < 64;
         // The first poll after a sleep is slow whatever it does.
         let moved = is_away && (self.reap() | self.reap_and_time());
         self.pause = if moved { PAUSES[0] } else { PAUSES[1].min(self.pause * 2) };
@@ -329,7 +403,9 @@ impl<P> Hub<P> {
 
     /// What the user has yet to hear of, earliest first.
     #[inline]
-    pub fn news(&mut self) -> &mut VecDeque<News> { &mut self.news }
+    pub fn news(&mut self) -> &mut VecDeque<News> {
+        &mut self.news
+    }
 
     /// Lends a datagram's bytes, and then reuses its buffer.
     #[inline]
@@ -351,7 +427,13 @@ impl<P> Drop for Hub<P> {
         while self.reap() {}
         self.say_farewell();
         let is_sending = |record: &Record<P>| matches!(record.purpose, Use::Outbox(_));
-        self.reap_while(SETTLING, |hub| !hub.owing.is_empty() || hub.operations.iter().any(|(_, record)| is_sending(record) && hub.links[record.link].is_ready()));
+        self.reap_while(SETTLING, |hub| {
+            !hub.owing.is_empty()
+                || hub
+                    .operations
+                    .iter()
+                    .any(|(_, record)| is_sending(record) && hub.links[record.link].is_ready())
+        });
         // A region that is bound to the endpoint would keep it open.
         self.cache.clear();
     }

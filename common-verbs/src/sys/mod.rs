@@ -4,7 +4,6 @@ pub mod manager;
 pub mod umad;
 pub mod verbs;
 
-
 use std::ffi::c_int;
 use std::io;
 use std::os::fd::{BorrowedFd, RawFd};

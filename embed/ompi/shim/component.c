@@ -112,6 +112,7 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
         return NULL;
     }
     shim_offer_messages(&module);
+    core_bound(&module.pml_max_contextid, &module.pml_max_tag);
     *priority = 100;
     return &module;
 }

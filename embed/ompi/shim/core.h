@@ -50,6 +50,8 @@ void core_set(const char *name, const char *value, uint32_t source, const char *
 void core_read_files(const char *files);
 bool core_open(const core_job *job, const unsigned char **address, size_t *length);
 void core_close(void);
+/* Lowers these to what every transport can express. */
+void core_bound(uint32_t *context, int *tag);
 
 /* Gives CORE_ANY_PEER, and prints why, if `address` is not one. */
 uint32_t core_add_peer(const unsigned char *address, size_t length, uint32_t rank);

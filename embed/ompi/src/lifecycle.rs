@@ -57,6 +57,13 @@ unsafe extern "C" fn core_add_peer(address: *const u8, length: usize, rank: u32)
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn core_bound(context: &mut u32, tag: &mut i32) {
+    if let Some(Some(bounds)) = with(|plugin| plugin.engine().bounds()) {
+        (*context, *tag) = (bounds.context.min(*context), bounds.tag.min(*tag));
+    }
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn core_forget_context(context: u32) {
     with(|plugin| plugin.engine().forget_context(context));
 }

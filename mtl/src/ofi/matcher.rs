@@ -13,7 +13,10 @@ type Receipt = [u64; 2];
 
 #[derive(Clone, Copy)]
 pub enum Purpose {
-    Send { token: u64, synchronous: bool },
+    Send {
+        token: u64,
+        synchronous: bool,
+    },
     Receive(u64),
     /// A claim, with what it found once it has.
     Claim(Completion),
@@ -21,7 +24,12 @@ pub enum Purpose {
 }
 
 #[derive(Clone, Copy)]
-struct Outgoing { envelope: Envelope, bytes: *const [u8], synchronous: bool, token: u64 }
+struct Outgoing {
+    envelope: Envelope,
+    bytes: *const [u8],
+    synchronous: bool,
+    token: u64,
+}
 
 /// What waits on one link.
 #[derive(Default)]
@@ -53,21 +61,36 @@ pub struct Matcher {
 
 impl Matcher {
     pub fn new(hub: Hub<Purpose>) -> Self {
-        Self { layout: Layout::new(hub.traits().tag_bits), hub, lanes: Vec::new(), busy: Vec::new(), posted: 0, events: Vec::new() }
+        Self {
+            layout: Layout::new(hub.traits().tag_bits),
+            hub,
+            lanes: Vec::new(),
+            busy: Vec::new(),
+            posted: 0,
+            events: Vec::new(),
+        }
     }
 
     pub fn bounds(&self) -> Bounds {
-        Bounds::new(self.layout.highest_context(), self.layout.highest_tag(), self.hub.traits().largest_message)
+        Bounds::new(
+            self.layout.highest_context(),
+            self.layout.highest_tag(),
+            self.hub.traits().largest_message,
+        )
     }
 
     #[inline]
     fn lane(&mut self, link: usize) -> &mut Lane {
-        if self.lanes.len() <= link { self.lanes.resize_with(link + 1, Lane::default); }
+        if self.lanes.len() <= link {
+            self.lanes.resize_with(link + 1, Lane::default);
+        }
         &mut self.lanes[link]
     }
 
     fn rouse(&mut self, link: usize) -> &mut Lane {
-        if !std::mem::replace(&mut self.lane(link).is_busy, true) { self.busy.push(link); }
+        if !std::mem::replace(&mut self.lane(link).is_busy, true) {
+            self.busy.push(link);
+        }
         &mut self.lanes[link]
     }
 
@@ -75,15 +98,28 @@ impl Matcher {
         let link = self.hub.connect(peer, address, card);
         self.lane(link);
         if link as u64 > self.layout.highest_source() {
-            self.hub.fail(link, Fault::Rail("the provider's tags have no bits for so many peers; use --mca mtl ^ofi".into()));
+            self.hub.fail(
+                link,
+                Fault::Rail("the provider's tags have no bits for so many peers; use --mca mtl ^ofi".into()),
+            );
         }
     }
 
     /// # Safety
     /// As for [`Module::send`](crate::Module::send).
     #[inline]
-    pub unsafe fn send(&mut self, peer: PeerId, envelope: Envelope, bytes: *const [u8], synchronous: bool, token: u64) -> bool {
-        let (Some(link), send) = (self.hub.link(peer), Outgoing { envelope, bytes, synchronous, token }) else { return false };
+    pub unsafe fn send(
+        &mut self,
+        peer: PeerId,
+        envelope: Envelope,
+        bytes: *const [u8],
+        synchronous: bool,
+        token: u64,
+    ) -> bool {
+        let (Some(link), send) = (self.hub.link(peer), Outgoing { envelope, bytes, synchronous, token })
+        else {
+            return false;
+        };
         let taken = if self.lane(link).sends.is_empty() { self.transmit(link, send) } else { None };
         taken.unwrap_or_else(|| {
             self.rouse(link).sends.push_back(send);
@@ -93,15 +129,29 @@ impl Matcher {
 
     /// Says whether the send has ended, unless there is no room for it.
     #[inline]
-    fn transmit(&mut self, link: usize, Outgoing { envelope, bytes, synchronous, token }: Outgoing) -> Option<bool> {
-        let tag = self.layout.label(self.hub.alias(link)? & self.layout.highest_source(), envelope.context, envelope.tag, synchronous);
+    fn transmit(
+        &mut self,
+        link: usize,
+        Outgoing { envelope, bytes, synchronous, token }: Outgoing,
+    ) -> Option<bool> {
+        let tag = self.layout.label(
+            self.hub.alias(link)? & self.layout.highest_source(),
+            envelope.context,
+            envelope.tag,
+            synchronous,
+        );
         let data = u64::from(envelope.rank) | u64::from(self.lanes[link].serial) << RANK_BITS;
         if !synchronous && bytes.len() <= self.hub.traits().largest_inject {
             // SAFETY: the caller of `send` keeps the bytes. Empty ones may be null.
-            return self.hub.inject(link, if bytes.is_empty() { &[] } else { unsafe { &*bytes } }, tag, data).then_some(true);
+            return self
+                .hub
+                .inject(link, if bytes.is_empty() { &[] } else { unsafe { &*bytes } }, tag, data)
+                .then_some(true);
         }
         // SAFETY: as above.
-        unsafe { self.begin(link, Purpose::Send { token, synchronous }, Operation::SendTagged { bytes, tag, data }) }?;
+        unsafe {
+            self.begin(link, Purpose::Send { token, synchronous }, Operation::SendTagged { bytes, tag, data })
+        }?;
         if synchronous {
             let lane = &mut self.lanes[link];
             lane.unanswered.entry([tag, data]).or_default().push_back(token);
@@ -116,17 +166,40 @@ impl Matcher {
     unsafe fn begin(&mut self, link: usize, purpose: Purpose, operation: Operation<'_>) -> Option<usize> {
         let number = self.hub.reserve(link, purpose);
         // SAFETY: the promise is the same.
-        if unsafe { self.hub.start(number, operation) } { Some(number) } else { self.hub.release(number).and(None) }
+        if unsafe { self.hub.start(number, operation) } {
+            Some(number)
+        } else {
+            self.hub.release(number).and(None)
+        }
     }
 
     /// # Safety
     /// As for [`Module::receive`](crate::Module::receive).
     #[inline]
-    pub unsafe fn receive(&mut self, peer: PeerId, context: u32, tag: Option<i32>, into: *mut [u8], token: u64) -> bool {
-        let Some(link) = self.hub.link(peer).filter(|&link| !self.hub.has_failed(link) && self.posted < self.hub.room_for_receives()) else { return false };
-        let (ignore, tag) = (self.layout.for_receive(tag.is_none()), self.layout.label(link as u64, context, tag.unwrap_or(0), false));
+    pub unsafe fn receive(
+        &mut self,
+        peer: PeerId,
+        context: u32,
+        tag: Option<i32>,
+        into: *mut [u8],
+        token: u64,
+    ) -> bool {
+        let Some(link) = self
+            .hub
+            .link(peer)
+            .filter(|&link| !self.hub.has_failed(link) && self.posted < self.hub.room_for_receives())
+        else {
+            return false;
+        };
+        let (ignore, tag) = (
+            self.layout.for_receive(tag.is_none()),
+            self.layout.label(link as u64, context, tag.unwrap_or(0), false),
+        );
         // SAFETY: the promise is the same.
-        let posted = unsafe { self.begin(link, Purpose::Receive(token), Operation::ReceiveTagged { into, tag, ignore }) }.is_some();
+        let posted = unsafe {
+            self.begin(link, Purpose::Receive(token), Operation::ReceiveTagged { into, tag, ignore })
+        }
+        .is_some();
         self.posted += usize::from(posted);
         posted
     }
@@ -141,9 +214,13 @@ impl Matcher {
         if self.lanes.is_empty() || self.events.iter().any(|event| matches!(event, Event::Introduced(_))) {
             return None;
         }
-        let source = match peer { Some(peer) => (0..self.lanes.len()).find(|&link| self.hub.peer(link) == Some(peer))?, None => 0 };
+        let source = match peer {
+            Some(peer) => (0..self.lanes.len()).find(|&link| self.hub.peer(link) == Some(peer))?,
+            None => 0,
+        };
         let tag = self.layout.label(source as u64, context.unwrap_or(0), 0, false);
-        let claim = Operation::Claim { tag, ignore: self.layout.for_claim(peer.is_none(), context.is_none()) };
+        let claim =
+            Operation::Claim { tag, ignore: self.layout.for_claim(peer.is_none(), context.is_none()) };
         loop {
             // SAFETY: a claim has no buffer.
             let number = unsafe { self.begin(source, Purpose::Claim(Completion::default()), claim) }?;
@@ -154,7 +231,12 @@ impl Matcher {
             let link = self.layout.source(found.tag);
             if let Some(peer) = self.hub.peer(link).filter(|_| !self.lane(link).is_lost) {
                 self.hub.reassign(number, link, Purpose::Claim(found));
-                return Some(Claimed { peer, envelope: self.layout.envelope(found.tag, found.data), length: found.length, handle: number as u64 });
+                return Some(Claimed {
+                    peer,
+                    envelope: self.layout.envelope(found.tag, found.data),
+                    length: found.length,
+                    handle: number as u64,
+                });
             }
         }
     }
@@ -162,7 +244,11 @@ impl Matcher {
     /// # Safety
     /// As for [`Module::receive`](crate::Module::receive).
     pub unsafe fn receive_claimed(&mut self, number: usize, into: *mut [u8], token: u64) -> bool {
-        let Some((link, &Purpose::Claim(found))) = self.hub.purpose(number).filter(|&(link, _)| !self.lanes[link].is_lost) else { return false };
+        let Some((link, &Purpose::Claim(found))) =
+            self.hub.purpose(number).filter(|&(link, _)| !self.lanes[link].is_lost)
+        else {
+            return false;
+        };
         self.hub.reassign(number, link, Purpose::ReceiveClaimed(token, found));
         self.rouse(link).claimed.push_back((number, into, found.tag));
         self.pump(link);
@@ -172,13 +258,21 @@ impl Matcher {
     /// Hands the provider what it had no room for, and says whether nothing is left.
     fn pump(&mut self, link: usize) -> bool {
         // SAFETY: the caller of `receive_claimed` keeps the buffer.
-        while self.lanes[link].claimed.front().is_some_and(|&(number, into, tag)| unsafe { self.hub.start(number, Operation::ReceiveClaimed { into, tag }) }) {
+        while self.lanes[link].claimed.front().is_some_and(|&(number, into, tag)| unsafe {
+            self.hub.start(number, Operation::ReceiveClaimed { into, tag })
+        }) {
             self.lanes[link].claimed.pop_front();
         }
-        while self.lanes[link].receipts.front().is_some_and(|receipt| self.hub.emit(link, [receipt.as_bytes(), &[]])) {
+        while self.lanes[link]
+            .receipts
+            .front()
+            .is_some_and(|receipt| self.hub.emit(link, [receipt.as_bytes(), &[]]))
+        {
             self.lanes[link].receipts.pop_front();
         }
-        while let Some(&send) = self.lanes[link].sends.front() && let Some(has_ended) = self.transmit(link, send) {
+        while let Some(&send) = self.lanes[link].sends.front()
+            && let Some(has_ended) = self.transmit(link, send)
+        {
             self.events.extend(has_ended.then_some(Event::Sent(send.token)));
             self.lanes[link].sends.pop_front();
         }
@@ -199,8 +293,16 @@ impl Matcher {
         match (purpose, completion.error, completion) {
             (Purpose::Send { token, synchronous: false }, None, _) => self.events.push(Event::Sent(token)),
             (Purpose::Send { token, synchronous: true }, None, _) => self.half_end(link, token),
-            (Purpose::Receive(token), None | Some(Error::TRUNCATED), Completion { tag, data, length, .. })
-            | (Purpose::ReceiveClaimed(token, Completion { tag, data, length, .. }), None | Some(Error::TRUNCATED), _) => {
+            (
+                Purpose::Receive(token),
+                None | Some(Error::TRUNCATED),
+                Completion { tag, data, length, .. },
+            )
+            | (
+                Purpose::ReceiveClaimed(token, Completion { tag, data, length, .. }),
+                None | Some(Error::TRUNCATED),
+                _,
+            ) => {
                 self.events.push(Event::Received(token, self.layout.envelope(tag, data), length));
                 if self.layout.is_synchronous(tag) && !self.lanes[link].has_finished {
                     self.rouse(link).receipts.push_back([tag, data & u64::from(u32::MAX)]);
@@ -217,9 +319,19 @@ impl Matcher {
     fn hear(&mut self) {
         while let Some(news) = self.hub.news().pop_front() {
             match news {
-                News::Ended(number, completion) => self.hub.release(number).into_iter().for_each(|(link, purpose)| self.end(link, purpose, completion)),
-                News::Caller(link) => self.events.extend(self.hub.address(link).cloned().map(Event::Introduced)),
-                News::Datagram(link, letter) => self.hub.read(letter, |bytes| Receipt::read_from_bytes(bytes).ok()).into_iter().for_each(|receipt| self.answered(link, receipt)),
+                News::Ended(number, completion) => self
+                    .hub
+                    .release(number)
+                    .into_iter()
+                    .for_each(|(link, purpose)| self.end(link, purpose, completion)),
+                News::Caller(link) => {
+                    self.events.extend(self.hub.address(link).cloned().map(Event::Introduced))
+                }
+                News::Datagram(link, letter) => self
+                    .hub
+                    .read(letter, |bytes| Receipt::read_from_bytes(bytes).ok())
+                    .into_iter()
+                    .for_each(|receipt| self.answered(link, receipt)),
                 News::Down(link, fault) => {
                     let lane = self.lane(link);
                     (lane.has_finished, lane.is_lost) = (fault == Fault::Closed, fault != Fault::Closed);
@@ -267,14 +379,18 @@ impl Matcher {
         next
     }
 
-    pub fn flush(&mut self) -> bool { self.busy.is_empty() && self.hub.flush() }
+    pub fn flush(&mut self) -> bool {
+        self.busy.is_empty() && self.hub.flush()
+    }
 
     pub fn quiesce(&mut self, peer: PeerId, events: &mut Vec<Event>) {
         let Some(link) = self.hub.link(peer) else { return };
-        self.hub.close(link).into_iter().for_each(|(purpose, completion)| if completion.error == Some(Error::CANCELLED) {
-            self.posted -= usize::from(matches!(purpose, Purpose::Receive(_)));
-        } else {
-            self.end(link, purpose, completion);
+        self.hub.close(link).into_iter().for_each(|(purpose, completion)| {
+            if completion.error == Some(Error::CANCELLED) {
+                self.posted -= usize::from(matches!(purpose, Purpose::Receive(_)));
+            } else {
+                self.end(link, purpose, completion);
+            }
         });
         let Lane { is_busy, has_finished, claimed, .. } = std::mem::take(self.lane(link));
         let claimed = if has_finished { claimed } else { VecDeque::new() };

@@ -3,7 +3,10 @@
 mod matcher;
 mod tags;
 
-use crate::{Activity, Address, Bounds, Card, Claimed, Component, Envelope, Environment, Event, Fault, Module, PeerId, Unavailable};
+use crate::{
+    Activity, Address, Bounds, Card, Claimed, Component, Envelope, Environment, Event, Fault, Module, PeerId,
+    Unavailable,
+};
 use matcher::Matcher;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -19,8 +22,12 @@ inventory::submit! { Component::new("ofi", weftline_common_ofi::declare, open) }
 const PAUSE: Duration = Duration::from_millis(8);
 
 fn open(env: &Environment<'_>) -> Result<Vec<Box<dyn Module>>, Unavailable> {
-    if !env.is_asked_for && env.params.get::<ComponentList>("btl").is_ok_and(|list| !list.requested().is_empty()) {
-        return Err(Unavailable::Unusable("btl lists the transports to use, and mtl does not name it".into()));
+    if !env.is_asked_for
+        && env.params.get::<ComponentList>("btl").is_ok_and(|list| !list.requested().is_empty())
+    {
+        return Err(Unavailable::Unusable(
+            "btl lists the transports to use, and mtl does not name it".into(),
+        ));
     }
     let module = |hub| {
         let (matcher, mut alarm) = (Matcher::new(hub), Alarm::new()?);
@@ -34,17 +41,25 @@ fn open(env: &Environment<'_>) -> Result<Vec<Box<dyn Module>>, Unavailable> {
 }
 
 /// Most providers move only while they are polled, so the helper does that when the caller is away.
-struct Shared { matcher: Mutex<Matcher>, alarm: Mutex<Alarm>, due: Private<OwnedFd> }
+struct Shared {
+    matcher: Mutex<Matcher>,
+    alarm: Mutex<Alarm>,
+    due: Private<OwnedFd>,
+}
 
 impl AsFd for Shared {
-    fn as_fd(&self) -> BorrowedFd<'_> { self.due.as_fd() }
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.due.as_fd()
+    }
 }
 
 impl Service for Shared {
     fn serve(&self) {
         let mut alarm = self.alarm.lock().unwrap_or_else(PoisonError::into_inner);
         alarm.take();
-        alarm.set(self.matcher.try_lock().map_or_else(|_| Instant::now() + PAUSE, |mut matcher| matcher.visit()));
+        alarm.set(
+            self.matcher.try_lock().map_or_else(|_| Instant::now() + PAUSE, |mut matcher| matcher.visit()),
+        );
     }
 }
 
@@ -59,7 +74,9 @@ struct Ofi {
 
 impl Ofi {
     #[inline]
-    fn matcher(&self) -> MutexGuard<'_, Matcher> { self.shared.matcher.lock().unwrap_or_else(PoisonError::into_inner) }
+    fn matcher(&self) -> MutexGuard<'_, Matcher> {
+        self.shared.matcher.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 
     /// The matcher, for a call after which an answer is likely.
     #[inline]
@@ -70,27 +87,53 @@ impl Ofi {
 }
 
 impl Module for Ofi {
-    fn card(&self) -> Card { self.matcher().hub.card() }
+    fn card(&self) -> Card {
+        self.matcher().hub.card()
+    }
 
-    fn bounds(&self) -> Bounds { self.bounds }
+    fn bounds(&self) -> Bounds {
+        self.bounds
+    }
 
-    fn start(&mut self, own: &Address) -> Result<(), Fault> { self.matcher().hub.present(own) }
+    fn start(&mut self, own: &Address) -> Result<(), Fault> {
+        self.matcher().hub.present(own)
+    }
 
-    fn connect(&mut self, peer: PeerId, address: &Address, card: &Card) { self.active().connect(peer, address, card); }
+    fn connect(&mut self, peer: PeerId, address: &Address, card: &Card) {
+        self.active().connect(peer, address, card);
+    }
 
-    unsafe fn send(&mut self, peer: PeerId, envelope: Envelope, bytes: *const [u8], synchronous: bool, token: u64) -> bool {
+    unsafe fn send(
+        &mut self,
+        peer: PeerId,
+        envelope: Envelope,
+        bytes: *const [u8],
+        synchronous: bool,
+        token: u64,
+    ) -> bool {
         // SAFETY: the promise is the same.
         unsafe { self.active().send(peer, envelope, bytes, synchronous, token) }
     }
 
-    unsafe fn receive(&mut self, peer: PeerId, context: u32, tag: Option<i32>, into: *mut [u8], token: u64) -> bool {
+    unsafe fn receive(
+        &mut self,
+        peer: PeerId,
+        context: u32,
+        tag: Option<i32>,
+        into: *mut [u8],
+        token: u64,
+    ) -> bool {
         // SAFETY: the promise is the same.
         unsafe { self.active().receive(peer, context, tag, into, token) }
     }
 
-    fn cancel(&mut self, token: u64) { self.active().cancel(token); }
+    fn cancel(&mut self, token: u64) {
+        self.active().cancel(token);
+    }
 
-    fn claim(&mut self, peer: Option<PeerId>, context: Option<u32>) -> Option<Claimed> { self.matcher().claim(peer, context) }
+    fn claim(&mut self, peer: Option<PeerId>, context: Option<u32>) -> Option<Claimed> {
+        self.matcher().claim(peer, context)
+    }
 
     unsafe fn receive_claimed(&mut self, handle: u64, into: *mut [u8], token: u64) -> bool {
         // SAFETY: the promise is the same.
@@ -108,11 +151,17 @@ impl Module for Ofi {
         Activity::Busy
     }
 
-    fn wake(&mut self) { self.quiet.end(); }
+    fn wake(&mut self) {
+        self.quiet.end();
+    }
 
-    fn flush(&mut self) -> bool { self.active().flush() }
+    fn flush(&mut self) -> bool {
+        self.active().flush()
+    }
 
-    fn quiesce(&mut self, peer: PeerId, events: &mut Vec<Event>) { self.matcher().quiesce(peer, events); }
+    fn quiesce(&mut self, peer: PeerId, events: &mut Vec<Event>) {
+        self.matcher().quiesce(peer, events);
+    }
 }
 
 impl Drop for Ofi {

@@ -24,7 +24,7 @@ params! {
 
 /// Declares the cache's parameters, unless another of its users has.
 pub fn declare(params: &mut Registry) -> Result<(), Error> {
-if params.has_owner("rcache") { Ok(()) } else { Params::declare(params) }
+    if params.has_owner("rcache") { Ok(()) } else { Params::declare(params) }
 }
 
 /// What a registration allows.
@@ -86,7 +86,7 @@ impl<R> Cache<R> {
         let is_watched = watcher.is_some_and(|watcher| watcher.watch(&pages));
         let region = register(pages.clone()).or_else(|_| {
             self.clear();
-register(pages.clone())
+            register(pages.clone())
         });
         let region = Arc::new(region?);
         if is_watched {
@@ -97,9 +97,11 @@ register(pages.clone())
     }
 
     /// Drops every registration that is not in use.
-pub fn clear(&mut self) { self.evict(|_| true); }
+    pub fn clear(&mut self) {
+        self.evict(|_| true);
+    }
 
-/// Drops the registrations of pages that have changed.
+    /// Drops the registrations of pages that have changed.
     fn catch_up(&mut self, watcher: &Watcher) {
         while let Some(changed) = watcher.next_change(&mut self.changes_seen) {
             self.evict(|pages| pages.start < changed.end && changed.start < pages.end);
@@ -123,7 +125,8 @@ pub fn clear(&mut self) { self.evict(|_| true); }
 }
 
 impl<R> Drop for Cache<R> {
-    fn drop(&mut self) { self.clear();
+    fn drop(&mut self) {
+        self.clear();
     }
 }
 

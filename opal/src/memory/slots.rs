@@ -20,7 +20,7 @@ unsafe impl Send for Slots {}
 
 impl Slots {
     /// Maps `count` buffers of `size` bytes.
-pub fn new(count: usize, size: usize) -> std::io::Result<Self> {
+    pub fn new(count: usize, size: usize) -> std::io::Result<Self> {
         // SAFETY: the mapping is new. A child has no use for it, and a fork would copy it whole once it is pinned.
         let start = unsafe {
             let start = mm::mmap_anonymous(
@@ -36,12 +36,12 @@ pub fn new(count: usize, size: usize) -> std::io::Result<Self> {
     }
 
     /// The addresses of them all.
-pub fn memory(&self) -> Range<usize> {
+    pub fn memory(&self) -> Range<usize> {
         self.start.expose_provenance()..self.start.addr() + self.count * self.size
     }
 
     /// One of them.
-#[inline]
+    #[inline]
     pub fn get(&self, slot: usize) -> *mut [u8] {
         assert!(slot < self.count);
         std::ptr::slice_from_raw_parts_mut(self.start.wrapping_add(slot * self.size), self.size)
@@ -62,8 +62,8 @@ pub fn memory(&self) -> Range<usize> {
     }
 
     /// The start of one.
-///
-/// # Safety
+    ///
+    /// # Safety
     /// As for [`Slots::fill`], for as long as the bytes are borrowed.
     #[inline]
     pub unsafe fn bytes(&self, slot: usize, length: usize) -> &[u8] {

@@ -275,9 +275,11 @@ impl Module for Bond {
             .map_or(Limits::new(Limits::LEAST_FRAME, 0), |strand| strand.limits)
     }
 
-    fn rail_in_use(&self, peer: PeerId) -> Option<usize> { self.book.strands.get(peer.index())?.as_ref()?.card_in_use() }
+    fn rail_in_use(&self, peer: PeerId) -> Option<usize> {
+        self.book.strands.get(peer.index())?.as_ref()?.card_in_use()
+    }
 
-fn piece(&mut self, peer: PeerId, length: usize) -> usize {
+    fn piece(&mut self, peer: PeerId, length: usize) -> usize {
         self.book
             .strands
             .get_mut(peer.index())

@@ -167,9 +167,11 @@ impl Strand {
     }
 
     /// The index of our card for the rail that small messages take.
-pub fn card_in_use(&self) -> Option<usize> { Some(self.rails[*Self::band(&self.bands, 0).first()?].route.local) }
+    pub fn card_in_use(&self) -> Option<usize> {
+        Some(self.rails[*Self::band(&self.bands, 0).first()?].route.local)
+    }
 
-pub fn piece(&mut self, length: usize) -> usize {
+    pub fn piece(&mut self, length: usize) -> usize {
         self.message = Some(length);
         let most = if length <= self.limits.eager { self.limits.frame } else { self.limits.bulk };
         match Self::band(&self.bands, length).len() {

@@ -8,6 +8,7 @@ mod queues;
 #[cfg(test)]
 mod tests;
 
+use crate::Envelope;
 use queues::Queues;
 use weftline_btl::PeerId;
 
@@ -33,6 +34,20 @@ impl Pattern {
             label: u64::from(context) | u64::from(tag.unwrap_or(0).cast_unsigned()) << 32,
             origin: u64::from(source.map_or(0, |peer| peer.0)) | (shape as u64) << 32,
         }
+    }
+
+    /// What a message is.
+    #[inline(always)]
+    pub fn of(peer: PeerId, envelope: Envelope) -> Self {
+        Self::new(envelope.context, Some(peer), Some(envelope.tag))
+    }
+
+    pub(crate) fn context(self) -> u32 {
+        self.label as u32
+    }
+
+    pub(crate) fn tag(self) -> Option<i32> {
+        (self.shape() & ANY_TAG == 0).then_some((self.label >> 32) as i32)
     }
 
     /// The peer, unless any will do.
@@ -131,6 +146,12 @@ pub struct Waiting {
 }
 
 impl Waiting {
+    /// How many there are.
+    #[inline(always)]
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
     /// Adds a message.
     pub fn add(&mut self, slot: u32, message: Pattern) {
         (self.arrived, self.count) = (self.arrived + 1, self.count + 1);

@@ -130,6 +130,8 @@ impl Job {
                 peers: Some(ranks),
                 address: &addresses[rank as usize],
                 modules: vec![port],
+                matchers: Vec::new(),
+                hooks: Default::default(),
                 carrier_of_card: vec![0, 0],
                 surroundings: Surroundings {
                     clock,

@@ -1,0 +1,95 @@
+//! The files that hooks leave, one for each rank.
+
+use crate::{Environment, Identity};
+use serde::{Deserialize, Serialize};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+/// What a file holds: `perf` or `trace`.
+#[derive(Clone, Copy)]
+pub struct Kind(pub &'static str);
+
+impl Kind {
+    /// The version of the formats that this release writes.
+    pub const VERSION: u32 = 1;
+
+    fn file_name(self, rank: u32) -> String {
+        format!("{}-{rank}.json", self.0)
+    }
+
+    /// The rank that a file of this kind is named for.
+    pub fn rank_of(self, file: &Path) -> Option<u32> {
+        file.file_name()?
+            .to_str()?
+            .strip_prefix(self.0)?
+            .strip_prefix('-')?
+            .strip_suffix(".json")?
+            .parse()
+            .ok()
+    }
+}
+
+/// What every file says of its writer.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Origin {
+    pub version: u32,
+    pub job: String,
+    pub ranks: Option<u32>,
+    pub rank: u32,
+    pub host: String,
+}
+
+/// Writes a file whole or not at all.
+pub fn write_whole(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
+    let draft = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
+    let mut out = BufWriter::new(draft);
+    write(&mut out)?;
+    let draft = out.into_inner()?;
+    draft.as_file().sync_all()?;
+    Ok(draft.persist(path).map(drop)?)
+}
+
+/// Where one hook of one rank will write.
+pub struct Destination {
+    kind: Kind,
+    folder: PathBuf,
+    pub origin: Origin,
+}
+
+impl Destination {
+    /// Tries the folder now, so that a job does not run for a week before finding that it cannot write.
+    pub fn new(env: &Environment<'_>, kind: Kind, folder: &Path) -> Result<Self, String> {
+        let job = &env.runtime.job;
+        let origin =
+            Origin { version: Kind::VERSION, job: job.name.clone(), ranks: job.size, ..Origin::default() };
+        // The program may change its working folder.
+        let this = Self {
+            kind,
+            folder: std::path::absolute(Path::new(".").join(folder)).unwrap_or(folder.into()),
+            origin,
+        };
+        this.attempt(|| tempfile::tempfile_in(&this.folder).map(drop)).map(|()| this)
+    }
+
+    pub fn identify(&mut self, own: Identity<'_>) {
+        (self.origin.rank, self.origin.host) = (own.rank, own.host.into());
+    }
+
+    pub fn write(&self, contents: &impl Serialize) -> Result<(), String> {
+        let file = self.folder.join(self.kind.file_name(self.origin.rank));
+        self.attempt(|| write_whole(&file, |out| Ok(serde_json::to_writer(out, contents)?)))
+    }
+
+    fn attempt(&self, action: impl FnOnce() -> io::Result<()>) -> Result<(), String> {
+        std::fs::create_dir_all(&self.folder).and_then(|()| action()).map_err(|error| {
+            format!(
+                "cannot write in {}: {error}; set hook_{}_dir to another folder",
+                self.folder.display(),
+                self.kind.0
+            )
+        })
+    }
+}

@@ -1,0 +1,32 @@
+//! Hooks, which see and change what passes between the matching layer and the transports: the contract that
+//! each one keeps, and the ones that come with Weftline.
+//!
+//! A hook registers itself with [`inventory::submit!`] and a [`Component`], and gives each worker one [`Hook`].
+
+mod contract;
+mod fault;
+mod files;
+mod forward;
+mod noop;
+mod perf;
+mod stack;
+mod trace;
+
+pub use contract::{Component, Hook, Identity, Message};
+pub use forward::{Frames, Matcher};
+pub use inventory;
+pub use weftline_btl as btl;
+pub use weftline_mca_params::{Error as ParamError, Registry, params};
+pub use weftline_mtl as mtl;
+pub use weftline_opal::{Card, Environment, PeerId};
+
+#[doc(hidden)]
+pub use stack::{Hooks, Stack};
+
+/// What `perf` and `trace` write.
+#[doc(hidden)]
+pub mod formats {
+    pub use crate::files::{Kind, Origin, write_whole};
+    pub use crate::perf::{Call, Counts, Row};
+    pub use crate::trace::{Slice, Timeline};
+}

@@ -1,0 +1,144 @@
+//! The `hook` framework, and one worker's hooks in their order.
+
+use crate::{Component, Environment, Hook, Identity, Message, ParamError, PeerId, Registry, btl, mtl};
+use slog::{Logger, info};
+use weftline_mca_params::{Declaration, Kind};
+use weftline_opal::{Profile, Rail, Runtime, declare_log, log_settings};
+
+fn components() -> Vec<&'static Component> {
+    let mut all: Vec<_> = inventory::iter::<Component>.into_iter().collect();
+    all.sort_by_key(|component| component.name);
+    all
+}
+
+fn find(name: &str) -> Result<&'static Component, String> {
+    components().into_iter().find(|component| component.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
+        let known: Vec<_> = components().iter().map(|component| component.name).collect();
+        format!("there is no hook {name:?} among {}", known.join(", "))
+    })
+}
+
+/// The registered hooks of one context.
+pub struct Hooks {
+    log: Logger,
+}
+
+impl Hooks {
+    /// Declares the list and each hook's parameters.
+    pub fn register(params: &mut Registry, runtime: &Runtime) -> Result<Self, ParamError> {
+        let log = declare_log("hook", params, runtime)?;
+        components().iter().try_for_each(|component| (component.declare)(params))?;
+        let help = "The hooks to put around every transport, the last outermost. Built in are noop, perf, trace and fault.";
+        params.declare(Declaration::new(
+            "hook",
+            "hook",
+            Kind::List { check: |name| find(name).map(drop) },
+            "",
+            help,
+        ))?;
+        log_settings("hook", params, &log);
+        Ok(Self { log })
+    }
+
+    /// Each hook's name, version and origin.
+    pub fn list(&self) -> Vec<[&'static str; 3]> {
+        components().iter().map(|component| [component.name, component.version, component.origin]).collect()
+    }
+
+    /// Makes the hooks of one worker.
+    pub fn open(&self, params: &Registry, runtime: &Runtime) -> Result<Stack, String> {
+        let open = |name: &String| {
+            let Component { name, open, .. } = find(name)?;
+            info!(self.log, "opening {name}");
+            Ok((
+                *name,
+                open(&Environment::new(params, runtime, &self.log)).map_err(|why| refusal(name, &why))?,
+            ))
+        };
+        params
+            .get::<Vec<String>>("hook")
+            .unwrap_or_default()
+            .iter()
+            .map(open)
+            .collect::<Result<_, _>>()
+            .map(Stack)
+    }
+}
+
+fn refusal(name: &str, why: &str) -> String {
+    format!("the hook {name} cannot be installed: {why}")
+}
+
+/// One worker's hooks, innermost first. What comes from above meets the outermost first.
+#[derive(Default)]
+pub struct Stack(Vec<(&'static str, Box<dyn Hook>)>);
+
+#[allow(missing_docs, reason = "each passes on the call of `Hook` that has its name")]
+impl Stack {
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn wrap_frames(
+        &mut self,
+        Rail { mut card, module }: Rail<Box<dyn btl::Module>>,
+    ) -> Rail<Box<dyn btl::Module>> {
+        Rail {
+            module: self.0.iter_mut().fold(module, |module, (_, hook)| hook.wrap_frames(&mut card, module)),
+            card,
+        }
+    }
+
+    pub fn wrap_matcher(
+        &mut self,
+        Rail { mut card, module }: Rail<Box<dyn mtl::Module>>,
+    ) -> Rail<Box<dyn mtl::Module>> {
+        Rail {
+            module: self.0.iter_mut().fold(module, |module, (_, hook)| hook.wrap_matcher(&mut card, module)),
+            card,
+        }
+    }
+
+    pub fn start(&mut self, own: &Profile) -> Result<(), String> {
+        let own = Identity { rank: own.rank, host: &own.host.name, cards: &own.cards };
+        self.0.iter_mut().try_for_each(|(name, hook)| hook.start(own).map_err(|why| refusal(name, &why)))
+    }
+
+    pub fn connected(&mut self, peer: PeerId, rank: u32) {
+        self.0.iter_mut().for_each(|(_, hook)| hook.connected(peer, rank));
+    }
+
+    #[inline]
+    pub fn sent(&mut self, peer: PeerId, envelope: mtl::Envelope, length: usize, rail: usize) {
+        self.0.iter_mut().rev().for_each(|(_, hook)| hook.sent(Message { peer, envelope, length }, rail));
+    }
+
+    #[inline(always)]
+    pub fn matched(&mut self, peer: PeerId, envelope: mtl::Envelope, length: usize) {
+        #[cold]
+        fn tell(stack: &mut Stack, message: Message) {
+            stack.0.iter_mut().for_each(|(_, hook)| hook.matched(message));
+        }
+        if !self.is_empty() {
+            tell(self, Message { peer, envelope, length });
+        }
+    }
+
+    #[inline(always)]
+    pub fn unexpected(&mut self, waiting: usize) {
+        self.0.iter_mut().for_each(|(_, hook)| hook.unexpected(waiting));
+    }
+
+    /// Every hook is asked, and they go only once all have succeeded.
+    pub fn close(&mut self) -> Result<(), String> {
+        let failures = self.0.iter_mut().rev().filter_map(|(name, hook)| {
+            Some(format!("the hook {name} cannot close: {}", hook.close().err()?))
+        });
+        match failures.collect::<Vec<_>>().join("\n") {
+            none if none.is_empty() => self.0.clear(),
+            failures => return Err(failures),
+        }
+        Ok(())
+    }
+}
