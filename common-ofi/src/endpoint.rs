@@ -209,7 +209,8 @@ impl Endpoint {
                 |new| call!(self.domain.get(), mr => reg(start, memory.len(), access.into(), 0, key, 0, new, null_mut())),
             )?;
             if mode & FI_MR_ENDPOINT != 0 {
-                call!(handle.get(), fid.ops => bind(self.get()?.cast(), 0))?;
+                let endpoint = self.get()?;
+                call!(handle.get(), fid.ops => bind(endpoint.cast(), 0))?;
                 call!(handle.get(), fid.ops => control(FI_ENABLE as _, null_mut()))?;
             }
             Ok(Region { handle, origin: if mode & FI_MR_VIRT_ADDR == 0 { memory.start } else { 0 } })

@@ -52,12 +52,11 @@ impl From<Error> for std::io::Error {
 /// # Safety
 /// `pointer` must be null or a C string.
 pub unsafe fn text(pointer: *const c_char) -> String {
-    // SAFETY: the caller vouches for it.
     if pointer.is_null() {
-        String::new()
-    } else {
-        unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into()
+        return String::new();
     }
+    // SAFETY: the caller vouches for it.
+    unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into()
 }
 
 /// What one provider says of one domain.

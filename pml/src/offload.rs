@@ -119,7 +119,8 @@ impl Core {
     /// Gives a claimed message to the receive that it has matched. False if it was lost with its sender.
     pub fn receive_claimed(&mut self, key: u64, Claimed { peer, length, handle, .. }: Claimed) -> bool {
         self.receives.get(key).into_iter().for_each(|receive| receive.stage = Stage::Claimed(peer));
-        let into = self.room(key, length).unwrap_or(&raw mut *[0; 0].as_mut_slice());
+        let into =
+            self.room(key, length).unwrap_or(std::ptr::slice_from_raw_parts_mut(std::ptr::null_mut(), 0));
         // SAFETY: as for `hand_over`.
         let has_begun = self
             .matcher_of(peer)
@@ -141,12 +142,12 @@ impl Core {
             let is_concerned = peer
                 .is_none_or(|peer| self.peers.link(peer).is_some_and(|link| link.matcher == Some(index)))
                 && self.offload.matchers[index].bounds().allow(context.unwrap_or(0), 0, 0);
-            while let Some(claimed) =
-                is_concerned.then(|| self.offload.matchers[index].claim(peer, context)).flatten()
-            {
+            while is_concerned && let Some(claimed) = self.offload.matchers[index].claim(peer, context) {
                 let Claimed { peer, envelope, length, handle } = claimed;
                 any = true;
-                match self.posted.take(Pattern::of(peer, envelope)).and_then(|slot| self.receives.at(slot)) {
+                let receive =
+                    self.posted.take(Pattern::of(peer, envelope)).and_then(|slot| self.receives.at(slot));
+                match receive.map(|(key, _)| key) {
                     None => {
                         _ = self.wait(Unexpected {
                             peer,
@@ -156,8 +157,8 @@ impl Core {
                             body: Body::Claimed(handle),
                         })
                     }
-                    Some((key, _)) if self.receive_claimed(key, claimed) => {}
-                    Some((key, _)) => _ = self.finish_receive(key, Outcome::failed(Failure::Lost(peer))),
+                    Some(key) if self.receive_claimed(key, claimed) => {}
+                    Some(key) => _ = self.finish_receive(key, Outcome::failed(Failure::Lost(peer))),
                 }
             }
         }
@@ -165,7 +166,7 @@ impl Core {
     }
 
     /// Hands over the held receives that no earlier one from any source stands before. Says whether some are left.
-    fn release(&mut self, context: u32) -> bool {
+    fn release_held(&mut self, context: u32) -> bool {
         let Some(mut held) = self.offload.held.remove(&context) else { return false };
         while let Some(&key) = held.front() {
             if let Some(Stage::Posted(pattern)) = self.receives.get(key).map(|receive| receive.stage) {
@@ -189,7 +190,7 @@ impl Core {
             let mut contexts = std::mem::take(&mut self.offload.contexts);
             contexts.extend(self.offload.held.keys());
             for context in contexts.drain(..) {
-                happened |= self.release(context) && self.drain(None, Some(context));
+                happened |= self.release_held(context) && self.drain(None, Some(context));
             }
             self.offload.contexts = contexts;
             happened |= self.closing && self.drain(None, None);

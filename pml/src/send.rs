@@ -175,15 +175,13 @@ impl Engine {
         }
         let (bytes, key) = (send.buffer.region(0..buffer.len()), core.sends.insert(send));
         match matcher.zip(bytes) {
-            // SAFETY: the send ends only when the module says so, or has quiesced the peer.
-            Some((index, bytes))
-                if unsafe {
-                    core.offload.matchers[index].send(peer, envelope, bytes, mode == Mode::Synchronous, key)
-                } =>
-            {
-                core.finish_send(key, None)
+            Some((index, bytes)) => {
+                let (matcher, synchronous) = (&mut core.offload.matchers[index], mode == Mode::Synchronous);
+                // SAFETY: the send ends only when the module says so, or has quiesced the peer.
+                if unsafe { matcher.send(peer, envelope, bytes, synchronous, key) } {
+                    core.finish_send(key, None);
+                }
             }
-            Some(_) => {}
             None => core.peers.rouse(peer).into_iter().for_each(|link| link.backlog.push_back(key)),
         }
         self.tell_hooks(peer, envelope, buffer.len());

@@ -80,9 +80,17 @@ fn equal_rails_share_large_messages_and_a_slow_one_does_not() {
 fn an_unreachable_peer_has_a_reason_for_each_component() {
     let (mut ours, mut theirs) =
         (worker(0, 0, &[card("sm", "sm", Reach::Host, 1, 1, 1), port("a", 1, 1, 1)]), worker(1, 1, &[]));
-    ours.absent.push(Absent { component: "other".into(), reason: "no device".into() });
+    ours.absent.push(Absent {
+        framework: "btl".into(),
+        component: "other".into(),
+        reason: "no device".into(),
+    });
     theirs.cards.push(ours.cards[0].clone());
-    theirs.absent.push(Absent { component: "net".into(), reason: "no cable".into() });
+    theirs.absent.push(Absent {
+        framework: "btl".into(),
+        component: "net".into(),
+        reason: "no cable".into(),
+    });
     let table = select(&ours, &theirs);
     let reasons: Vec<_> = table.candidates.iter().map(|candidate| candidate.reason.as_str()).collect();
     assert_eq!(

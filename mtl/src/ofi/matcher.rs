@@ -143,10 +143,8 @@ impl Matcher {
         let data = u64::from(envelope.rank) | u64::from(self.lanes[link].serial) << RANK_BITS;
         if !synchronous && bytes.len() <= self.hub.traits().largest_inject {
             // SAFETY: the caller of `send` keeps the bytes. Empty ones may be null.
-            return self
-                .hub
-                .inject(link, if bytes.is_empty() { &[] } else { unsafe { &*bytes } }, tag, data)
-                .then_some(true);
+            let bytes = if bytes.is_empty() { &[] } else { unsafe { &*bytes } };
+            return self.hub.inject(link, bytes, tag, data).then_some(true);
         }
         // SAFETY: as above.
         unsafe {
