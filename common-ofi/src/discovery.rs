@@ -68,8 +68,13 @@ fn open_all<P>(
     for ((verdict, offer), info) in policy.judge(&offers, need).into_iter().zip(&offers).zip(infos) {
         let opened = verdict.and_then(|card| {
             let door = door(&card.reach, &policy);
-            Hub::open(env, (offer.clone(), info), card, door, params.connect_timeout)
-                .map_err(|error| format!("it cannot be opened: {error}"))
+            let mut hub = Hub::open(env, (offer.clone(), info), card, door, params.connect_timeout)
+                .map_err(|error| format!("it cannot be opened: {error}"))?;
+            if need == Need::Reads || hub.can_claim() {
+                Ok(hub)
+            } else {
+                Err("this release of it cannot peek at messages".into())
+            }
         });
         slog::info!(
             env.log,

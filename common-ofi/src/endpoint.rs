@@ -9,13 +9,17 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr::{null, null_mut};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use weftline_opal::Reach;
 use weftline_opal::foreign::Owned;
-use weftline_opal::memory::Access;
+use weftline_opal::memory::{Access, Slots};
 
 const ANY_PEER: u64 = u64::MAX;
 /// No provider's address is longer.
 const LONGEST_NAME: usize = 256;
+
+/// Address space for what a receive has no room for. It takes memory only while it holds some.
+const SPILL: usize = 4 << 30;
 
 /// Calls through an object's table of operations, as the headers' inline functions do.
 macro_rules! call {
@@ -113,9 +117,26 @@ pub struct Completion {
 #[repr(C)]
 struct Context(fi_context2, usize);
 
+/// A provider for shared memory reaches the endpoints of its own process directly, and crashes if one has
+/// closed. So they all close with the last.
+type Neighbours = Mutex<Vec<Arc<Owned<fid_ep>>>>;
+
+fn join_neighbours(handle: &Arc<Owned<fid_ep>>) -> Arc<Neighbours> {
+    static CURRENT: Mutex<Weak<Neighbours>> = Mutex::new(Weak::new());
+    let mut current = CURRENT.lock().unwrap_or_else(PoisonError::into_inner);
+    let neighbours = current.upgrade().unwrap_or_default();
+    *current = Arc::downgrade(&neighbours);
+    neighbours.lock().unwrap_or_else(PoisonError::into_inner).push(handle.clone());
+    neighbours
+}
+
 pub struct Endpoint {
     /// `None` once it has been shut. It closes first, and the provider then lets go of every buffer.
     handle: Option<Arc<Owned<fid_ep>>>,
+    _neighbours: Option<Arc<Neighbours>>,
+    /// The providers that work in software misreport a truncated message, or stop after it. They are never
+    /// shown one, since each receive continues here.
+    spill: Option<Slots>,
     completions: Arc<Owned<fid_cq>>,
     addresses: Arc<Owned<fid_av>>,
     domain: Arc<Owned<fid_domain>>,
@@ -130,7 +151,7 @@ pub struct Endpoint {
 unsafe impl Send for Endpoint {}
 
 impl Endpoint {
-    pub fn open(traits: Traits, info: Info) -> io::Result<Self> {
+    pub fn open(traits: Traits, info: Info, reach: &Reach) -> io::Result<Self> {
         let Info(library, described) = info;
         let mut queue = fi_cq_attr { format: FI_CQ_FORMAT_TAGGED, ..Default::default() };
         let (mut name, mut length) = (vec![0; LONGEST_NAME], LONGEST_NAME);
@@ -154,7 +175,12 @@ impl Endpoint {
             call!(handle.get(), fid.ops => control(FI_ENABLE as _, null_mut()))?;
             call!(handle.get(), cm => getname(name.as_mut_ptr().cast(), &mut length))?;
             name.truncate(length);
+            let may_spill = (*described).caps & u64::from(FI_TAGGED) != 0
+                && (*(*described).rx_attr).iov_limit > 1
+                && !matches!(reach, Reach::Fabric(_));
             Ok(Self {
+                _neighbours: (*reach == Reach::Host).then(|| join_neighbours(&handle)),
+                spill: may_spill.then(|| Slots::new(1, SPILL).ok()).flatten(),
                 handle: Some(handle),
                 completions,
                 addresses,
@@ -169,6 +195,10 @@ impl Endpoint {
 
     fn get(&self) -> Result<*mut fid_ep, Error> {
         self.handle.as_ref().map(|handle| handle.get()).ok_or(Error(libc::ESHUTDOWN))
+    }
+
+    pub fn empty_spill(&mut self) {
+        self.spill.iter_mut().for_each(Slots::discard);
     }
 
     pub fn shut(&mut self) {
@@ -250,6 +280,9 @@ impl Endpoint {
         operation: Operation<'_>,
     ) -> Result<usize, Error> {
         let (endpoint, context) = (self.get()?, self.context(number));
+        let piece = |bytes: *mut [u8]| iovec { iov_base: bytes.cast(), iov_len: bytes.len() };
+        let (spill, count) =
+            self.spill.as_ref().map_or((iovec::default(), 1), |spill| (piece(spill.get(0)), 2));
         // SAFETY: the caller vouches for the memory, and the context stays where it is.
         unsafe {
             let claim = |into: &[iovec], tag, ignore, flags: u32| {
@@ -278,12 +311,10 @@ impl Endpoint {
                     call!(endpoint, tagged => senddata(bytes.cast(), bytes.len(), null_mut(), data, peer, tag, context))
                 }
                 Operation::ReceiveTagged { into, tag, ignore } => {
-                    call!(endpoint, tagged => recv(into.cast(), into.len(), null_mut(), ANY_PEER, tag, ignore, context))
+                    call!(endpoint, tagged => recvv([piece(into), spill].as_ptr(), null_mut(), count, ANY_PEER, tag, ignore, context))
                 }
                 Operation::Claim { tag, ignore } => claim(&[], tag, ignore, FI_PEEK),
-                Operation::ReceiveClaimed { into, tag } => {
-                    claim(&[iovec { iov_base: into.cast(), iov_len: into.len() }], tag, 0, 0)
-                }
+                Operation::ReceiveClaimed { into, tag } => claim(&[piece(into), spill][..count], tag, 0, 0),
             }
         }
     }

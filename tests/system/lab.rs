@@ -29,6 +29,20 @@ macro_rules! mpi {
     };
 }
 
+/// Gives the prefix of Open MPI 5 and libfabric 2, or ends the test as skipped.
+macro_rules! second_release {
+    () => {
+        match std::env::var("WEFTLINE_TEST_SECOND") {
+            Ok(prefix) => prefix,
+            Err(_) => {
+                return $crate::lab::skip(
+                    "it needs the Open MPI 5 and libfabric 2 that `cargo xtask test` fetches",
+                )
+            }
+        }
+    };
+}
+
 pub fn skip(reason: &str) {
     assert!(std::env::var_os("CI").is_none(), "no test may be skipped in CI: {reason}");
     // Not `eprintln!`, which the test harness would hide.
@@ -141,7 +155,7 @@ impl Lab {
             script,
         ]);
         let path = format!(
-            "{}/bin:{}:{}",
+            "{}/bin:{ROOT}/tests/lab:{}:{}",
             self.prefix.display(),
             programs().display(),
             std::env::var("PATH").unwrap()

@@ -5,7 +5,10 @@ mod lab;
 
 mod api;
 mod components;
+mod faults;
+mod hooks;
 mod launcher;
+mod libfabric;
 mod network;
 mod open_mpi;
 mod parameters;

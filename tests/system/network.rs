@@ -5,15 +5,15 @@ use std::time::Duration;
 use weftline::{Error, Rank, Tag};
 
 const TCP: &str = "--mca pml_weftline_btl self,tcp";
-const FOUR: &str = "weftline mpirun --host a:2,b:2";
-const TWO: &str = "weftline mpirun --host a,b";
+pub const FOUR: &str = "weftline mpirun --host a:2,b:2";
+pub const TWO: &str = "weftline mpirun --host a,b";
 
 pub fn on_two_hosts(lab: Lab) -> Lab {
     Lab { stage: "two-hosts", ..lab }
 }
 
 /// Runs a job, and gives the MiB that host `a` sent on each interface.
-fn with_counters(lab: &Lab, job: &str) -> (Ran, [f64; 4]) {
+pub fn with_counters(lab: &Lab, job: &str) -> (Ran, [f64; 4]) {
     let names = ["admin", "rail0", "rail1", "docker0"];
     let ran = lab.sh(&format!(
         "{job} && for i in {}; do echo $i $(cat /sys/class/net/$i/statistics/tx_bytes); done",

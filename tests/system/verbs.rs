@@ -46,7 +46,8 @@ fn verbs_conforms_on_each_device_and_with_each_handshake() {
         }
     });
     let (lab, _turn) = in_vm(lab!("qemu-system-x86_64"));
-    let hooked = "weftline info --conformance verbs --mca hook noop,noop,noop";
+    let hooked =
+        "weftline info --conformance verbs --mca hook noop,noop,noop --mca btl_verbs_if_include rxe0";
     lab.ranks(&format!("@RANK && {hooked}")).ok().prints("siw0 to siw0").prints("verbs keeps every rule");
 }
 

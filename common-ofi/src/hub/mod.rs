@@ -97,7 +97,8 @@ impl<P> Hub<P> {
         door: Option<IpAddr>,
         connect_timeout: Duration,
     ) -> io::Result<Self> {
-        let (buffers, endpoint) = (Slots::new(INBOX + OUTBOX, SLOT)?, Endpoint::open(traits, info)?);
+        let (buffers, endpoint) =
+            (Slots::new(INBOX + OUTBOX, SLOT)?, Endpoint::open(traits, info, &card.reach)?);
         let ((listener, door), id) = (door.map(knock::listen).transpose()?.unzip(), random()? as u64);
         card.contact =
             postcard::to_stdvec(&Contact { id, name: endpoint.name.clone(), door }).unwrap_or_default();
@@ -130,6 +131,24 @@ impl<P> Hub<P> {
         };
         hub.refill();
         Ok(hub)
+    }
+
+    /// Some releases of some providers offer tagged messages, and take a peek for a receive.
+    pub(crate) fn can_claim(&mut self) -> bool {
+        let number =
+            self.operations.insert(Record { link: usize::MAX, is_running: true, purpose: Use::Abandoned });
+        // SAFETY: the number is new, and a claim has no buffer.
+        let started =
+            unsafe { self.endpoint.start(number, 0, Operation::Claim { tag: 0, ignore: 0 }) }.is_ok();
+        started
+            && !self.reap_while(SETTLING, |hub| {
+                hub.operations.get(number).is_some_and(|record| matches!(record.purpose, Use::Abandoned))
+            })
+    }
+
+    /// Frees what truncated messages have left beyond their buffers.
+    pub fn empty_spill(&mut self) {
+        self.endpoint.empty_spill();
     }
 
     /// The rail's card.
@@ -266,8 +285,12 @@ impl<P> Hub<P> {
 
     fn reap_while(&mut self, longest: Duration, is_left: impl Fn(&Self) -> bool) -> bool {
         let began = Instant::now();
-        while is_left(self) && began.elapsed() < longest {
+        while is_left(self) {
+            let is_last = began.elapsed() > longest;
             self.reap();
+            if is_last {
+                break;
+            }
         }
         is_left(self)
     }

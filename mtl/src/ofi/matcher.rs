@@ -17,10 +17,11 @@ pub enum Purpose {
         token: u64,
         synchronous: bool,
     },
-    Receive(u64),
+    /// A token, and the room in its buffer.
+    Receive(u64, usize),
     /// A claim, with what it found once it has.
     Claim(Completion),
-    ReceiveClaimed(u64, Completion),
+    ReceiveClaimed(u64, usize, Completion),
 }
 
 #[derive(Clone, Copy)]
@@ -195,7 +196,11 @@ impl Matcher {
         );
         // SAFETY: the promise is the same.
         let posted = unsafe {
-            self.begin(link, Purpose::Receive(token), Operation::ReceiveTagged { into, tag, ignore })
+            self.begin(
+                link,
+                Purpose::Receive(token, into.len()),
+                Operation::ReceiveTagged { into, tag, ignore },
+            )
         }
         .is_some();
         self.posted += usize::from(posted);
@@ -203,7 +208,7 @@ impl Matcher {
     }
 
     pub fn cancel(&mut self, token: u64) {
-        self.hub.cancel(|_, purpose| matches!(purpose, Purpose::Receive(own) if *own == token));
+        self.hub.cancel(|_, purpose| matches!(purpose, Purpose::Receive(own, _) if *own == token));
     }
 
     pub fn claim(&mut self, peer: Option<PeerId>, context: Option<u32>) -> Option<Claimed> {
@@ -247,7 +252,7 @@ impl Matcher {
         else {
             return false;
         };
-        self.hub.reassign(number, link, Purpose::ReceiveClaimed(token, found));
+        self.hub.reassign(number, link, Purpose::ReceiveClaimed(token, into.len(), found));
         self.rouse(link).claimed.push_back((number, into, found.tag));
         self.pump(link);
         true
@@ -287,26 +292,33 @@ impl Matcher {
 
     #[inline]
     fn end(&mut self, link: usize, purpose: Purpose, completion: Completion) {
-        self.posted -= usize::from(matches!(purpose, Purpose::Receive(_)));
+        self.posted -= usize::from(matches!(purpose, Purpose::Receive(..)));
         match (purpose, completion.error, completion) {
             (Purpose::Send { token, synchronous: false }, None, _) => self.events.push(Event::Sent(token)),
             (Purpose::Send { token, synchronous: true }, None, _) => self.half_end(link, token),
             (
-                Purpose::Receive(token),
+                Purpose::Receive(token, room),
                 None | Some(Error::TRUNCATED),
                 Completion { tag, data, length, .. },
             )
             | (
-                Purpose::ReceiveClaimed(token, Completion { tag, data, length, .. }),
+                Purpose::ReceiveClaimed(token, room, Completion { tag, data, length, .. }),
                 None | Some(Error::TRUNCATED),
                 _,
             ) => {
+                // A provider may not say by how much it was too long.
+                let length = if completion.error.is_some() { length.max(room + 1) } else { length };
+                if length > room {
+                    self.hub.empty_spill();
+                }
                 self.events.push(Event::Received(token, self.layout.envelope(tag, data), length));
                 if self.layout.is_synchronous(tag) && !self.lanes[link].has_finished {
                     self.rouse(link).receipts.push_back([tag, data & u64::from(u32::MAX)]);
                 }
             }
-            (Purpose::Receive(token), Some(Error::CANCELLED), _) => self.events.push(Event::Cancelled(token)),
+            (Purpose::Receive(token, _), Some(Error::CANCELLED), _) => {
+                self.events.push(Event::Cancelled(token))
+            }
             (_, Some(error), _) => self.hub.fail(link, Fault::Rail(error.to_string())),
             (Purpose::Claim(_), None, _) => {}
         }
@@ -385,7 +397,7 @@ impl Matcher {
         let Some(link) = self.hub.link(peer) else { return };
         self.hub.close(link).into_iter().for_each(|(purpose, completion)| {
             if completion.error == Some(Error::CANCELLED) {
-                self.posted -= usize::from(matches!(purpose, Purpose::Receive(_)));
+                self.posted -= usize::from(matches!(purpose, Purpose::Receive(..)));
             } else {
                 self.end(link, purpose, completion);
             }

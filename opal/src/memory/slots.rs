@@ -27,12 +27,18 @@ impl Slots {
                 std::ptr::null_mut(),
                 count * size,
                 ProtFlags::READ | ProtFlags::WRITE,
-                MapFlags::PRIVATE,
+                MapFlags::PRIVATE | MapFlags::NORESERVE,
             )?;
             let _ = mm::madvise(start, count * size, Advice::LinuxDontFork);
             start
         };
         Ok(Self { start: start.cast(), size, count })
+    }
+
+    /// Gives their memory back, for buffers whose contents nobody needs.
+    pub fn discard(&mut self) {
+        // SAFETY: the mapping is ours and not borrowed, and it stays.
+        let _ = unsafe { mm::madvise(self.start.cast(), self.count * self.size, Advice::LinuxDontNeed) };
     }
 
     /// The addresses of them all.
