@@ -88,6 +88,7 @@ impl Parts {
         runtime.events.set_capacity(params.get::<u32>("event_queue_size")? as usize);
         let help = "A topology from `weftline fabric` or ibnetdiscover, by which InfiniBand paths are rated. Give every rank the same.";
         params.declare(Declaration::new("selection", MAP, Kind::Path, "", help))?;
+        weftline_common_verbs::fabric::Params::declare(params)?;
         Ok(Self {
             transports,
             matchers,

@@ -57,7 +57,7 @@ pub mod raw {
     pub use crate::idle::{Idle, Nap, Rest};
     pub use crate::launcher::is_launched;
     pub use weftline_btl::{PeerId, conformance, probe_single_copy};
-    pub use weftline_common_verbs::rules::NoPorts;
+    pub use weftline_common_verbs::{fabric, rules::NoPorts};
     pub use weftline_hook::formats;
     pub use weftline_mca_params::{
         Declaration, Kind, Level, Origin, Parameter, Setting, Sources, Value, read_text,

@@ -3,6 +3,7 @@
 mod bench;
 mod doctor;
 mod explain;
+mod fabric;
 mod info;
 mod mpirun;
 mod params;
@@ -40,6 +41,8 @@ enum Command {
     Params(params::Args),
     /// List the RDMA ports, and whether each is usable
     Ports(ports::Args),
+    /// Discover the nodes and links of the InfiniBand fabric
+    Fabric(fabric::Args),
     /// Check this host, and say how to fix what would stop or slow a job
     Doctor(doctor::Args),
     /// Show who sent how much to whom, from the files of the perf hook
@@ -55,6 +58,7 @@ fn main() -> ExitCode {
         Command::Ports(args) => ports::main(args),
         Command::Doctor(args) => doctor::main(args),
         Command::Report(args) => report::main(args),
+        Command::Fabric(args) => fabric::main(args),
         Command::Info(args) => info::main(args),
         Command::Params(args) => params::main(args),
     };

@@ -19,7 +19,7 @@ use weftline_opal::rdma::{Gid, Protocol};
 /// An entry of the library's list.
 pub(crate) struct Entry<'a>(&'static Verbs, &'a ibv_device);
 
-fn text(characters: &[c_char]) -> String {
+pub(crate) fn text(characters: &[c_char]) -> String {
     characters.iter().take_while(|&&c| c != 0).map(|c| char::from(c.to_ne_bytes()[0])).collect()
 }
 

@@ -4,6 +4,7 @@
 
 mod device;
 mod discovery;
+pub mod fabric;
 pub mod manager;
 mod port;
 pub mod queues;

@@ -120,7 +120,7 @@ impl Lab {
         if !rustix::process::geteuid().is_root() {
             return Err("it needs root, to make namespaces".into());
         }
-        let path = std::env::var_os("PATH").unwrap_or_default();
+        let path = system_path();
         if let Some(missing) = programs
             .iter()
             .chain(&["ip"])
@@ -158,7 +158,7 @@ impl Lab {
             "{}/bin:{ROOT}/tests/lab:{}:{}",
             self.prefix.display(),
             programs().display(),
-            std::env::var("PATH").unwrap()
+            system_path()
         );
         command
             .current_dir(&self.folder)
@@ -210,6 +210,10 @@ impl Lab {
             format!("env {RANK_MARK}=1 '{}' --quiet --nocapture --exact {}", program.display(), test_name());
         self.sh(&script.replace("@RANK", &rank))
     }
+}
+
+fn system_path() -> String {
+    std::env::var("PATH").unwrap_or_default() + ":/usr/sbin"
 }
 
 fn programs() -> PathBuf {

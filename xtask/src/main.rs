@@ -14,6 +14,15 @@ use xshell::{Shell, cmd};
 enum Task {
     /// Generate the bindings to libibverbs, librdmacm, libibumad and libfabric again
     Bindings,
+    /// Run one job under random faults, and check that nothing is damaged and nothing grows (needs root)
+    Soak {
+        /// How long
+        #[arg(long, default_value_t = 600)]
+        seconds: u32,
+        /// The seed of the traffic and the faults
+        #[arg(long, default_value_t = 1)]
+        seed: u32,
+    },
     /// Install what the tests need, build everything, and run every test
     Test {
         /// Arguments for `cargo test`, in place of --workspace
@@ -46,16 +55,37 @@ fn main() -> ExitCode {
     )
 }
 
+/// Installs what the tests need, and Weftline itself in the target folder.
+fn stage(shell: &Shell) -> Result<PathBuf> {
+    packages::ensure(shell)?;
+    let prefix = target().join("stage");
+    install::into(shell, &prefix).map(|()| prefix)
+}
+
 fn run(task: Task) -> Result<()> {
     let shell = Shell::new()?;
     shell.change_dir(root());
     match task {
         Task::Bindings => bindings::generate(&shell),
         Task::Install { prefix } => install::into(&shell, &std::path::absolute(prefix)?),
+        Task::Soak { seconds, seed } => {
+            let (prefix, torture) = (stage(&shell)?, target().join("torture"));
+            let [limit, seconds, seed] =
+                [seconds.saturating_add(120), seconds, seed].map(|number| number.to_string());
+            cmd!(shell, "mpicc.openmpi -O2 tests/mpi/torture.c -o {torture}").run()?;
+            let path = format!("{}/bin:{}", prefix.display(), std::env::var("PATH")?);
+            let soak = cmd!(
+                shell,
+                "timeout -s KILL {limit} tests/lab/two-hosts tests/lab/soak {torture} {seconds} {seed}"
+            );
+            Ok(soak
+                .env("PATH", path)
+                .env("OMPI_ALLOW_RUN_AS_ROOT", "1")
+                .env("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")
+                .run()?)
+        }
         Task::Test { arguments } => {
-            packages::ensure(&shell)?;
-            let prefix = target().join("stage");
-            install::into(&shell, &prefix)?;
+            let prefix = stage(&shell)?;
             let arguments = if arguments.is_empty() { vec!["--workspace".into()] } else { arguments };
             Ok(cmd!(shell, "cargo test --no-fail-fast {arguments...}")
                 .env("WEFTLINE_TEST_PREFIX", prefix)

@@ -28,6 +28,8 @@ const NEEDED: &[&str] = &[
     "netpipe-openmpi",
     "nftables",
     "openmpi-bin",
+    "opensm",
+    "procps",
     "util-linux",
 ];
 

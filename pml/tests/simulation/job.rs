@@ -1,15 +1,19 @@
 //! Engines on the simulated network, and random traffic checked against MPI's rules.
 
+use crate::cables::{Helped, RAILS, Socket};
 use crate::network::{Network, Port, Shared};
 use fastrand::Rng;
 use std::ffi::c_void;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 use weftline_btl::{Address, Module, PeerId};
+use weftline_hook::Frames;
 use weftline_mca_params::{Level, Origin, Registry, Sources, Vocabulary};
 use weftline_opal::{Profile, WorkerId};
 use weftline_pml::{
-    Buffer, Engine, Envelope, Failure, Mode, Outcome, Params, Pattern, Setup, Started, Surroundings,
-    first_credit,
+    Bond, Buffer, Change, Engine, Envelope, Failure, Mode, Outcome, Params, Pattern, Setup, Started,
+    Surroundings, first_credit,
 };
 
 const UNTOUCHED: u8 = 0xA5;
@@ -20,6 +24,9 @@ pub struct Job {
     pub network: Shared,
     pub rng: Rng,
     seed: u64,
+    /// On cables: one step in this many cuts one, and how often a rank has lost a path.
+    cut_every: Option<u32>,
+    pub lost_paths: Arc<AtomicU64>,
 }
 
 pub fn params(settings: &[(&str, &str)]) -> Params {
@@ -63,6 +70,8 @@ pub struct Operation {
     pub memory: Vec<u8>,
     pub state: Started,
     _scattered: Box<Scattered>,
+    /// The memory that a receive had, wiped when it ended.
+    given_back: Vec<u8>,
 }
 
 impl Operation {
@@ -81,7 +90,7 @@ impl Operation {
                 None => Buffer::contiguous(memory.as_mut_ptr(), length),
             }
         };
-        Self { rank, state: start(buffer), memory, _scattered: scattered }
+        Self { rank, state: start(buffer), memory, _scattered: scattered, given_back: Vec::new() }
     }
 
     pub fn outcome(&self) -> Option<Outcome> {
@@ -105,6 +114,11 @@ struct Planned {
 
 impl Job {
     pub fn new(seed: u64, ranks: u32, limit: &str) -> Self {
+        Self::on(seed, ranks, limit, None)
+    }
+
+    /// With `cut_every`, each rank is on a host of its own.
+    pub fn on(seed: u64, ranks: u32, limit: &str, cut_every: Option<u32>) -> Self {
         let mut rng = Rng::with_seed(seed);
         let params = params(&[
             ("pml_unexpected_limit", limit),
@@ -115,35 +129,59 @@ impl Job {
         for rank in 0..ranks {
             let mut profile = Profile::default();
             (profile.worker, profile.rank, profile.cards) = (WorkerId([rank as u8; 16]), rank, Port::cards());
+            if cut_every.is_some() {
+                profile.host.network = rank.into();
+                profile.cards.extend((0..RAILS).map(Socket::card_of));
+            }
             profile.credit = first_credit(params.unexpected_limit.0, Some(ranks));
             network.addresses.push(Address::new(&profile).unwrap());
         }
         let (addresses, network, direct) =
             (network.addresses.clone(), Arc::new(Mutex::new(network)), rng.bool());
+        let lost_paths = Arc::<AtomicU64>::default();
         let engine = |rank: u32| {
             let port: Box<dyn Module> =
                 Box::new(Port { network: network.clone(), rank, direct, connected: Vec::new() });
-            let time = network.clone();
-            let clock = Arc::new(move || time.lock().unwrap().now);
+            let (clock, lost_paths, address) =
+                (network.lock().unwrap().clock.clone(), lost_paths.clone(), &addresses[rank as usize]);
+            let surroundings = Surroundings {
+                clock: Arc::new(move || clock.load(Relaxed)),
+                observer: Arc::new(move |_, change| {
+                    _ = lost_paths.fetch_add(matches!(change, Change::PathDown { .. }).into(), Relaxed)
+                }),
+                map: Arc::default(),
+                log: slog::Logger::root(slog::Discard, slog::o!()),
+            };
+            let mut modules = vec![port];
+            if cut_every.is_some() {
+                let members =
+                    (0..RAILS).map(|rail| Box::new(Socket::new(&network, rank, rail)) as _).collect();
+                let member_of_card = [None, None].into_iter().chain((0..RAILS as usize).map(Some)).collect();
+                modules.push(
+                    Helped(Bond::new(
+                        address,
+                        members,
+                        member_of_card,
+                        Duration::from_secs(3600),
+                        surroundings.clone(),
+                    ))
+                    .into_module(),
+                );
+            }
             let mut engine = Engine::new(Setup {
                 params: &params,
                 peers: Some(ranks),
-                address: &addresses[rank as usize],
-                modules: vec![port],
+                address,
+                modules,
                 matchers: Vec::new(),
                 hooks: Default::default(),
-                carrier_of_card: vec![0, 0],
-                surroundings: Surroundings {
-                    clock,
-                    observer: Arc::new(|_, _| {}),
-                    map: Arc::default(),
-                    log: slog::Logger::root(slog::Discard, slog::o!()),
-                },
+                carrier_of_card: [&[0; 2][..], &[1; RAILS as usize]].concat(),
+                surroundings,
             });
             addresses.iter().for_each(|address| _ = engine.add_peer(address.clone()));
             engine
         };
-        Self { engines: (0..ranks).map(engine).collect(), network, rng, seed }
+        Self { engines: (0..ranks).map(engine).collect(), network, rng, seed, cut_every, lost_paths }
     }
 
     pub fn send(&mut self, from: usize, to: usize, tag: i32, bytes: Vec<u8>, mode: Mode) -> Operation {
@@ -173,10 +211,24 @@ impl Job {
         })
     }
 
+    fn pass_time(&mut self) {
+        let (network, rng) = (&mut *self.network.lock().unwrap(), &mut self.rng);
+        network
+            .clock
+            .fetch_add(rng.u64(..if self.cut_every.is_some() { 20_000_000 } else { 20_000 }), Relaxed);
+        if self.cut_every.is_some_and(|every| rng.u32(..every) == 0) {
+            let ([a, b], until) = (
+                [(); 2].map(|()| rng.u32(..self.engines.len() as u32)),
+                network.now() + rng.u64(..2_000_000_000) * rng.u64(..2),
+            );
+            network.cables.entry((a.min(b), a.max(b), rng.u32(..RAILS))).or_default().cut(until);
+        }
+    }
+
     /// Lets one rank make progress, and collects what has ended there.
     pub fn step(&mut self, operations: &mut [Operation]) -> usize {
         let rank = self.rng.usize(..self.engines.len());
-        self.network.lock().unwrap().now += self.rng.u64(..20_000);
+        self.pass_time();
         if !self.network.lock().unwrap().dead.contains(&(rank as u32)) {
             self.engines[rank].progress();
         }
@@ -236,6 +288,14 @@ impl Job {
                 .filter(|send| send.outcome().is_some())
                 .for_each(|send| std::mem::take(&mut send.memory).fill(0));
             self.step(&mut receives);
+            for receive in receives
+                .iter_mut()
+                .filter(|receive| receive.outcome().is_some() && receive.given_back.is_empty())
+            {
+                let copy = receive.memory.clone();
+                receive.given_back = std::mem::replace(&mut receive.memory, copy);
+                receive.given_back.fill(0);
+            }
             if sends.len() + receives.len() == 2 * messages
                 && sends.iter().chain(&receives).all(|o| o.outcome().is_some())
             {
@@ -249,6 +309,7 @@ impl Job {
         );
         for (receive, (rank, from, tag)) in receives.iter().zip(wishes) {
             let (outcome, capacity) = (receive.outcome().unwrap(), receive.memory.len() - GUARD);
+            assert!(receive.given_back == vec![0; receive.memory.len()], "seed {seed}: a late write");
             let source = from.unwrap_or(outcome.rank as usize);
             let due = plan.iter_mut().enumerate().find(|(_, m)| {
                 !m.claimed && (m.from, m.to) == (source, rank) && tag.is_none_or(|tag| tag == m.tag)

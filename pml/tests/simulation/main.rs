@@ -1,5 +1,6 @@
 //! Whole engines on a simulated network. Every failure names its seed.
 
+mod cables;
 mod job;
 mod network;
 
@@ -12,6 +13,23 @@ fn random_traffic_obeys_the_rules_under_any_budget() {
     for seed in 0..600 {
         Job::new(seed, 1 + seed as u32 % 5, ["0", "3k", "40k", "256m"][seed as usize % 4]).run_traffic(40);
     }
+}
+
+#[test]
+fn random_traffic_obeys_the_rules_while_rails_are_cut_and_restored() {
+    let mut lost_paths = 0;
+    for seed in 0..3000 {
+        let ranks = if seed % 50 == 0 { 12 } else { 2 + seed as u32 % 3 };
+        let mut job = Job::on(
+            seed,
+            ranks,
+            ["0", "40k", "256m"][seed as usize / 3 % 3],
+            Some([15, 40, 150][seed as usize / 9 % 3]),
+        );
+        job.run_traffic(5 * ranks as usize);
+        lost_paths += job.lost_paths.load(std::sync::atomic::Ordering::Relaxed);
+    }
+    assert!(lost_paths > 10_000, "only {lost_paths} paths were lost");
 }
 
 fn failures(operations: &[job::Operation]) -> Vec<Option<Option<Failure>>> {

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use std::collections::{HashMap, VecDeque};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use weftline_btl::{
     Abilities, Address, Card, Fault, Flow, Header, Key, Limits, Module, PeerId, Put, Reach, Sent, Sink,
@@ -13,13 +14,21 @@ type Wire = VecDeque<(Header, Vec<u8>)>;
 #[derive(Default)]
 pub struct Network {
     pub rng: Rng,
-    pub now: u64,
+    pub clock: Arc<AtomicU64>,
+    /// By the two ranks and the rail.
+    pub cables: HashMap<(u32, u32, u32), crate::cables::Cable>,
     pub addresses: Vec<Address>,
     pub dead: Vec<u32>,
     pub wires: HashMap<(u32, u32), Wire>,
     /// Each registered buffer's address, and whether a put has used it.
     keys: HashMap<u64, (usize, bool)>,
     last_key: u64,
+}
+
+impl Network {
+    pub fn now(&self) -> u64 {
+        self.clock.load(Relaxed)
+    }
 }
 
 pub type Shared = Arc<Mutex<Network>>;

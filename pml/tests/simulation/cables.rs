@@ -1,0 +1,194 @@
+//! Rails that are cut, delayed and restored as a seed tells them to, and the bond over them.
+
+use crate::network::Shared;
+use std::collections::{BTreeMap, VecDeque};
+use weftline_btl::{Address, Card, Fault, Header, Limits, Module, PeerId, Placement, Reach, Sent, Sink};
+use weftline_hook::Frames;
+use weftline_pml::Bond;
+
+pub const RAILS: u32 = 3;
+
+enum Cargo {
+    Copy(Vec<u8>),
+    /// An address, a length and a token. It is read only when it arrives.
+    Posted(usize, usize, u64),
+}
+
+/// One rail between two ranks.
+#[derive(Default)]
+pub struct Cable {
+    /// Counts its connections.
+    generation: u32,
+    broken_until: u64,
+    has_caller: bool,
+    /// By the sender's end.
+    frames: [VecDeque<(Header, Cargo)>; 2],
+    finished: [Vec<u64>; 2],
+}
+
+impl Cable {
+    pub fn cut(&mut self, until: u64) {
+        *self = Self {
+            generation: self.generation + 1,
+            broken_until: until.max(self.broken_until),
+            ..Self::default()
+        };
+    }
+}
+
+/// One end of a connection, which learns of a cut only some time later.
+#[derive(Default)]
+struct Plug {
+    generation: Option<u32>,
+    placing: Option<(Header, Vec<u8>, Placement)>,
+}
+
+pub struct Socket {
+    network: Shared,
+    rank: u32,
+    rail: u32,
+    plugs: BTreeMap<u32, Plug>,
+}
+
+impl Socket {
+    pub fn new(network: &Shared, rank: u32, rail: u32) -> Self {
+        Self { network: network.clone(), rank, rail, plugs: BTreeMap::new() }
+    }
+
+    /// The faster a rail is for large messages, the slower for small ones, so all are in use.
+    pub fn card_of(rail: u32) -> Card {
+        let mut card = Card::new(&rail.to_string(), Reach::Fabric(rail.to_string()));
+        (card.component, card.latency_ns, card.bandwidth_mbps) =
+            ("cable".into(), 1000 << rail, 1000 << (2 * rail));
+        card
+    }
+
+    fn key(&self, peer: u32) -> (u32, u32, u32) {
+        (self.rank.min(peer), self.rank.max(peer), self.rail)
+    }
+
+    fn offer(&mut self, peer: PeerId, header: &Header, cargo: Cargo, sent: Sent) -> Sent {
+        let network = &mut *self.network.lock().unwrap();
+        let Some(generation) = self.plugs.get(&peer.0).and_then(|plug| plug.generation) else {
+            return Sent::Retry;
+        };
+        let cable = network.cables.entry(self.key(peer.0)).or_default();
+        let frames = &mut cable.frames[usize::from(self.rank < peer.0)];
+        if frames.len() >= network.rng.usize(1..12) {
+            return Sent::Retry;
+        }
+        frames.extend((generation == cable.generation).then_some((*header, cargo)));
+        sent
+    }
+}
+
+impl Module for Socket {
+    fn card(&self) -> Card {
+        Self::card_of(self.rail)
+    }
+
+    fn start(&mut self, _: &Address) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    fn connect(&mut self, peer: PeerId, _: &Address, _: &Card) {
+        let network = &mut *self.network.lock().unwrap();
+        let (now, cable) = (network.now(), network.cables.entry(self.key(peer.0)).or_default());
+        let generation = (cable.broken_until <= now).then_some(cable.generation);
+        cable.has_caller |= generation.is_some();
+        self.plugs.entry(peer.0).or_insert(Plug { generation, placing: None });
+    }
+
+    fn limits(&self, _: PeerId) -> Limits {
+        Limits::new(Limits::LEAST_FRAME << self.rail, 2000).with_bulk(16_000)
+    }
+
+    fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent {
+        self.offer(peer, header, Cargo::Copy(payload.into()), Sent::Done)
+    }
+
+    unsafe fn post(&mut self, peer: PeerId, header: &Header, payload: &[u8], token: u64) -> Sent {
+        self.offer(
+            peer,
+            header,
+            Cargo::Posted(payload.as_ptr().expose_provenance(), payload.len(), token),
+            Sent::Posted,
+        )
+    }
+
+    fn poll(&mut self, sink: &mut dyn Sink) -> bool {
+        let network = &mut *self.network.lock().unwrap();
+        let from = network.rng.u32(..network.addresses.len() as u32);
+        let (peer, own, rng) = (PeerId(from), usize::from(self.rank < from), &mut network.rng);
+        let Some(cable) = network.cables.get_mut(&self.key(from)) else { return false };
+        if cable.has_caller
+            && !self.plugs.contains_key(&from)
+            && sink.introduced(network.addresses[from as usize].as_bytes()).is_some()
+        {
+            self.plugs.insert(from, Plug { generation: Some(cable.generation), placing: None });
+        }
+        let Some(plug) = self.plugs.get_mut(&from) else { return false };
+        if let Some((header, bytes, place)) = &plug.placing {
+            // SAFETY: the place is ours until we report it or the peer. It is written again and again until then.
+            unsafe { bytes.as_ptr().copy_to(place.as_ptr(), bytes.len()) };
+            if plug.generation == Some(cable.generation) {
+                sink.placed(peer, *header, bytes.len());
+                plug.placing = None;
+            }
+        }
+        if plug.generation != Some(cable.generation) {
+            if rng.u8(..8) == 0 {
+                self.plugs.remove(&from);
+                sink.down(peer, Fault::Rail("it was cut".into()));
+            }
+            return true;
+        }
+        cable.finished[own].drain(..).for_each(|token| sink.finished(peer, token));
+        for _ in 0..rng.usize(..6) {
+            let Some((header, cargo)) = cable.frames[1 - own].pop_front() else { break };
+            let bytes = match cargo {
+                Cargo::Copy(bytes) => bytes,
+                Cargo::Posted(start, length, token) => {
+                    cable.finished[1 - own].push(token);
+                    // SAFETY: its sender keeps it until it hears that token or of a cut, which empties the cable.
+                    unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(start), length) }
+                        .into()
+                }
+            };
+            if let Some(place) =
+                (bytes.len() > 1000 && rng.bool()).then(|| sink.place(peer, header, bytes.len())).flatten()
+            {
+                plug.placing = Some((header, bytes, place));
+                break;
+            }
+            sink.frame(peer, header, bytes[..].into());
+        }
+        true
+    }
+
+    fn quiesce(&mut self, peer: PeerId) {
+        let network = &mut *self.network.lock().unwrap();
+        let cable = network.cables.entry(self.key(peer.0)).or_default();
+        if self.plugs.remove(&peer.0).is_some_and(|plug| plug.generation == Some(cable.generation)) {
+            cable.cut(0);
+        }
+    }
+}
+
+/// Does the helper thread's part.
+pub struct Helped(pub Bond);
+
+impl Frames for Helped {
+    fn inner(&self) -> &dyn Module {
+        &self.0
+    }
+
+    fn inner_mut(&mut self) -> &mut dyn Module {
+        &mut self.0
+    }
+
+    fn poll(&mut self, sink: &mut dyn Sink) -> bool {
+        self.0.keep_time();
+        self.0.poll(sink)
+    }
+}
