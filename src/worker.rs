@@ -106,12 +106,14 @@ impl Worker {
         self.close_hooks().map_err(|error| StillOpen { error, open: Box::new(self) })
     }
 
-    pub(crate) fn close_hooks(&mut self) -> Result<()> {
+    #[doc(hidden)]
+    pub fn close_hooks(&mut self) -> Result<()> {
         if self.is_inherited() { Ok(()) } else { self.engine.close_hooks().map_err(Error::Hook) }
     }
 
     #[inline(always)]
-    pub(crate) fn peer(&mut self, rank: Rank) -> Result<PeerId> {
+    #[doc(hidden)]
+    pub fn peer(&mut self, rank: Rank) -> Result<PeerId> {
         match self.peers.get(rank.0 as usize) {
             _ if self.is_inherited() => Err(Error::Forked),
             Some(&Some(peer)) => Ok(peer),
@@ -224,7 +226,8 @@ impl Worker {
     }
 
     #[inline(always)]
-    pub(crate) fn block_on<T>(&mut self, mut ready: impl FnMut(&mut Engine) -> Option<T>) -> T {
+    #[doc(hidden)]
+    pub fn block_on<T>(&mut self, mut ready: impl FnMut(&mut Engine) -> Option<T>) -> T {
         // A component that panics in mid-wait would leave requests pointing into frames that are unwinding.
         struct AbortOnUnwind;
         impl Drop for AbortOnUnwind {

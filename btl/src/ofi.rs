@@ -58,7 +58,7 @@ impl Channel for Sender<'_> {
     }
 
     fn register(&mut self, memory: *const [u8], access: Access) -> Option<(Arc<Region>, Remote)> {
-        let region = self.0.register(memory, access).ok()?;
+        let region = self.0.can_read(self.1).then(|| self.0.register(memory, access))?.ok()?;
         let (address, key) = region.remote(memory.addr());
         Some((region, Remote { address, key }))
     }

@@ -5,6 +5,7 @@ mod doctor;
 mod explain;
 mod fabric;
 mod info;
+mod manuals;
 mod mpirun;
 mod params;
 mod ports;
@@ -12,7 +13,7 @@ mod report;
 mod run;
 mod settings;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use std::io::Write;
 use std::process::ExitCode;
 
@@ -47,6 +48,9 @@ enum Command {
     Doctor(doctor::Args),
     /// Show who sent how much to whom, from the files of the perf hook
     Report(report::Args),
+    /// Write the manual pages and shell completions
+    #[command(hide = true)]
+    Manuals { share: std::path::PathBuf },
 }
 
 fn main() -> ExitCode {
@@ -59,6 +63,7 @@ fn main() -> ExitCode {
         Command::Doctor(args) => doctor::main(args),
         Command::Report(args) => report::main(args),
         Command::Fabric(args) => fabric::main(args),
+        Command::Manuals { share } => manuals::write(Cli::command(), &share),
         Command::Info(args) => info::main(args),
         Command::Params(args) => params::main(args),
     };

@@ -23,6 +23,11 @@ pub fn join() -> Result<(Job, Option<Box<dyn Launcher>>), String> {
     static JOINED: AtomicBool = AtomicBool::new(false);
     let mut job = Job::default();
     if !is_launched() {
+        if std::env::var_os("SLURM_PROCID").is_some()
+            && std::env::var("SLURM_STEP_NUM_TASKS").is_ok_and(|tasks| tasks != "1")
+        {
+            return Err("srun has given its tasks no way to meet; use srun --mpi=pmix or --mpi=pmi2, or unset SLURM_PROCID to run alone".into());
+        }
         (job.size, job.one_host) = (Some(1), true);
         return Ok((job, None));
     }

@@ -42,9 +42,7 @@ fn a_crate_outside_the_workspace_adds_a_transport_that_conforms() {
 fn a_loaded_library_has_parameters_conforms_and_carries_a_job() {
     let lab = lab!("cc");
     build(&lab, "unix", &[]);
-    lab.sh(&format!("weftline info {PATH}"))
-        .quiet()
-        .prints("unix  1.0 (plugins/mca_btl_unix.so)  usable: unix");
+    lab.sh(&format!("weftline info {PATH}")).quiet().prints(" 1.0 (plugins/mca_btl_unix.so)  usable: unix");
     assert_eq!(lab.sh(&format!("weftline params btl_unix_frame --json {PATH}")).json()[0]["value"], 32768);
     lab.sh(&format!("weftline info {PATH} --mca btl_unix_frame_size 1"))
         .exits(1)

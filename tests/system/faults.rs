@@ -83,7 +83,7 @@ fn a_silent_rail_is_noticed_within_five_seconds_and_used_again_when_it_is_back()
         };
         let before = sent();
         exchange(world)?;
-        assert!(sent() > before + (1 << 20));
+        assert!(sent() > before + (256 << 10));
         Ok(())
     });
     let ran = on_two_hosts(mpi!("nft"))

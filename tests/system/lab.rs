@@ -253,6 +253,14 @@ impl Ran {
     }
 
     #[track_caller]
+    pub fn require_no_crash(&self) -> &Self {
+        self.require(
+            (1..124).contains(&self.status) && !self.err.contains("ignal"),
+            "a failure without a crash",
+        )
+    }
+
+    #[track_caller]
     pub fn quiet(&self) -> &Self {
         self.ok().require(self.err.is_empty(), "nothing on standard error")
     }

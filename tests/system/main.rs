@@ -5,6 +5,7 @@ mod lab;
 
 mod api;
 mod components;
+mod embedding;
 mod fabric;
 mod faults;
 mod hooks;

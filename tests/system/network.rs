@@ -23,7 +23,7 @@ pub fn with_counters(lab: &Lab, job: &str) -> (Ran, [f64; 4]) {
     (ran, sent)
 }
 
-fn stress(lab: &Lab, two: &str, several: &str) {
+pub fn stress(lab: &Lab, two: &str, several: &str) {
     for (program, launcher, arguments, last) in [
         ("torture", several, "3 3000", "messages 3000"),
         ("threads", several, "10", "seconds"),

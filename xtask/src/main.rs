@@ -1,8 +1,10 @@
 //! Build chores: `cargo xtask --help`.
 
 mod bindings;
+mod dist;
 mod install;
 mod packages;
+mod plugin;
 
 use anyhow::Result;
 use clap::Parser;
@@ -29,11 +31,15 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
-    /// Build the command and the Open MPI plug-in, and install them
+    /// Make a tarball and a Debian package in target/dist
+    Dist(plugin::Choice),
+    /// Build the command, the C library and the Open MPI plug-in, and install them
     Install {
         /// The folder to install into
         #[arg(long)]
         prefix: PathBuf,
+        #[command(flatten)]
+        choice: plugin::Choice,
     },
 }
 
@@ -59,7 +65,7 @@ fn main() -> ExitCode {
 fn stage(shell: &Shell) -> Result<PathBuf> {
     packages::ensure(shell)?;
     let prefix = target().join("stage");
-    install::into(shell, &prefix).map(|()| prefix)
+    install::into(shell, &prefix, &Default::default()).map(|()| prefix)
 }
 
 fn run(task: Task) -> Result<()> {
@@ -67,7 +73,8 @@ fn run(task: Task) -> Result<()> {
     shell.change_dir(root());
     match task {
         Task::Bindings => bindings::generate(&shell),
-        Task::Install { prefix } => install::into(&shell, &std::path::absolute(prefix)?),
+        Task::Dist(choice) => dist::make(&shell, &choice),
+        Task::Install { prefix, choice } => install::into(&shell, &std::path::absolute(prefix)?, &choice),
         Task::Soak { seconds, seed } => {
             let (prefix, torture) = (stage(&shell)?, target().join("torture"));
             let [limit, seconds, seed] =
@@ -86,6 +93,13 @@ fn run(task: Task) -> Result<()> {
         }
         Task::Test { arguments } => {
             let prefix = stage(&shell)?;
+            let second = target().join("second");
+            match cmd!(shell, "tests/lab/second-release {second}").run() {
+                Ok(()) => shell.set_var("WEFTLINE_TEST_SECOND", second),
+                Err(_) => eprintln!(
+                    "The tests of Open MPI 5 and libfabric 2 will be skipped. They need micromamba and Debian."
+                ),
+            }
             let arguments = if arguments.is_empty() { vec!["--workspace".into()] } else { arguments };
             Ok(cmd!(shell, "cargo test --no-fail-fast {arguments...}")
                 .env("WEFTLINE_TEST_PREFIX", prefix)

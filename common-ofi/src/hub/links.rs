@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 use weftline_opal::memory::SLOT;
-use weftline_opal::{Address, Card, Fault, PeerId};
+use weftline_opal::{Address, Card, Fault, PeerId, Reach};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 const ROUND: Duration = Duration::from_millis(250);
@@ -34,6 +34,7 @@ pub struct Contact {
     pub id: u64,
     pub name: Vec<u8>,
     pub door: Option<SocketAddr>,
+    pub process: u32,
 }
 
 /// How each datagram begins.
@@ -75,6 +76,7 @@ pub struct Link {
     suspicion: Option<Fault>,
     has_failed: bool,
     is_gone: bool,
+    is_neighbour: bool,
 }
 
 impl Link {
@@ -130,6 +132,11 @@ impl<P> Hub<P> {
         self.links[link].has_failed
     }
 
+    /// Whether the peer's memory may be read. Some releases of `shm` crash on a read within one process.
+    pub fn can_read(&self, link: usize) -> bool {
+        !self.links[link].is_neighbour
+    }
+
     /// Whether the peer's kernel says that its process exists.
     pub fn is_alive(&self, link: usize) -> bool {
         self.links[link].knock.as_ref().is_some_and(|knock| knock.is_answered && knock.error.is_none())
@@ -157,10 +164,11 @@ impl<P> Hub<P> {
         let link = &mut self.links[index];
         (link.is_open, link.address, link.opened, link.owes) =
             (true, Some(address.clone()), Some(Instant::now()), 0);
-        let Ok(Contact { id, name, door }) = postcard::from_bytes(&card.contact) else {
+        let Ok(Contact { id, name, door, process }) = postcard::from_bytes(&card.contact) else {
             return self.fail(index, Fault::Rail("its card is damaged".into()));
         };
         (link.id, link.knock) = (id, door.and_then(|door| Knock::new(door).ok()));
+        link.is_neighbour = card.reach == Reach::Host && process == std::process::id();
         self.by_id.insert(id, index);
         match link.number.map_or_else(|| self.endpoint.learn(&name), Ok) {
             Ok(number) => link.number = Some(number),

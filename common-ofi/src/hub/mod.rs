@@ -100,8 +100,13 @@ impl<P> Hub<P> {
         let (buffers, endpoint) =
             (Slots::new(INBOX + OUTBOX, SLOT)?, Endpoint::open(traits, info, &card.reach)?);
         let ((listener, door), id) = (door.map(knock::listen).transpose()?.unzip(), random()? as u64);
-        card.contact =
-            postcard::to_stdvec(&Contact { id, name: endpoint.name.clone(), door }).unwrap_or_default();
+        card.contact = postcard::to_stdvec(&Contact {
+            id,
+            name: endpoint.name.clone(),
+            door,
+            process: std::process::id(),
+        })
+        .unwrap_or_default();
         let mut hub = Self {
             region: endpoint
                 .needs_regions()

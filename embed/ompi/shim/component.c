@@ -3,18 +3,17 @@
 
 #include "ompi/mca/pml/base/base.h"
 #include "ompi/mca/pml/base/pml_base_bsend.h"
-#include "ompi/mca/rte/rte.h"
 #include "ompi/win/win.h"
-#include "opal/mca/pmix/pmix.h"
 #include "opal/runtime/opal_progress.h"
 
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
 
 /* Empty in a tool such as ompi_info, which is in no job. */
 const char *shim_job_name(void) {
     static char name[32];
-    if (OMPI_PROC_MY_NAME->jobid != ORTE_JOBID_INVALID) snprintf(name, sizeof name, "ompi-%u", (unsigned)OMPI_PROC_MY_NAME->jobid);
+    if (SERIES_IN_JOB) snprintf(name, sizeof name, "ompi-%u", (unsigned)OMPI_PROC_MY_NAME->jobid);
     return name;
 }
 
@@ -65,7 +64,7 @@ static int add_comm(ompi_communicator_t *comm) {
 }
 
 static int del_comm(ompi_communicator_t *comm) {
-    core_forget_context(comm->c_contextid);
+    core_forget_context(SERIES_CONTEXT(comm));
     return OMPI_SUCCESS;
 }
 
@@ -106,8 +105,8 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
     int sent;
     shim_pass_parameters();
     if (!core_open(&job, &address, &length)) return NULL;
-    OPAL_MODEX_SEND(sent, OPAL_PMIX_GLOBAL, &mca_pml_weftline_component.pmlm_version, address, length);
-    if (sent != OPAL_SUCCESS || mca_pml_base_bsend_init(mpi_threads) != OMPI_SUCCESS) {
+    OPAL_MODEX_SEND(sent, SERIES_EVERYWHERE, &mca_pml_weftline_component.pmlm_version, address, length);
+    if (sent != OPAL_SUCCESS || SERIES_BSEND_INIT(mpi_threads) != OMPI_SUCCESS) {
         core_close();
         return NULL;
     }
@@ -121,15 +120,27 @@ static int finalize(void) {
     shim_unwrap_waits();
     core_close();
     shim_free_requests();
-    return mca_pml_base_bsend_fini();
+    return SERIES_BSEND_FINI();
+}
+
+/* This is Open MPI's first call. Nothing of its internals may be touched before the series is known. */
+static int register_component(void) {
+    static const char prefix[] = "Open MPI v";
+    char version[MPI_MAX_LIBRARY_VERSION_STRING] = "";
+    int length;
+    PMPI_Get_library_version(version, &length);
+    if (strncmp(version, prefix, strlen(prefix)) || atoi(version + strlen(prefix)) == OMPI_MAJOR_VERSION) return shim_register_parameters();
+    fprintf(stderr, "weftline: this plug-in was built for Open MPI %d, not for %.*s\n  build one with `cargo xtask install --mpicc PATH`\n",
+            OMPI_MAJOR_VERSION, (int)strcspn(version, ","), version);
+    return OMPI_ERR_NOT_AVAILABLE;
 }
 
 __attribute__((visibility("default"))) mca_pml_base_component_t mca_pml_weftline_component = {
     .pmlm_version = {
-        MCA_PML_BASE_VERSION_2_0_0,
+        SERIES_PML_VERSION,
         .mca_component_name = "weftline",
         MCA_BASE_MAKE_VERSION(component, WEFTLINE_MAJOR, WEFTLINE_MINOR, WEFTLINE_PATCH),
-        .mca_register_component_params = shim_register_parameters,
+        .mca_register_component_params = register_component,
     },
     .pmlm_init = init,
     .pmlm_finalize = finalize,

@@ -100,7 +100,7 @@ HOT uint32_t peer_of(ompi_communicator_t *comm, int rank) {
 
 /* False if the rank has no address. */
 HOT bool find_route(core_route *route, ompi_communicator_t *comm, int rank, int tag) {
-    *route = (core_route){rank == MPI_ANY_SOURCE ? CORE_ANY_PEER : peer_of(comm, rank), comm->c_contextid, tag, comm->c_my_rank};
+    *route = (core_route){rank == MPI_ANY_SOURCE ? CORE_ANY_PEER : peer_of(comm, rank), SERIES_CONTEXT(comm), tag, comm->c_my_rank};
     return rank == MPI_ANY_SOURCE || route->peer != CORE_ANY_PEER;
 }
 

@@ -11,6 +11,7 @@
 #include "opal/datatype/opal_convertor.h"
 
 #include "core.h"
+#include "series.h"
 
 /* component.c */
 extern mca_pml_base_component_t mca_pml_weftline_component;

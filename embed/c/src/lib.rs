@@ -1,0 +1,15 @@
+//! The C API. The doc comments here become `include/weftline.h`, whose first lines state what every caller promises.
+//!
+//! Arguments are references wherever C has a pointer to one value, so that only arrays and strings need `unsafe`.
+#![allow(
+    non_camel_case_types,
+    clippy::missing_safety_doc,
+    reason = "the names and the contract are the header's"
+)]
+
+mod codes;
+mod config;
+mod events;
+mod messages;
+mod requests;
+mod worker;

@@ -1,0 +1,186 @@
+//! Requests: their handles, and how they end.
+
+use crate::codes::{Result, WEFT_NOT_YET, WEFT_OK, array, check_size, given, guard, wrong};
+use crate::worker::weft_worker;
+use slotmap::{DefaultKey, Key, KeyData, SlotMap};
+use std::ffi::c_int;
+use std::mem::MaybeUninit;
+use weftline::raw::{Engine, Message, Outcome, Started};
+use weftline::{Error, Worker};
+
+/// A send or receive under way. It ends in weft_wait, weft_wait_any or weft_test, and is stale from then on.
+pub type weft_request = u64;
+
+/// A message that a matched probe has taken out of matching.
+pub type weft_message = u64;
+
+/// No request, and no message.
+pub const WEFT_NULL: u64 = 0;
+
+/// What was received or sent, or what a probe found. Every call takes null for it.
+#[repr(C)]
+pub struct weft_status {
+    pub size: usize,
+    pub source: u32,
+    pub tag: i32,
+    /// The bytes moved, or for a probe the message's length.
+    pub length: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Named {
+    Request(Started),
+    Message(Message),
+}
+
+/// Each worker scrambles its keys in its own way, so that another's name nothing here.
+pub(crate) struct Handles {
+    all: SlotMap<DefaultKey, Named>,
+    salt: u64,
+}
+
+impl Handles {
+    pub fn new() -> Self {
+        Self { all: SlotMap::new(), salt: fastrand::u64(..) & !(1 << 32) }
+    }
+
+    /// A key has bit 32 set, and so is never null.
+    #[inline]
+    pub fn add(&mut self, named: Named) -> u64 {
+        self.all.insert(named).data().as_ffi() ^ self.salt
+    }
+
+    #[inline]
+    fn key(&self, handle: u64) -> DefaultKey {
+        if handle >> 32 & 1 == 1 { KeyData::from_ffi(handle ^ self.salt).into() } else { DefaultKey::null() }
+    }
+
+    #[inline]
+    fn request(&self, handle: u64) -> Result<Started> {
+        if let Some(&Named::Request(started)) = self.all.get(self.key(handle)) {
+            Ok(started)
+        } else {
+            Err(Error::Stale.into())
+        }
+    }
+
+    pub fn message(&self, handle: u64) -> Result<Message> {
+        if let Some(&Named::Message(message)) = self.all.get(self.key(handle)) {
+            Ok(message)
+        } else {
+            Err(Error::Stale.into())
+        }
+    }
+
+    #[inline]
+    pub fn remove(&mut self, handle: u64) {
+        self.all.remove(self.key(handle));
+    }
+}
+
+#[inline(always)]
+pub(crate) fn engine(worker: &mut Worker) -> &mut Engine {
+    // SAFETY: the engine is never replaced, and only a barrier, which ends its own, makes requests of the safe API.
+    unsafe { worker.engine() }
+}
+
+#[inline(always)]
+pub(crate) fn outcome(engine: &mut Engine, started: Started) -> Option<Outcome> {
+    match started {
+        Started::Done(outcome) => Some(outcome),
+        Started::Pending(handle) => engine.take(handle),
+    }
+}
+
+/// A status whose size has been checked. That comes first, so that no message is lost to a bad one.
+pub(crate) struct Report<'a>(Option<&'a mut weft_status>);
+
+impl<'a> Report<'a> {
+    #[inline(always)]
+    pub fn to(status: Option<&'a mut weft_status>) -> Result<Self> {
+        status.iter().try_for_each(|status| check_size::<weft_status>(status.size)).map(|()| Self(status))
+    }
+
+    #[inline(always)]
+    pub fn tell(self, outcome: Outcome, worker: &Worker) -> Result {
+        if let Some(status) = self.0 {
+            (status.source, status.tag, status.length) = (outcome.rank, outcome.tag, outcome.length);
+        }
+        outcome.failure.map_or(Ok(WEFT_OK), |failure| Err(worker.error(failure, &outcome).into()))
+    }
+
+    #[inline(always)]
+    pub fn wait(self, started: Started, worker: &mut Worker) -> Result {
+        self.tell(worker.block_on(|engine| outcome(engine, started)), worker)
+    }
+}
+
+/// Waits for a request to end.
+#[unsafe(no_mangle)]
+pub extern "C" fn weft_wait(
+    worker: Option<&mut weft_worker>,
+    request: weft_request,
+    status: Option<&mut weft_status>,
+) -> c_int {
+    guard(|| {
+        let (worker, report) = (given(worker, "worker")?, Report::to(status)?);
+        let started = worker.handles.request(request)?;
+        worker.handles.remove(request);
+        report.wait(started, worker.inner()?)
+    })
+}
+
+/// Waits for one of several requests to end, and stores its index. Null ones among them are passed over.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weft_wait_any(
+    worker: Option<&mut weft_worker>,
+    requests: *const weft_request,
+    count: usize,
+    index: Option<&mut MaybeUninit<usize>>,
+    status: Option<&mut weft_status>,
+) -> c_int {
+    guard(|| {
+        let (worker, index, report) = (given(worker, "worker")?, given(index, "index")?, Report::to(status)?);
+        // SAFETY: there are that many.
+        let requests = unsafe { array(requests, count) }?;
+        let active = requests.iter().enumerate().filter(|&(_, &request)| request != WEFT_NULL);
+        let active = active
+            .map(|(index, &request)| Ok((index, worker.handles.request(request)?)))
+            .collect::<Result<Vec<_>>>()?;
+        active.first().ok_or_else(|| wrong("every request is null"))?;
+        let (first, ended) = worker.inner()?.block_on(|engine| {
+            active.iter().find_map(|&(index, started)| Some((index, outcome(engine, started)?)))
+        });
+        worker.handles.remove(requests[*index.write(first)]);
+        report.tell(ended, worker.inner()?)
+    })
+}
+
+/// Makes progress, and ends the request if it is complete. Otherwise it gives WEFT_NOT_YET.
+#[unsafe(no_mangle)]
+pub extern "C" fn weft_test(
+    worker: Option<&mut weft_worker>,
+    request: weft_request,
+    status: Option<&mut weft_status>,
+) -> c_int {
+    guard(|| {
+        let (worker, report) = (given(worker, "worker")?, Report::to(status)?);
+        let started = worker.handles.request(request)?;
+        worker.inner()?.progress();
+        let Some(ended) = outcome(engine(worker.inner()?), started) else { return Ok(WEFT_NOT_YET) };
+        worker.handles.remove(request);
+        report.tell(ended, worker.inner()?)
+    })
+}
+
+/// Asks a request to end early. Unless it had matched, waiting for it gives WEFT_ERR_CANCELLED.
+#[unsafe(no_mangle)]
+pub extern "C" fn weft_cancel(worker: Option<&mut weft_worker>, request: weft_request) -> c_int {
+    guard(|| {
+        let worker = given(worker, "worker")?;
+        if let Started::Pending(handle) = worker.handles.request(request)? {
+            engine(worker.inner()?).cancel(handle);
+        }
+        Ok(WEFT_OK)
+    })
+}

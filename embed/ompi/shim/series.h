@@ -1,0 +1,28 @@
+/* What differs between Open MPI 4 and 5. */
+#ifndef WEFTLINE_OMPI_SERIES_H
+#define WEFTLINE_OMPI_SERIES_H
+
+#if OMPI_MAJOR_VERSION == 4
+#include "ompi/mca/rte/rte.h"
+#include "opal/mca/pmix/pmix.h"
+#define SERIES_PML_VERSION MCA_PML_BASE_VERSION_2_0_0
+#define SERIES_EVERYWHERE OPAL_PMIX_GLOBAL
+#define SERIES_CONTEXT(comm) ((comm)->c_contextid)
+#define SERIES_BSEND_INIT(threads) mca_pml_base_bsend_init(threads)
+#define SERIES_BSEND_FINI() mca_pml_base_bsend_fini()
+#define SERIES_IN_JOB (OMPI_PROC_MY_NAME->jobid != ORTE_JOBID_INVALID)
+#elif OMPI_MAJOR_VERSION == 5
+#include "ompi/runtime/ompi_rte.h"
+#include "opal/mca/pmix/pmix-internal.h"
+#define SERIES_PML_VERSION MCA_PML_BASE_VERSION_2_1_0
+#define SERIES_EVERYWHERE PMIX_GLOBAL
+/* All ranks agree on this index, as long as the module does not claim to support extended ids. */
+#define SERIES_CONTEXT(comm) ((comm)->c_index)
+#define SERIES_BSEND_INIT(threads) mca_pml_base_bsend_init()
+#define SERIES_BSEND_FINI() OMPI_SUCCESS
+#define SERIES_IN_JOB (OMPI_PROC_MY_NAME->jobid != OPAL_JOBID_INVALID)
+#else
+#error "the plug-in is for Open MPI 4 and 5"
+#endif
+
+#endif
