@@ -177,7 +177,7 @@ impl Endpoint {
             name.truncate(length);
             let may_spill = (*described).caps & u64::from(FI_TAGGED) != 0
                 && (*(*described).rx_attr).iov_limit > 1
-                && !matches!(reach, Reach::Fabric(_));
+                && matches!(reach, Reach::Host | Reach::Ip { .. });
             Ok(Self {
                 _neighbours: (*reach == Reach::Host).then(|| join_neighbours(&handle)),
                 spill: may_spill.then(|| Slots::new(1, SPILL).ok()).flatten(),

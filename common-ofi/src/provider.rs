@@ -78,6 +78,11 @@ pub struct Traits {
 }
 
 impl Traits {
+    /// The domain without what the verbs provider adds for each kind of queue pair.
+    pub(crate) fn device(&self) -> &str {
+        self.domain.trim_end_matches("-dgram").trim_end_matches("-xrc")
+    }
+
     /// The provider without the utility layers on top of it.
     pub fn core(&self) -> &str {
         self.provider.split(';').next().unwrap_or_default()

@@ -33,7 +33,7 @@ impl Policy {
         let mut taken: Vec<&Traits> = Vec::new();
         let verdict = |offer| {
             let card = self.rate(offer, need)?;
-            if let Some(first) = taken.iter().find(|first| first.domain == offer.domain) {
+            if let Some(first) = taken.iter().find(|first| first.device() == offer.device()) {
                 return Err(format!("{} serves this domain already", first.provider));
             }
             taken.push(offer);
@@ -99,9 +99,8 @@ impl Policy {
     }
 
     fn port_of(&self, offer: &Traits) -> Result<&Port, String> {
-        let device = offer.domain.trim_end_matches("-dgram").trim_end_matches("-xrc");
         let verdicts =
-            self.ports.iter().filter(|(name, _)| name == device).map(|(_, verdict)| verdict.as_ref());
+            self.ports.iter().filter(|(name, _)| name == offer.device()).map(|(_, verdict)| verdict.as_ref());
         verdicts.min_by_key(Result::is_err).ok_or("it is no verbs device")?.map_err(Clone::clone)
     }
 }

@@ -202,7 +202,7 @@ impl Call {
             responder_resources: reads,
             initiator_depth: reads,
             flow_control: 0,
-            retry_count: 7,
+            retry_count: crate::queues::RETRIES,
             rnr_retry_count: 7,
             srq: 1,
             qp_num: queue.number,

@@ -10,6 +10,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
+/// Of an unanswered packet. Soft-RoCE takes the highest, 7, to mean for ever, and would never report a dead link.
+pub(crate) const RETRIES: u8 = 6;
+
 /// The most requests that one call posts, or completions that one call takes.
 pub const BATCH: usize = 16;
 /// What precedes a datagram in its receive buffer.
@@ -329,7 +332,7 @@ impl QueuePair {
             max_rd_atomic: terms.reads,
             min_rnr_timer: NOT_READY_PAUSE,
             timeout,
-            retry_cnt: 7,
+            retry_cnt: RETRIES,
             rnr_retry: 7,
             ..Default::default()
         };

@@ -36,7 +36,7 @@ params! {
         handshake: Handshake = "auto";
         /// The 8k buffers that one port's peers share. With 0, there are 512, or 4096 on iWARP.
         receive_buffers: u32 = "0", in 0..=1 << 14;
-        /// The adapter waits 4 us times 2 to this power for an acknowledgement, and gives a rail up after 8 such waits.
+        /// The adapter waits 4 us times 2 to this power for an acknowledgement, and gives a rail up after 7 such waits.
         ack_timeout: u16 = "16", in 1..=31;
         /// How long a port is given to reach a peer before the next is tried.
         connect_timeout: Duration = "4s";

@@ -116,13 +116,10 @@ pub unsafe extern "C" fn weft_event_write(
     bytes: *const c_void,
     length: usize,
 ) -> c_int {
-    // SAFETY: there are that many.
     guard(|| {
-        Ok(given(context, "context")?
-            .0
-            .events()
-            .write(unsafe { array(bytes.cast(), length) }?)
-            .map(|()| WEFT_OK)?)
+        // SAFETY: there are that many.
+        let bytes = unsafe { array(bytes.cast(), length) }?;
+        Ok(given(context, "context")?.0.events().write(bytes).map(|()| WEFT_OK)?)
     })
 }
 

@@ -73,11 +73,13 @@ impl Order {
         match self {
             Self::Send { tag: WEFT_ANY_TAG, .. } => Err(wrong("a send cannot have WEFT_ANY_TAG")),
             Self::Send { to, context, tag, mode } => {
-                let modes = [Mode::Standard, Mode::Synchronous, Mode::Buffered];
-                let (&mode, worker) = (
-                    modes.get(mode as usize).ok_or_else(|| wrong("there is no such mode"))?,
-                    worker.inner()?,
-                );
+                let mode = match mode {
+                    WEFT_STANDARD => Mode::Standard,
+                    WEFT_SYNCHRONOUS => Mode::Synchronous,
+                    WEFT_BUFFERED => Mode::Buffered,
+                    _ => return Err(wrong("there is no such mode")),
+                };
+                let worker = worker.inner()?;
                 let (peer, envelope) = (
                     worker.peer(Rank(to))?,
                     Envelope { context: context_of(context)?, tag, rank: worker.rank().0 },
