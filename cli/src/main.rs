@@ -7,11 +7,14 @@ mod fabric;
 mod info;
 mod manuals;
 mod mpirun;
+mod pair;
 mod params;
+mod plot;
 mod ports;
 mod report;
 mod run;
 mod settings;
+mod tune;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use std::io::Write;
@@ -46,6 +49,8 @@ enum Command {
     Fabric(fabric::Args),
     /// Check this host, and say how to fix what would stop or slow a job
     Doctor(doctor::Args),
+    /// Measure this host's crossovers and module costs, and write them as a parameter file
+    Tune(tune::Args),
     /// Show who sent how much to whom, from the files of the perf hook
     Report(report::Args),
     /// Write the manual pages and shell completions
@@ -64,6 +69,7 @@ fn main() -> ExitCode {
         Command::Report(args) => report::main(args),
         Command::Fabric(args) => fabric::main(args),
         Command::Manuals { share } => manuals::write(Cli::command(), &share),
+        Command::Tune(args) => tune::main(args),
         Command::Info(args) => info::main(args),
         Command::Params(args) => params::main(args),
     };

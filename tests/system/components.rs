@@ -23,7 +23,7 @@ fn build(lab: &Lab, name: &str, changes: &[(&str, &str)]) {
 }
 
 #[test]
-fn a_crate_outside_the_workspace_adds_a_transport_that_conforms() {
+fn a_crate_outside_the_workspace_adds_a_transport_that_conforms_and_a_hook() {
     let mut cargo = Command::new("timeout");
     cargo.args([
         "900",
@@ -35,7 +35,8 @@ fn a_crate_outside_the_workspace_adds_a_transport_that_conforms() {
     ]);
     Ran::of(cargo.arg("--target-dir").arg(format!("{}/outside", env!("CARGO_TARGET_TMPDIR"))))
         .ok()
-        .prints("2 passed");
+        .prints("2 passed")
+        .prints("hooks_stack_in_list_order_and_events_name_the_outermost ... ok");
 }
 
 #[test]

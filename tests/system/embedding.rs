@@ -14,7 +14,7 @@ fn compile(lab: &Lab, source: &str, libraries: &str) {
 }
 
 const SHARED: &str = "$(pkg-config --libs weftline)";
-const VALGRIND: &str = "valgrind -q --error-exitcode=9 --leak-check=full --show-possibly-lost=no";
+const VALGRIND: &str = "valgrind -q --error-exitcode=9 --leak-check=full";
 
 #[test]
 fn the_example_runtime_is_clean_under_valgrind() {

@@ -141,3 +141,18 @@ fn a_mistake_under_open_mpi_is_printed_by_the_rank() {
     run("unexpected_limit 1m").exits(1).says("did you mean pml_unexpected_limit");
     run("btl self,ms").exits(1).says("there is no component \"ms\"").says("did you mean sm");
 }
+
+#[test]
+fn tune_writes_a_file_that_a_job_uses_and_bench_draws() {
+    let lab = lab!();
+    lab.sh("weftline tune -o tuned && cat tuned")
+        .quiet()
+        .prints("btl_sm_eager_limit = ")
+        .prints("btl_sm_latency = ")
+        .prints("btl_tcp_bandwidth_lo = ");
+    lab.sh("weftline params --changed --tune tuned").quiet().prints("btl_tcp_eager_limit");
+    lab.sh("weftline bench --tune tuned --plot p.svg && cat p.svg")
+        .quiet()
+        .prints("<svg")
+        .prints("bandwidth (GB/s)");
+}

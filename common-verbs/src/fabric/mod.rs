@@ -8,6 +8,8 @@ mod sweep;
 mod tests;
 mod topology;
 
+#[doc(hidden)]
+pub use sweep::{Wire, run as sweep};
 pub use topology::{Degraded, End, Link, Node, NodeKind, NodePort, Problem, Rate, Topology};
 
 use std::time::Duration;

@@ -13,7 +13,9 @@ const SECOND_CHANCES: u8 = 2;
 /// The status by which a node asks to be asked again.
 const BUSY: u32 = 1;
 
+/// The way into a fabric.
 pub trait Wire {
+    /// Sends a request.
     fn send(&mut self, request: &Datagram) -> io::Result<()>;
     /// A reply with true, or with false a request that the kernel has given up on.
     fn receive(&mut self, longest: Duration) -> io::Result<Option<(Datagram, bool)>>;
@@ -56,6 +58,7 @@ struct Sweep<'a> {
     progress: &'a mut dyn FnMut(u32, usize),
 }
 
+/// Sweeps the fabric behind a wire.
 pub fn run(
     wire: &mut dyn Wire,
     params: &Params,

@@ -4,6 +4,7 @@ use crate::codes::{Result, WEFT_NOT_YET, WEFT_OK, array, check_size, given, guar
 use crate::worker::weft_worker;
 use slotmap::{DefaultKey, Key, KeyData, SlotMap};
 use std::ffi::c_int;
+use std::hash::{BuildHasher, RandomState};
 use std::mem::MaybeUninit;
 use weftline::raw::{Engine, Message, Outcome, Started};
 use weftline::{Error, Worker};
@@ -41,7 +42,7 @@ pub(crate) struct Handles {
 
 impl Handles {
     pub fn new() -> Self {
-        Self { all: SlotMap::new(), salt: fastrand::u64(..) & !(1 << 32) }
+        Self { all: SlotMap::new(), salt: RandomState::new().hash_one(()) & !(1 << 32) }
     }
 
     /// A key has bit 32 set, and so is never null.

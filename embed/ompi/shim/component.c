@@ -88,6 +88,8 @@ static mca_pml_base_module_t module = {
 /* MPI_WIN_NULL is always in the table. */
 static bool has_windows(void) { return ompi_mpi_windows.size - ompi_mpi_windows.number_free > 1; }
 
+static void progress(void) { opal_progress(); }
+
 static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mpi_threads) {
     core_job job = {
         .name = shim_job_name(),
@@ -97,7 +99,7 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
         .one_host = (uint32_t)ompi_process_info.num_local_peers + 1 == ompi_process_info.num_procs && !getenv("OMPI_PARENT_PORT"),
         .threaded = progress_threads || mpi_threads || opal_using_threads(),
         .complete = shim_complete,
-        .progress = opal_progress,
+        .progress = progress,
         .has_windows = has_windows,
     };
     const unsigned char *address;

@@ -1,4 +1,5 @@
-/* What differs between Open MPI 4 and 5. */
+/* What differs between Open MPI 4 and 5. The symbols that only one of them has are weak, so that the other
+ * can load the plug-in and be told why it is refused. */
 #ifndef WEFTLINE_OMPI_SERIES_H
 #define WEFTLINE_OMPI_SERIES_H
 
@@ -11,6 +12,10 @@
 #define SERIES_BSEND_INIT(threads) mca_pml_base_bsend_init(threads)
 #define SERIES_BSEND_FINI() mca_pml_base_bsend_fini()
 #define SERIES_IN_JOB (OMPI_PROC_MY_NAME->jobid != ORTE_JOBID_INVALID)
+#pragma weak mca_pml_base_bsend_fini
+#pragma weak opal_pmix
+#pragma weak opal_value_t_class
+#pragma weak orte_process_info
 #elif OMPI_MAJOR_VERSION == 5
 #include "ompi/runtime/ompi_rte.h"
 #include "opal/mca/pmix/pmix-internal.h"
@@ -21,6 +26,10 @@
 #define SERIES_BSEND_INIT(threads) mca_pml_base_bsend_init()
 #define SERIES_BSEND_FINI() OMPI_SUCCESS
 #define SERIES_IN_JOB (OMPI_PROC_MY_NAME->jobid != OPAL_JOBID_INVALID)
+#pragma weak PMIx_Get
+#pragma weak PMIx_Put
+#pragma weak PMIx_Value_free
+#pragma weak opal_pmix_convert_jobid
 #else
 #error "the plug-in is for Open MPI 4 and 5"
 #endif
