@@ -130,6 +130,14 @@ fn join_neighbours(handle: &Arc<Owned<fid_ep>>) -> Arc<Neighbours> {
     neighbours
 }
 
+/// `ofi_rxm` sends messages of middling size in segments, and a claim takes only the first of them: the others
+/// then match as if they were messages. Its variable is the only way to have it use rendezvous instead.
+fn avoid_segments() {
+    // SAFETY: both are C strings, and a value of the user's is kept. Like every `setenv`, this relies on no other
+    // thread reading the environment just now, as libfabric's providers do when they start.
+    unsafe { libc::setenv(c"FI_OFI_RXM_SAR_LIMIT".as_ptr(), c"0".as_ptr(), 0) };
+}
+
 pub struct Endpoint {
     /// `None` once it has been shut. It closes first, and the provider then lets go of every buffer.
     handle: Option<Arc<Owned<fid_ep>>>,
@@ -153,6 +161,11 @@ unsafe impl Send for Endpoint {}
 impl Endpoint {
     pub fn open(traits: Traits, info: Info, reach: &Reach) -> io::Result<Self> {
         let Info(library, described) = info;
+        // SAFETY: the description is the library's.
+        let is_tagged = unsafe { (*described).caps } & u64::from(FI_TAGGED) != 0;
+        if is_tagged && traits.provider.ends_with("ofi_rxm") && !matches!(reach, Reach::Ip { .. }) {
+            avoid_segments();
+        }
         let mut queue = fi_cq_attr { format: FI_CQ_FORMAT_TAGGED, ..Default::default() };
         let (mut name, mut length) = (vec![0; LONGEST_NAME], LONGEST_NAME);
         // SAFETY: each call is given what an earlier one made, in the order of fi_endpoint(3).
@@ -175,7 +188,7 @@ impl Endpoint {
             call!(handle.get(), fid.ops => control(FI_ENABLE as _, null_mut()))?;
             call!(handle.get(), cm => getname(name.as_mut_ptr().cast(), &mut length))?;
             name.truncate(length);
-            let may_spill = (*described).caps & u64::from(FI_TAGGED) != 0
+            let may_spill = is_tagged
                 && (*(*described).rx_attr).iov_limit > 1
                 && matches!(reach, Reach::Host | Reach::Ip { .. });
             Ok(Self {

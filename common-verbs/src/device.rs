@@ -212,15 +212,30 @@ impl Device {
         Some(Gid { index, protocol: *protocol, address: known.copied().or(IpNet::new(address, 64).ok())? })
     }
 
-    /// Ethernet ports name it beside their first GID. Others are found among the adapter's interfaces.
+    /// RoCE ports name it beside their first GID. Others are found among the adapter's interfaces, or by the
+    /// hardware address that is an iWARP port's GID.
     fn interface_of(&self, port: u8) -> Option<String> {
         let named = std::fs::read_to_string(self.folder.join(format!("ports/{port}/gid_attrs/ndevs/0")));
-        named.ok().map(|name| name.trim().into()).or_else(|| {
-            let mut all = std::fs::read_dir(self.folder.join("device/net")).ok()?.flatten();
-            let own =
-                all.find(|entry| number_in(&entry.path().join("dev_port")) == Some(u32::from(port) - 1))?;
-            own.file_name().into_string().ok()
-        })
+        named
+            .ok()
+            .map(|name| name.trim().into())
+            .or_else(|| {
+                let mut all = std::fs::read_dir(self.folder.join("device/net")).ok()?.flatten();
+                let own =
+                    all.find(|entry| number_in(&entry.path().join("dev_port")) == Some(u32::from(port) - 1))?;
+                own.file_name().into_string().ok()
+            })
+            .or_else(|| {
+                let digits =
+                    |file: PathBuf| Some(std::fs::read_to_string(file).ok()?.trim().replace(':', ""));
+                let gid = digits(self.folder.join(format!("ports/{port}/gids/0")))
+                    .filter(|_| self.transport == Transport::Iwarp)?;
+                let mut all = std::fs::read_dir("/sys/class/net").ok()?.flatten();
+                all.find(|entry| digits(entry.path().join("address")).as_deref() == gid.get(..12))?
+                    .file_name()
+                    .into_string()
+                    .ok()
+            })
     }
 
     /// The library's words for a completion's status.
