@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 const PLUGIN: &str = "mca_pml_weftline.so";
-const SEARCH_PATH: &str = "OMPI_MCA_mca_base_component_path";
+/// The long spelling, because Open MPI 5 also hands the short one to PMIx, which then complains of every file.
+const SEARCH_PATH: &str = "OMPI_MCA_opal_mca_base_component_path";
+const SHORT_SEARCH_PATH: &str = "OMPI_MCA_mca_base_component_path";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,7 +39,7 @@ pub fn plugin_folder() -> Result<PathBuf> {
 /// Setting the search path replaces Open MPI's own, and a missing folder on it hides those after it.
 fn search_path() -> Result<OsString> {
     let mut folders = vec![plugin_folder()?];
-    if let Some(chosen) = std::env::var_os(SEARCH_PATH) {
+    if let Some(chosen) = std::env::var_os(SEARCH_PATH).or_else(|| std::env::var_os(SHORT_SEARCH_PATH)) {
         folders.extend(std::env::split_paths(&chosen));
     } else {
         let answer = output_of("ompi_info", &["--parsable", "--path", "pkglibdir"]).unwrap_or_default();
@@ -56,6 +58,7 @@ fn search_path() -> Result<OsString> {
 pub fn check_plugin() -> Result<()> {
     let output = Command::new("ompi_info")
         .args(["--parsable", "--param", "pml", "weftline", "--level", "9"])
+        .env_remove(SHORT_SEARCH_PATH)
         .env(SEARCH_PATH, search_path()?)
         .output()?;
     let [out, errors] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
@@ -77,6 +80,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
         )?;
     let error = Command::new(launcher)
         .args(args.arguments)
+        .env_remove(SHORT_SEARCH_PATH)
         .env(SEARCH_PATH, search_path)
         .env("OMPI_MCA_pml", "weftline")
         .exec();

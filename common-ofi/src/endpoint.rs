@@ -105,8 +105,9 @@ pub enum Operation<'a> {
 #[derive(Clone, Copy, Debug, Default)]
 #[allow(missing_docs)]
 pub struct Completion {
-    /// What was sent, even if not all of it fitted.
     pub length: usize,
+    /// What did not fit. Some providers count it in the length too.
+    pub overflow: usize,
     pub tag: u64,
     pub data: u64,
     pub error: Option<Error>,
@@ -142,7 +143,7 @@ pub struct Endpoint {
     /// `None` once it has been shut. It closes first, and the provider then lets go of every buffer.
     handle: Option<Arc<Owned<fid_ep>>>,
     _neighbours: Option<Arc<Neighbours>>,
-    /// The providers that work in software misreport a truncated message, or stop after it. They are never
+    /// The providers that match in software misreport a truncated message, or stop after it. They are never
     /// shown one, since each receive continues here.
     spill: Option<Slots>,
     completions: Arc<Owned<fid_cq>>,
@@ -188,9 +189,8 @@ impl Endpoint {
             call!(handle.get(), fid.ops => control(FI_ENABLE as _, null_mut()))?;
             call!(handle.get(), cm => getname(name.as_mut_ptr().cast(), &mut length))?;
             name.truncate(length);
-            let may_spill = is_tagged
-                && (*(*described).rx_attr).iov_limit > 1
-                && matches!(reach, Reach::Host | Reach::Ip { .. });
+            let may_spill =
+                is_tagged && (*(*described).rx_attr).iov_limit > 1 && !matches!(reach, Reach::Fabric(_));
             Ok(Self {
                 _neighbours: (*reach == Reach::Host).then(|| join_neighbours(&handle)),
                 spill: may_spill.then(|| Slots::new(1, SPILL).ok()).flatten(),
@@ -355,7 +355,13 @@ impl Endpoint {
                     ended.extend(entries[..count].iter().map(|entry| entry.assume_init_ref()).map(|entry| {
                         (
                             number(entry.op_context),
-                            Completion { length: entry.len, tag: entry.tag, data: entry.data, error: None },
+                            Completion {
+                                length: entry.len,
+                                tag: entry.tag,
+                                data: entry.data,
+                                overflow: 0,
+                                error: None,
+                            },
                         )
                     }))
                 }
@@ -367,7 +373,8 @@ impl Endpoint {
                     ended.push((
                         number(entry.op_context),
                         Completion {
-                            length: entry.len.saturating_add(entry.olen),
+                            length: entry.len,
+                            overflow: entry.olen,
                             tag: entry.tag,
                             data: entry.data,
                             error: Some(error),

@@ -3,7 +3,7 @@
 use crate::Device;
 use crate::queues::{NOT_READY_PAUSE, QueuePair};
 use crate::sys::manager::*;
-use crate::sys::verbs::{IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS, ibv_qp_attr};
+use crate::sys::verbs::{IBV_QP_STATE, IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS, ibv_qp_attr};
 use crate::sys::{Owned, check, load_manager, without_blocking};
 use rustix::net::SocketAddrAny;
 use std::ffi::CStr;
@@ -188,7 +188,7 @@ impl Call {
             // SAFETY: it fills the two.
             check(unsafe { self.0.rdma_init_qp_attr(self.1.get(), &mut attributes, &mut mask) })?;
             // iWARP's last step is the kernel's.
-            if mask == 0 {
+            if mask as u32 & IBV_QP_STATE == 0 {
                 return Ok(());
             }
             queue.modify(ibv_qp_attr { timeout, min_rnr_timer: NOT_READY_PAUSE, ..attributes }, mask as u32)

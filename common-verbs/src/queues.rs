@@ -317,7 +317,7 @@ impl QueuePair {
         self.enter(IBV_QPS_RTS, all, IBV_QP_SQ_PSN)
     }
 
-    /// Readies a reliable pair. It gives up after 8 silences of 4 µs times 2 to the `timeout`, and never on a
+    /// Readies a reliable pair. It gives up after 7 silences of 4 µs times 2 to the `timeout`, and never on a
     /// receiver that is merely not ready.
     pub fn connect(&self, terms: Terms, timeout: u8) -> io::Result<()> {
         let all = ibv_qp_attr {

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use std::io;
 use std::net::SocketAddr;
 use std::time::Instant;
-use weftline_common_verbs::Region;
 use weftline_common_verbs::manager::{Call, Step};
 use weftline_common_verbs::queues::{Destination, QueuePair, Route, Terms};
 use weftline_common_verbs::rules::Service;
+use weftline_common_verbs::{Region, Transport};
 use weftline_opal::dispatcher::{Answer, End, Ticket};
 use weftline_opal::rdma::{Gid, best_pair};
 use weftline_opal::{WorkerId, random};
@@ -89,6 +89,8 @@ pub struct Connection {
     pub exchange: Exchange<Region>,
     /// Whether anything has come since the last round.
     pub has_heard: bool,
+    /// Whether the connection manager has nothing under way for our call.
+    is_answered: bool,
 }
 
 #[derive(Default)]
@@ -252,6 +254,7 @@ impl Verbs {
             stage,
             exchange,
             has_heard: true,
+            is_answered: true,
         })))
     }
 
@@ -285,6 +288,7 @@ impl Verbs {
     pub(super) fn answer_calls(&mut self) {
         while let Some((key, step)) = self.manager.as_ref().and_then(|(channel, _)| channel.next_step()) {
             let index = self.by_call.get(&key).copied();
+            self.abandoned.retain(|(_, call)| call.key() != key);
             match (step, index) {
                 (Step::Request(call, said), _) => self.answer_request(call, &said),
                 (step, Some(index)) => {
@@ -314,14 +318,17 @@ impl Verbs {
 
     fn advance(&mut self, index: usize, step: Step) -> Result<(), Fault> {
         let greeting = self.greeting(index);
-        let Some(Connection { way: Way::Managed(call), queue, .. }) = self.links[index].connection.as_deref()
+        let Some(Connection { way: Way::Managed(call), queue, is_answered, .. }) =
+            self.links[index].connection.as_deref_mut()
         else {
             return Ok(());
         };
+        *is_answered = true;
         match (step, greeting) {
             (Step::AddressKnown, _) => call.find_route()?,
             (Step::RouteKnown, Some(greeting)) => {
-                call.connect(&queue.pair, greeting.reads, &encode(&greeting))?
+                call.connect(&queue.pair, greeting.reads, &encode(&greeting))?;
+                *is_answered = false;
             }
             (Step::Accepted, _) => {
                 call.establish(&queue.pair, self.params.ack_timeout as u8).map(|()| self.connected(index))?
@@ -416,10 +423,19 @@ impl Verbs {
 
     /// Ends the link's connection. After this the adapter touches none of its memory.
     pub(super) fn close(&mut self, index: usize) {
-        let Some(Connection { queue, way, exchange, .. }) =
+        let Some(Connection { queue, way, exchange, stage, is_answered, .. }) =
             self.links[index].connection.take().map(|boxed| *boxed)
         else {
             return;
+        };
+        let is_ringing = stage == Stage::Dialling && self.port.transport == Transport::Iwarp && !is_answered;
+        self.by_queue.remove(&queue.pair.number);
+        let way = match way {
+            Way::Managed(call) if is_ringing => {
+                self.by_call.remove(&call.key());
+                return self.abandoned.push((queue, call));
+            }
+            other => other,
         };
         match (&way, &mut self.mailbox) {
             (Way::Managed(call), _) => {
@@ -431,7 +447,6 @@ impl Verbs {
             }
             _ => {}
         }
-        self.by_queue.remove(&queue.pair.number);
         queue.pair.halt();
         // Some drivers discard a pair's completions with it, and the shared buffers that they name would be lost.
         // Others keep them, and its number may be given to the next pair.

@@ -50,6 +50,8 @@ struct Verbs {
     busy: Vec<usize>,
     arrivals: VecDeque<Arrival>,
     failed: Vec<(PeerId, Fault)>,
+    /// On iWARP, ending a call that has not been answered blocks until it is. So it waits here.
+    abandoned: Vec<(connection::Queue, Call)>,
     manager: Option<(Channel, Call)>,
     mailbox: Option<datagrams::Mailbox>,
     adapter: Adapter,

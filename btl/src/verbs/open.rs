@@ -174,6 +174,7 @@ fn module(
         busy: Vec::new(),
         arrivals: Default::default(),
         failed: Vec::new(),
+        abandoned: Vec::new(),
         manager: manager.map(|(channel, listener, ..)| (channel, listener)),
         mailbox,
         adapter,

@@ -307,7 +307,11 @@ impl Matcher {
                 _,
             ) => {
                 // A provider may not say by how much it was too long.
-                let length = if completion.error.is_some() { length.max(room + 1) } else { length };
+                let length = if completion.error.is_some() && length <= room {
+                    room.saturating_add(completion.overflow.max(1))
+                } else {
+                    length
+                };
                 if length > room {
                     self.hub.empty_spill();
                 }
