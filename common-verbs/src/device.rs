@@ -13,6 +13,7 @@ use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use weftline_opal::interfaces::{self, Interface};
 use weftline_opal::rdma::{Gid, Protocol};
 
@@ -72,6 +73,7 @@ impl Listed for Entry<'_> {
                 domain,
                 limits,
                 notices,
+                outages: [const { AtomicBool::new(false) }; 256],
                 transport,
                 folder,
                 name: self.name(),
@@ -90,6 +92,7 @@ pub struct Device {
     pub(crate) domain: Arc<Owned<ibv_pd>>,
     pub(crate) limits: ibv_device_attr,
     notices: BorrowedFd<'static>,
+    outages: [AtomicBool; 256],
     transport: Transport,
     folder: PathBuf,
     /// Its name.
@@ -148,7 +151,9 @@ impl Device {
         unsafe {
             while self.verbs.ibv_get_async_event(self.context.get(), &mut event) == 0 {
                 if let kind @ (IBV_EVENT_PORT_ACTIVE | IBV_EVENT_PORT_ERR) = event.event_type {
-                    changes.push((event.element.port_num as u8, kind == IBV_EVENT_PORT_ACTIVE));
+                    let (port, is_up) = (event.element.port_num as u8, kind == IBV_EVENT_PORT_ACTIVE);
+                    self.outages[usize::from(port)].fetch_or(!is_up, Relaxed);
+                    changes.push((port, is_up));
                 }
                 self.verbs.ibv_ack_async_event(&mut event);
             }
@@ -170,6 +175,7 @@ impl Device {
                 .get(found.state as usize)
                 .unwrap_or(&"DEFERRED"),
             lid: found.lid,
+            partition: (0..found.pkey_tbl_len).find(|&index| self.is_full_member(number, index)).unwrap_or(0),
             speed_mbps: crate::port::speed_mbps(found.active_width, found.active_speed),
             mtu: 128 << found.active_mtu.min(5),
             numa_node: number_in(&self.folder.join("device/numa_node")),
@@ -187,6 +193,22 @@ impl Device {
             port.gids = indices.filter_map(|index| self.gid(number, index, &interfaces)).collect();
         }
         Ok(port)
+    }
+
+    fn is_full_member(&self, port: u8, index: u16) -> bool {
+        let key = std::fs::read_to_string(self.folder.join(format!("ports/{port}/pkeys/{index}")))
+            .unwrap_or_default();
+        u16::from_str_radix(key.trim().trim_start_matches("0x"), 16).is_ok_and(|key| key > 0x8000)
+    }
+
+    /// Whether its queue pairs can share their receive buffers.
+    pub fn has_shared_queues(&self) -> bool {
+        self.limits.max_srq > 0
+    }
+
+    /// Whether this port has gone down since the last call. Any port's module may have taken the notice.
+    pub fn take_outage(&self, port: u8) -> bool {
+        self.outages[usize::from(port)].swap(false, Relaxed)
     }
 
     fn gid(&self, port: u8, index: u8, interfaces: &[Interface]) -> Option<Gid> {

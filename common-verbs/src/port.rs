@@ -34,6 +34,8 @@ pub struct Port {
     /// `ACTIVE`, `DOWN`, and so on.
     pub state: &'static str,
     pub lid: u16,
+    /// The index of the first partition of which it is a full member. Limited members cannot reach each other.
+    pub partition: u16,
     pub speed_mbps: u32,
     pub mtu: u32,
     pub numa_node: Option<u32>,

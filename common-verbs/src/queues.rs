@@ -3,7 +3,7 @@
 use crate::rules::Service;
 use crate::sys::verbs::*;
 use crate::sys::{Owned, check, without_blocking};
-use crate::{Device, Link, Port};
+use crate::{Device, Port};
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -184,8 +184,8 @@ impl Route {
             hop_limit: 64,
             ..Default::default()
         };
-        let is_global = (port.link == Link::Ethernet).into();
-        Self(ibv_ah_attr { grh, dlid: lid, is_global, port_num: port.number, ..Default::default() })
+        // Ethernet needs the global header, and so do some InfiniBand ports, such as virtual ones.
+        Self(ibv_ah_attr { grh, dlid: lid, is_global: 1, port_num: port.number, ..Default::default() })
     }
 }
 
@@ -310,8 +310,13 @@ impl QueuePair {
     }
 
     /// Readies a datagram pair.
-    pub fn listen(&self, port: u8) -> io::Result<()> {
-        let all = ibv_qp_attr { port_num: port, qkey: DATAGRAM_KEY, ..Default::default() };
+    pub fn listen(&self, port: &Port) -> io::Result<()> {
+        let all = ibv_qp_attr {
+            port_num: port.number,
+            pkey_index: port.partition,
+            qkey: DATAGRAM_KEY,
+            ..Default::default()
+        };
         self.enter(IBV_QPS_INIT, all, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY)?;
         self.enter(IBV_QPS_RTR, all, 0)?;
         self.enter(IBV_QPS_RTS, all, IBV_QP_SQ_PSN)
@@ -319,9 +324,10 @@ impl QueuePair {
 
     /// Readies a reliable pair. It gives up after 7 silences of 4 µs times 2 to the `timeout`, and never on a
     /// receiver that is merely not ready.
-    pub fn connect(&self, terms: Terms, timeout: u8) -> io::Result<()> {
+    pub fn connect(&self, terms: Terms, pkey_index: u16, timeout: u8) -> io::Result<()> {
         let all = ibv_qp_attr {
             port_num: terms.route.0.port_num,
+            pkey_index,
             qp_access_flags: IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
             ah_attr: terms.route.0,
             path_mtu: terms.mtu.clamp(256, 4096).ilog2() - 7,

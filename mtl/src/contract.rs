@@ -61,6 +61,8 @@ pub enum Event {
     Received(u64, Envelope, usize),
     /// A receive was cancelled before it matched.
     Cancelled(u64),
+    /// A claimed message from a peer that has finished could not be received after all.
+    Lost(u64),
     /// A worker has called. [`Module::connect`] follows before any other call.
     Introduced(Address),
     /// The peer is lost. [`Module::quiesce`] follows.
@@ -126,6 +128,7 @@ pub trait Module: Send {
     fn cancel(&mut self, token: u64);
 
     /// Takes a waiting message with any tag out of matching: the earliest from its sender. `None` is a wildcard.
+    /// A claim from any peer may find nothing until the next poll has introduced a caller.
     fn claim(&mut self, peer: Option<PeerId>, context: Option<u32>) -> Option<Claimed>;
 
     /// Receives a claimed message. False if it was lost with its sender.

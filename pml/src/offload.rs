@@ -165,6 +165,20 @@ impl Core {
         any
     }
 
+    /// The same for all of a context's messages, even if callers have to be introduced first.
+    pub fn drain_wholly(&mut self, context: u32) {
+        while !self.offload.matchers.is_empty() {
+            self.drain(None, Some(context));
+            self.offload.matchers.iter_mut().for_each(|matcher| matcher.wake());
+            let Offload { matchers, events, .. } = &mut self.offload;
+            matchers.iter_mut().for_each(|matcher| _ = matcher.poll(events));
+            let has_callers = events.iter().any(|event| matches!(event, Event::Introduced(_)));
+            if !(self.hear_matchers() && has_callers) {
+                break;
+            }
+        }
+    }
+
     /// Hands over the held receives that no earlier one from any source stands before. Says whether some are left.
     fn release_held(&mut self, context: u32) -> bool {
         let Some(mut held) = self.offload.held.remove(&context) else { return false };
@@ -233,6 +247,12 @@ impl Core {
                 Event::Cancelled(key) => {
                     self.unstage(key);
                     self.finish_receive(key, Outcome::failed(Failure::Cancelled));
+                }
+                Event::Lost(key) => {
+                    if let Some(Stage::Claimed(peer)) = self.receives.get(key).map(|receive| receive.stage) {
+                        self.unstage(key);
+                        self.finish_receive(key, Outcome::failed(Failure::Lost(peer)));
+                    }
                 }
                 Event::Introduced(address) => {
                     let peer = self.peers.add(address);

@@ -128,7 +128,7 @@ impl Engine {
 
     /// Drops the messages that wait on a context, which may then be used afresh.
     pub fn forget_context(&mut self, context: u32) {
-        self.core.drain(None, Some(context));
+        self.core.drain_wholly(context);
         if !self.core.unexpected.is_empty() {
             self.core.decline_where(|message| message.envelope.context == context);
             self.serve_if_due();

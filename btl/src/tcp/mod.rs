@@ -226,7 +226,9 @@ impl Module for Tcp {
 
     fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent {
         self.take(peer, |stream, in_burst| {
-            if payload.len() > BATCH / 4 {
+            if payload.len() > BATCH / 4 && in_burst {
+                stream.write_in_burst(header, payload);
+            } else if payload.len() > BATCH / 4 {
                 let rest = stream.write_through(header, payload);
                 stream.keep(rest);
             } else {

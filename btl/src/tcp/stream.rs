@@ -114,7 +114,15 @@ impl Stream {
     /// Writes what is held and then this frame, and gives what the socket did not take of the payload.
     pub fn write_through<'a>(&mut self, header: &Header, payload: &'a [u8]) -> &'a [u8] {
         self.out.extend_from_slice(prefix(header, payload).as_bytes());
-        &payload[self.write(payload)..]
+        &payload[self.write(payload, SendFlags::empty())..]
+    }
+
+    /// The same within a burst, and it keeps what is left. The kernel may wait for the next frame to fill its last
+    /// segment, so one byte stays here: whoever writes that pushes the segment out.
+    pub fn write_in_burst(&mut self, header: &Header, payload: &[u8]) {
+        self.out.extend_from_slice(prefix(header, payload).as_bytes());
+        let taken = self.write(&payload[..payload.len() - 1], SendFlags::MORE);
+        self.keep(&payload[taken..]);
     }
 
     /// Keeps a copy of what [`Stream::write_through`] left.
@@ -135,7 +143,7 @@ impl Stream {
         let before = self.backlog();
         // SAFETY: the caller of `post` keeps it valid.
         let rest = self.posted.as_ref().map_or(&[][..], |posted| unsafe { &*posted.rest });
-        let taken = if before > 0 { self.write(rest) } else { 0 };
+        let taken = if before > 0 { self.write(rest, SendFlags::empty()) } else { 0 };
         if let Some(posted) = &mut self.posted {
             posted.rest = &rest[taken..];
         }
@@ -144,7 +152,7 @@ impl Stream {
     }
 
     /// Says how much of `extra` went behind what was held.
-    fn write(&mut self, extra: &[u8]) -> usize {
+    fn write(&mut self, extra: &[u8], flags: SendFlags) -> usize {
         let held = &self.out[self.written..];
         let result = if extra.is_empty() {
             net::send(&self.socket, held, SendFlags::NOSIGNAL)
@@ -153,7 +161,7 @@ impl Stream {
                 &self.socket,
                 &[IoSlice::new(held), IoSlice::new(extra)],
                 &mut Default::default(),
-                SendFlags::NOSIGNAL,
+                flags | SendFlags::NOSIGNAL,
             )
         };
         let taken = result.unwrap_or_else(|error| {

@@ -4,9 +4,9 @@ use super::adapter::Buffers;
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use weftline_common_verbs::Device;
 use weftline_common_verbs::queues::{Completions, DATAGRAM_PREFIX, Destination, Operation, QueuePair, Work};
 use weftline_common_verbs::rules::Service;
+use weftline_common_verbs::{Device, Port};
 
 /// Of slots for receiving, and after them as many for sending.
 const COUNT: usize = 64;
@@ -22,7 +22,7 @@ pub struct Mailbox {
 }
 
 impl Mailbox {
-    pub fn new(device: &Device, port: u8) -> io::Result<Self> {
+    pub fn new(device: &Device, port: &Port) -> io::Result<Self> {
         let (completions, buffers) =
             (Completions::new(device, 2 * COUNT)?, Buffers::new(device, 2 * COUNT, SIZE)?);
         let pair = QueuePair::new(device, Service::Datagram, &completions, None, COUNT)?;

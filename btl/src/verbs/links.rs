@@ -415,7 +415,7 @@ impl Verbs {
                 way: Way::Posted { terms, is_joined: is_joined @ false, .. }, queue, ..
             }) => {
                 (terms.queue, *is_joined) = (theirs, true);
-                queue.pair.connect(*terms, self.params.ack_timeout as u8)
+                queue.pair.connect(*terms, self.port.partition, self.params.ack_timeout as u8)
             }
             _ => Ok(()),
         }

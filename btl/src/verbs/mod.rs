@@ -253,12 +253,10 @@ impl Verbs {
     fn watch_ports(&mut self) {
         for (number, is_up) in self.adapter.device.port_changes() {
             self.adapter.events.port_changed(format!("{}:{number}", self.adapter.device.name), is_up);
-            if number == self.port.number && !is_up {
-                let connected: Vec<_> = self.by_queue.values().copied().collect();
-                connected
-                    .into_iter()
-                    .for_each(|index| self.fail(index, Fault::Rail("the port is down".into())));
-            }
+        }
+        if self.adapter.device.take_outage(self.port.number) {
+            let connected: Vec<_> = self.by_queue.values().copied().collect();
+            connected.into_iter().for_each(|index| self.fail(index, Fault::Rail("the port is down".into())));
         }
     }
 

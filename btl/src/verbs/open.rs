@@ -111,6 +111,11 @@ fn module(
             None => "it has no address; give its interface one".into(),
         }));
     }
+    if !device.has_shared_queues() {
+        return Err(Unavailable::Unusable(
+            "it has no shared receive queues; reach it through libfabric with --mca btl self,sm,ofi".into(),
+        ));
+    }
     let is_iwarp = port.transport == Transport::Iwarp;
     let buffers = match params.receive_buffers {
         0 if is_iwarp => 4096,
@@ -130,11 +135,8 @@ fn module(
     } else {
         listen(&device, &port, &gids)
     };
-    let mailbox = if params.handshake == Handshake::Manager {
-        Err(unwanted())
-    } else {
-        Mailbox::new(&device, port.number)
-    };
+    let mailbox =
+        if params.handshake == Handshake::Manager { Err(unwanted()) } else { Mailbox::new(&device, &port) };
     match (&manager, &mailbox) {
         (Err(one), Err(other)) => {
             return Err(Unavailable::Unusable(format!("no handshake works: rdmacm: {one}; udcm: {other}")));

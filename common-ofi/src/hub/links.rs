@@ -54,6 +54,8 @@ pub struct Link {
     pub number: Option<u64>,
     pub is_open: bool,
     pub sent: u32,
+    /// The send buffers that the provider has for it.
+    pub slots: usize,
     /// Counts what the provider has taken, and how much of that the peer has been asked about and has confirmed.
     pub taken: u64,
     asked: u64,
@@ -287,7 +289,7 @@ impl<P> Hub<P> {
         let epoch = prefix.epoch.wrapping_add((prefix.kind == RESET).into());
         let ahead = epoch.wrapping_sub(link.epoch).cast_signed();
         if ahead < 0 {
-            return if prefix.kind == GREETING {
+            return if prefix.kind != RESET {
                 self.owe(index, RESET)
             };
         }
@@ -330,6 +332,7 @@ impl<P> Hub<P> {
         let is_to_be_told = link.alias.is_some() && !link.is_gone;
         *link = Link {
             number: link.number,
+            slots: link.slots,
             peer: link.peer,
             id: link.id,
             epoch: link.epoch.wrapping_add(1),
@@ -396,6 +399,13 @@ impl<P> Hub<P> {
             Some((Errno::CONNREFUSED | Errno::CONNRESET, _)) if link.alias.is_none() => {
                 link.is_gone = true;
                 link.suspect(Fault::Missed("nobody listens there".into()));
+            }
+            // It has called and died, unless a firewall refuses the knock. Only a ping can tell.
+            Some((Errno::CONNREFUSED, false)) if link.confirmed == 0 => {
+                (link.taken, link.asked) = (link.taken.max(1), 0);
+                if link.opened.is_some_and(|opened| now - opened > self.connect_timeout) {
+                    link.suspect(Fault::Rail("it called, and then was gone".into()));
+                }
             }
             Some((error, true)) => {
                 link.is_gone = error == Errno::CONNRESET;

@@ -20,7 +20,9 @@ use zerocopy::IntoBytes;
 
 /// The buffers for receiving datagrams, and after them those for sending.
 const INBOX: usize = 64;
-const OUTBOX: usize = 128;
+const OUTBOX: usize = 256;
+/// So that a few stalled peers cannot hold them all.
+const MOST_FOR_ONE: usize = 32;
 /// The helper comes back after the first of these if it found work, and ever later up to the second.
 const PAUSES: [Duration; 2] = [Duration::from_micros(200), Duration::from_millis(8)];
 /// A poll that takes this long has moved data, even if nothing has ended.
@@ -86,7 +88,7 @@ pub struct Hub<P> {
     next_round: Instant,
     connect_timeout: Duration,
     events: Events,
-    _door: Option<Private<TcpListener>>,
+    door: Option<Private<TcpListener>>,
 }
 
 impl<P> Hub<P> {
@@ -132,7 +134,7 @@ impl<P> Hub<P> {
             next_round: Instant::now(),
             connect_timeout,
             events: env.runtime.events.clone(),
-            _door: listener,
+            door: listener,
         };
         hub.refill();
         Ok(hub)
@@ -189,7 +191,11 @@ impl<P> Hub<P> {
 
     #[inline]
     fn transmit(&mut self, link: usize, prefix: Prefix, [first, second]: [&[u8]; 2]) -> bool {
-        let (Some(&slot), Some(to)) = (self.free.last(), self.links[link].number) else { return false };
+        let (Some(&slot), Some(to)) =
+            (self.free.last(), self.links[link].number.filter(|_| self.links[link].slots < MOST_FOR_ONE))
+        else {
+            return false;
+        };
         // SAFETY: the slot is free, and stays taken for as long as the provider has it.
         let result = unsafe {
             let length = self.buffers.fill(slot, [prefix.as_bytes(), first, second]);
@@ -202,6 +208,7 @@ impl<P> Hub<P> {
                     |_| {
                         entry.insert(Record { link, is_running: true, purpose: Use::Outbox(slot) });
                         self.free.pop();
+                        self.links[link].slots += 1;
                     },
                 )
             }
@@ -311,6 +318,8 @@ impl<P> Hub<P> {
             && !is_gone
         {
             self.endpoint.shut();
+            // That is how the other peers learn of it.
+            self.door = None;
             (0..self.links.len()).for_each(|other| {
                 self.fail(
                     other,
@@ -385,6 +394,7 @@ impl<P> Hub<P> {
                 (Use::Inbox(slot), Some(_)) => self.spent.push(slot),
                 (Use::Outbox(slot), error) => {
                     self.free.push(slot);
+                    self.links[link].slots -= 1;
                     error
                         .into_iter()
                         .for_each(|error| self.links[link].suspect(Fault::Rail(error.to_string())));
@@ -453,7 +463,10 @@ impl<P> Hub<P> {
 impl<P> Drop for Hub<P> {
     fn drop(&mut self) {
         while self.reap() {}
-        self.say_farewell();
+        // A farewell says that everything was sent.
+        if !std::thread::panicking() {
+            self.say_farewell();
+        }
         let is_sending = |record: &Record<P>| matches!(record.purpose, Use::Outbox(_));
         self.reap_while(SETTLING, |hub| {
             !hub.owing.is_empty()

@@ -5,6 +5,7 @@ use crate::config::{settings, weft_config, weft_context};
 use crate::requests::Handles;
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
+use std::sync::Arc;
 use weftline::{Address, Error, Rank, Worker, World};
 
 enum Member {
@@ -15,13 +16,14 @@ enum Member {
 /// One end of a job: a matcher, and a module for each rail.
 pub struct weft_worker {
     member: Member,
-    context: weft_context,
+    /// Outside this structure, since other threads use it while a call has the worker to itself.
+    context: Arc<weft_context>,
     pub(crate) handles: Handles,
 }
 
 impl weft_worker {
     fn new(member: Member, context: weftline::Context) -> Box<Self> {
-        Box::new(Self { member, context: weft_context(context), handles: Handles::new() })
+        Box::new(Self { member, context: Arc::new(weft_context(context)), handles: Handles::new() })
     }
 
     fn get(&self) -> &Worker {
@@ -97,7 +99,7 @@ pub extern "C" fn weft_size(worker: Option<&weft_worker>) -> u32 {
 /// The worker's context, which is lent for as long as the worker is open. It is null for null.
 #[unsafe(no_mangle)]
 pub extern "C" fn weft_worker_context(worker: Option<&weft_worker>) -> Option<&weft_context> {
-    worker.map(|worker| &worker.context)
+    worker.map(|worker| &*worker.context)
 }
 
 /// Lends the bytes that peers need, for as long as the worker is open. They hold keys: keep them within the job.

@@ -8,6 +8,9 @@ use std::time::Instant;
 use weftline_common_ofi::{Completion, Error, Hub, News, Operation};
 use zerocopy::{FromBytes, IntoBytes};
 
+/// A provider with no room for a claim is polled this often, since giving up reads as having no message.
+const ATTEMPTS: usize = 1000;
+
 /// A message's tag and data. The receiver of a synchronous one sends it back in a datagram.
 type Receipt = [u64; 2];
 
@@ -98,12 +101,20 @@ impl Matcher {
     pub fn connect(&mut self, peer: PeerId, address: &Address, card: &Card) {
         let link = self.hub.connect(peer, address, card);
         self.lane(link);
-        if link as u64 > self.layout.highest_source() {
+        self.fits(link, link as u64);
+    }
+
+    /// Fails a link whose index at either end is too large for a tag.
+    #[inline]
+    fn fits(&mut self, link: usize, index: u64) -> bool {
+        let fits = index <= self.layout.highest_source();
+        if !fits {
             self.hub.fail(
                 link,
                 Fault::Rail("the provider's tags have no bits for so many peers; use --mca mtl ^ofi".into()),
             );
         }
+        fits
     }
 
     /// # Safety
@@ -135,12 +146,8 @@ impl Matcher {
         link: usize,
         Outgoing { envelope, bytes, synchronous, token }: Outgoing,
     ) -> Option<bool> {
-        let tag = self.layout.label(
-            self.hub.alias(link)? & self.layout.highest_source(),
-            envelope.context,
-            envelope.tag,
-            synchronous,
-        );
+        let alias = self.hub.alias(link).filter(|&alias| self.fits(link, alias))?;
+        let tag = self.layout.label(alias, envelope.context, envelope.tag, synchronous);
         let data = u64::from(envelope.rank) | u64::from(self.lanes[link].serial) << RANK_BITS;
         if !synchronous && bytes.len() <= self.hub.traits().largest_inject {
             // SAFETY: the caller of `send` keeps the bytes. Empty ones may be null.
@@ -214,7 +221,9 @@ impl Matcher {
     pub fn claim(&mut self, peer: Option<PeerId>, context: Option<u32>) -> Option<Claimed> {
         self.hear();
         // A caller's messages wait until it has a number.
-        if self.lanes.is_empty() || self.events.iter().any(|event| matches!(event, Event::Introduced(_))) {
+        if self.lanes.is_empty()
+            || (peer.is_none() && self.events.iter().any(|event| matches!(event, Event::Introduced(_))))
+        {
             return None;
         }
         let source = match peer {
@@ -225,8 +234,13 @@ impl Matcher {
         let claim =
             Operation::Claim { tag, ignore: self.layout.for_claim(peer.is_none(), context.is_none()) };
         loop {
-            // SAFETY: a claim has no buffer.
-            let number = unsafe { self.begin(source, Purpose::Claim(Completion::default()), claim) }?;
+            let number = (0..ATTEMPTS).find_map(|attempt| {
+                if attempt > 0 {
+                    self.hub.poll();
+                }
+                // SAFETY: a claim has no buffer.
+                unsafe { self.begin(source, Purpose::Claim(Completion::default()), claim) }
+            })?;
             let Some(found) = self.hub.finish(number).filter(|found| found.error.is_none()) else {
                 return self.hub.release(number).and(None);
             };
@@ -322,6 +336,9 @@ impl Matcher {
             }
             (Purpose::Receive(token, _), Some(Error::CANCELLED), _) => {
                 self.events.push(Event::Cancelled(token))
+            }
+            (Purpose::ReceiveClaimed(token, ..), Some(_), _) if self.lanes[link].has_finished => {
+                self.events.push(Event::Lost(token))
             }
             (_, Some(error), _) => self.hub.fail(link, Fault::Rail(error.to_string())),
             (Purpose::Claim(_), None, _) => {}
