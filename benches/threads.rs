@@ -56,10 +56,10 @@ fn main() -> Result<()> {
         let threads = play(a, to_b)?;
         other.join().expect("no panic")?;
 
+        let a = context.worker(Rank(0))?;
         let mut command = Command::new(std::env::current_exe().expect("this program"));
         let mut child =
             command.arg("child").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("a child");
-        let a = context.worker(Rank(0))?;
         writeln!(child.stdin.take().expect("a pipe"), "{}", hex::encode(a.address().as_bytes()))
             .expect("a reader");
         let processes = play(a, read_address(child.stdout.take().expect("a pipe")));

@@ -2,7 +2,7 @@
 
 const INLINE: usize = 24;
 /// Freed memory past this goes back to the allocator, so that one burst isn't held for good.
-const MOST_KEPT: usize = 8 << 20;
+const MOST_KEPT: usize = 3 << 20;
 
 pub enum Stored {
     Inline([u8; INLINE]),

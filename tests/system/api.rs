@@ -266,3 +266,36 @@ fn steady_traffic_allocates_nothing() {
     });
     lab!().ranks("weftline run -n 2 @RANK").quiet();
 }
+
+#[test]
+fn a_rank_that_waits_goes_to_sleep() {
+    as_rank(|world| {
+        if world.rank() == Rank(0) {
+            world.send(&[rustix::thread::gettid().as_raw_nonzero().get()], Rank(1), Tag(0))?;
+            return world.recv::<u8>(&mut [], Rank(1), Tag(0)).map(drop);
+        }
+        let state = format!("/proc/{}/status", world.recv_vec::<i32>(Rank(0), Tag(0))?.0[0]);
+        while !std::fs::read_to_string(&state).unwrap().contains("S (sleeping)") {
+            std::thread::yield_now();
+        }
+        world.send::<u8>(&[], Rank(0), Tag(0))
+    });
+    lab!().ranks("weftline run -n 2 @RANK && weftline run -n 2 --mca btl tcp @RANK").quiet();
+}
+
+#[test]
+fn a_peer_that_is_only_known_costs_no_descriptor_and_nothing_but_its_address() {
+    crate::lab::as_program(|| {
+        let mut worker = weftline::Context::new(weftline::Config::new()).unwrap().worker(Rank(0)).unwrap();
+        let mut profile = worker.address().profile();
+        let addresses = Vec::from_iter((1..100_000_u32).map(|rank| {
+            (profile.rank, profile.worker.0) = (rank, u128::from(rank).to_ne_bytes());
+            weftline::Address::new(&profile).unwrap()
+        }));
+        let descriptors = || std::fs::read_dir("/proc/self/fd").unwrap().count();
+        let (open, before) = (descriptors(), crate::lab::allocations());
+        addresses.into_iter().for_each(|address| _ = worker.add_peer(address).unwrap());
+        assert!(crate::lab::allocations() - before < 100 && descriptors() == open);
+    });
+    lab!().ranks("@RANK").quiet();
+}
