@@ -28,7 +28,8 @@ params! {
         /// only envelopes. With 0, every send waits for its receive.
         unexpected_limit: Bytes = "256m";
         /// How a large message moves within a host: stream copies it twice through shared memory, direct has
-        /// each end copy half straight between the buffers, and auto times both and uses the faster.
+        /// each end copy half straight between the buffers, pull has the receiver copy it all, and auto
+        /// times all three and uses the fastest.
         large_protocol: Protocol = "auto";
         /// How long a peer that no path reaches is waited for, before the operations that need it fail.
         peer_timeout: Duration = "30s";

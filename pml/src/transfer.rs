@@ -1,7 +1,7 @@
 //! Fetching the data of an offered message once it has matched.
 //!
 //! Either the sender streams it in frames, or each end copies half straight between the buffers: the sender
-//! puts the front while the receiver gets the back. Either way, a receiver that can reach the sender's memory
+//! puts the front while the receiver gets the back. Or the receiver gets it all. In any case, a receiver that can reach the sender's memory
 //! fetches the rest itself when the sender turns out to be away.
 
 use crate::engine::{Chore, Core};
@@ -36,8 +36,8 @@ pub(crate) struct Transfer {
     /// The frames that a module is writing into the buffer.
     placing: u32,
     broken: bool,
-    /// When it began and whether it is direct, if the tuner chose.
-    timed: Option<(u64, bool)>,
+    /// When it began and which way it goes, if the tuner chose.
+    timed: Option<(u64, Protocol)>,
     /// The link's pulse at the last look.
     pulse: Option<u32>,
 }
@@ -191,9 +191,9 @@ impl Engine {
             .buffer
             .region(0..length)
             .filter(|_| transfer.theirs.is_some() && length >= SMALLEST_DIRECT);
-        let direct = whole.is_some() && core.transfers.tuner.wants_direct(length);
-        transfer.timed = whole.map(|_| ((core.world.clock)(), direct));
-        let Some(whole) = whole.filter(|_| direct) else {
+        let way = whole.map_or(Protocol::Stream, |_| core.transfers.tuner.choose(length));
+        transfer.timed = whole.map(|_| ((core.world.clock)(), way));
+        let Some(whole) = whole.filter(|_| way != Protocol::Stream) else {
             return link.control.push_back(transfer.accept(key, 0..length));
         };
 
@@ -204,6 +204,7 @@ impl Engine {
         transfer.ours = transfer
             .buffer
             .region(0..middle)
+            .filter(|_| way == Protocol::Direct)
             .and_then(|front| unsafe { module.register(transfer.peer, front) });
         let middle = if transfer.ours.is_some() { middle } else { 0 };
         (transfer.front, transfer.back, transfer.owes_done) = (0..middle, middle..length, true);
@@ -285,8 +286,8 @@ impl Engine {
         if transfer.owes_done {
             core.peers.tell(transfer.peer, Control::Done { send: transfer.send });
         }
-        if let Some((began, direct)) = transfer.timed {
-            core.transfers.tuner.record(transfer.length, direct, began, (core.world.clock)());
+        if let Some((began, way)) = transfer.timed {
+            core.transfers.tuner.record(transfer.length, way, began, (core.world.clock)());
         }
         if let Some(mut outcome) = core.receives.get(transfer.receive).map(|receive| receive.outcome) {
             outcome.failure = transfer.broken.then_some(Failure::Packing).or(outcome.failure);

@@ -122,7 +122,7 @@ impl Job {
         let mut rng = Rng::with_seed(seed);
         let params = params(&[
             ("pml_unexpected_limit", limit),
-            ("pml_large_protocol", ["auto", "stream", "direct"][rng.usize(..3)]),
+            ("pml_large_protocol", ["auto", "stream", "direct", "pull"][rng.usize(..4)]),
         ]);
         let mut network = Network::default();
         network.rng = rng.fork();
