@@ -22,6 +22,8 @@ pub const OPEN_MPI: Vocabulary = Vocabulary {
         "btl_tcp_port_min_v6",
         "btl_tcp_port_range_v6",
         "dl",
+        "mca_base",
+        "oob",
         "fbtl",
         "pmix",
         "rtc",

@@ -136,6 +136,12 @@ pub trait Module: Send {
         self.limits(peer).frame
     }
 
+    /// Whether every piece of a message of `length` bytes would be taken now, without the peer's help. Where it
+    /// would, some messages above [`Limits::eager`] are spared their handshake. Only a lossless module is asked.
+    fn has_room(&mut self, _peer: PeerId, _length: usize) -> bool {
+        false
+    }
+
     /// Sends a copy of a frame.
     fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent;
 

@@ -60,6 +60,7 @@ forwarding! {
         start(own: &Address) -> Result<(), Fault>;
         connect(peer: PeerId, address: &Address, card: &Card) -> ();
         piece(peer: PeerId, length: usize) -> usize;
+        has_room(peer: PeerId, length: usize) -> bool;
         send(peer: PeerId, header: &Header, payload: &[u8]) -> Sent;
         poll(sink: &mut dyn Sink) -> bool;
         flush() -> bool;

@@ -179,7 +179,7 @@ impl Core {
                 (receive.stage, receive.outcome) =
                     (Stage::Matched(peer), Outcome::received(envelope, length, receive.buffer.len()));
                 self.hooks.matched(peer, envelope, length);
-                self.begin_transfer(slot, peer, send, key);
+                self.begin_transfer(slot, peer, send, key, true);
             }
         }
     }
@@ -200,6 +200,7 @@ impl Core {
             Frame::Control(Control::Accept { send, transfer, range, key, last }) => {
                 self.accepted(peer, send, transfer, range, key, last).then_some(()).ok_or(Violation)?;
             }
+            Frame::Control(Control::Invite { length }) => link.invitations.renew(length),
             Frame::Control(Control::Sync { send }) => link.synchronous = Some(send),
             Frame::Control(Control::Placed { transfer }) => self.put_finished(peer, transfer),
             Frame::Control(Control::Done { send }) => self.answered(peer, send, true),

@@ -9,6 +9,7 @@ mod buffer;
 mod credit;
 mod engine;
 mod failure;
+mod invitation;
 pub mod matcher;
 mod offload;
 mod peers;

@@ -2,6 +2,7 @@
 
 use crate::Loss;
 use crate::credit::Account;
+use crate::invitation::Invitations;
 use crate::send::Job;
 use crate::wire::Control;
 use hashbrown::HashMap;
@@ -38,6 +39,7 @@ pub struct Link {
     /// What we may still send eagerly, and the largest cost for which to wait for more.
     pub credit: i64,
     pub patience: i64,
+    pub invitations: Invitations,
     /// Sends whose envelopes have not left, in order. The keys of cancelled ones stay until they are reached.
     pub backlog: VecDeque<u64>,
     pub control: VecDeque<Control>,
@@ -93,12 +95,12 @@ impl Peers {
         self.links.get(peer.index())?.as_ref()?.loss.as_ref()
     }
 
-    /// Whether the peer may be waiting for a frame that is queued here. Credit is of no use once we close.
+    /// Whether the peer may be waiting for a frame that is queued here. Credit and invitations are of no use once we close.
     pub fn owes(&self, peer: PeerId) -> bool {
         self.links[peer.index()]
             .iter()
             .flat_map(|link| &link.control)
-            .any(|control| !matches!(control, Control::Credit { .. }))
+            .any(|control| !matches!(control, Control::Credit { .. } | Control::Invite { .. }))
     }
 
     pub fn open(&mut self, peer: PeerId, link: Link) {

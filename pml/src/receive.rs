@@ -176,7 +176,7 @@ impl Core {
             (Some(offset), _) => {
                 link.arriving = Some(Arriving { into: Destination::Receive(receive), offset, length })
             }
-            (_, Some((key, send))) => self.begin_transfer(receive, peer, send, key),
+            (_, Some((key, send))) => self.begin_transfer(receive, peer, send, key, false),
             _ => {}
         }
         Started::Pending(Handle(receive))

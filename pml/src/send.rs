@@ -4,7 +4,9 @@ use crate::engine::{Chore, Core, SEND};
 use crate::peers::Link;
 use crate::store::{Store, Stored};
 use crate::wire::{self, Control};
-use crate::{Buffer, Completion, Engine, Envelope, Failure, Handle, Mode, Outcome, Started, Token, credit};
+use crate::{
+    Buffer, Completion, Engine, Envelope, Failure, Handle, Mode, Outcome, Started, Token, credit, invitation,
+};
 use std::ops::Range;
 use weftline_btl::{Key, Module, PeerId, Put, Sent};
 use zerocopy::IntoBytes;
@@ -269,7 +271,11 @@ fn advance_envelope(
     let (peer, envelope, length) = (send.peer, send.envelope, send.buffer.len());
     let Stage::Eager(sent) = send.stage else {
         let eager = length <= link.eager;
-        if eager && credit::cost(length) <= link.credit {
+        // Only if it all leaves now: a receiver can fetch an offered message while we are away, but not this.
+        let invited = invitation::applies(length, link.eager)
+            && link.invitations.take(length)
+            && module.has_room(peer, length);
+        if (eager || invited) && credit::cost(length) <= link.credit {
             if send.mode == Mode::Synchronous && !send_control(module, peer, &Control::Sync { send: key }) {
                 return Step::Blocked;
             }

@@ -1,20 +1,18 @@
 //! Fetching the data of an offered message once it has matched.
 //!
 //! Either the sender streams it in frames, or each end copies half straight between the buffers: the sender
-//! puts the front while the receiver gets the back. Or the receiver gets it all. In any case, a receiver that can reach the sender's memory
-//! fetches the rest itself when the sender turns out to be away.
+//! puts the front while the receiver gets the back. Or the receiver gets it all. In any case, a receiver that
+//! can reach the sender's memory fetches the rest itself when the sender turns out to be away.
 
 use crate::engine::{Chore, Core};
 use crate::slots::Slots;
-use crate::tuner::{Protocol, Tuner};
+use crate::tuner::{Protocol, SMALLEST_DIRECT, Tuner};
 use crate::wire::Control;
-use crate::{Buffer, Engine, Failure};
+use crate::{Buffer, Engine, Failure, invitation};
 use std::collections::VecDeque;
 use std::ops::Range;
 use weftline_btl::{Flow, Key, Module, Payload, PeerId, Placement};
 
-/// Below this, a system call at each end costs more than the second copy.
-const SMALLEST_DIRECT: usize = 16 << 10;
 /// A sender that has sent nothing for between one and two of these is taken to be away.
 const AWAY_NS: u64 = 250_000;
 const PAGE: usize = 4096;
@@ -33,6 +31,8 @@ pub(crate) struct Transfer {
     ours: Option<Key>,
     /// Whether the sender waits for a `Done`.
     owes_done: bool,
+    /// Whether its receive was posted before the offer came.
+    was_awaited: bool,
     /// The frames that a module is writing into the buffer.
     placing: u32,
     broken: bool,
@@ -113,7 +113,14 @@ impl Transfer {
 }
 
 impl Core {
-    pub fn begin_transfer(&mut self, receive: u64, peer: PeerId, send: u64, theirs: Option<Key>) {
+    pub fn begin_transfer(
+        &mut self,
+        receive: u64,
+        peer: PeerId,
+        send: u64,
+        theirs: Option<Key>,
+        was_awaited: bool,
+    ) {
         let Some(matched) = self.receives.get(receive) else { return };
         let (buffer, length) = (matched.buffer, matched.outcome.length);
         let transfer = self.transfers.all.insert(Transfer {
@@ -127,6 +134,7 @@ impl Core {
             theirs,
             ours: None,
             owes_done: length == 0,
+            was_awaited,
             placing: 0,
             broken: false,
             timed: None,
@@ -192,9 +200,14 @@ impl Engine {
             .region(0..length)
             .filter(|_| transfer.theirs.is_some() && length >= SMALLEST_DIRECT);
         let way = whole.map_or(Protocol::Stream, |_| core.transfers.tuner.choose(length));
+        let invites = transfer.was_awaited
+            && invitation::applies(length, link.eager)
+            && module.has_room(transfer.peer, 0)
+            && (whole.is_none() || core.transfers.tuner.invites(length));
         transfer.timed = whole.map(|_| ((core.world.clock)(), way));
         let Some(whole) = whole.filter(|_| way != Protocol::Stream) else {
-            return link.control.push_back(transfer.accept(key, 0..length));
+            link.control.push_back(transfer.accept(key, 0..length));
+            return link.control.extend(invites.then_some(Control::Invite { length }));
         };
 
         // The halves meet at a page's edge, so that the two ends never write one line or pin one page.
@@ -288,6 +301,9 @@ impl Engine {
         }
         if let Some((began, way)) = transfer.timed {
             core.transfers.tuner.record(transfer.length, way, began, (core.world.clock)());
+            if core.transfers.is_empty() {
+                core.transfers.tuner.pause();
+            }
         }
         if let Some(mut outcome) = core.receives.get(transfer.receive).map(|receive| receive.outcome) {
             outcome.failure = transfer.broken.then_some(Failure::Packing).or(outcome.failure);

@@ -4,6 +4,7 @@
 //! the ranks run, and on whose cache holds the data. So each power of two of size tries every way now and
 //! then: ever more rarely while the answer stays the same, and soon when the cost changes.
 
+use crate::invitation;
 use weftline_mca_params::choices;
 
 choices! {
@@ -21,16 +22,30 @@ choices! {
 }
 
 const WAYS: [Protocol; 3] = [Protocol::Direct, Protocol::Stream, Protocol::Pull];
+/// Below this, a system call at each end costs more than the second copy.
+pub const SMALLEST_DIRECT: usize = 16 << 10;
+/// The last takes all larger sizes.
+const CLASSES: usize = 10;
+/// Transfers that overlap make one sample, since one of them ends early by as much as another is late.
+const MOST_PER_SAMPLE: usize = 32;
+/// A batch has this many samples, or fewer if they hold as many transfers and are long enough to trust.
 const SAMPLES: usize = 8;
-/// The slowest samples of a batch are set aside: they include page faults, lost time slices, and the change of way.
-/// Not so where transfers overlap, since one then ends early by as much as another is late.
-const KEPT: usize = 5;
+const ENOUGH_BYTES: usize = 32 << 20;
 /// In batches.
 const SHORTEST_REST: u32 = 24;
 const LONGEST_REST: u32 = 256;
 /// The way decides whose cache the data ends up in, and so what the program pays to use it. The time between
 /// transfers therefore counts too, up to this many times that of the transfer.
 const AFTERMATH: u64 = 6;
+/// A stream is timed with its handshake, but if it wins it will be invited, and take this share of that time.
+const INVITED_SHARE: f32 = 0.75;
+
+#[derive(Clone, Copy, Default)]
+struct Sample {
+    ns: f32,
+    bytes: usize,
+    transfers: usize,
+}
 
 #[derive(Clone, Copy, Default)]
 struct Class {
@@ -45,16 +60,32 @@ struct Class {
     batches: u32,
     /// The batches in a row that have cost much more or less than `settled`.
     surprises: u32,
-    samples: [f32; SAMPLES],
+    /// Whether messages have been invited during this batch. They pass untimed, so its cost means nothing.
+    has_invited: bool,
+    /// The one after those taken is being added to.
+    samples: [Sample; SAMPLES],
     taken: usize,
-    overlaps: usize,
 }
 
 pub struct Tuner {
     protocol: Protocol,
-    classes: [Class; 24],
+    classes: [Class; CLASSES],
     /// When the last transfer ended, and its way.
     last: (u64, Protocol),
+}
+
+impl Sample {
+    fn add(self, other: &Self) -> Self {
+        Self {
+            ns: self.ns + other.ns,
+            bytes: self.bytes + other.bytes,
+            transfers: self.transfers + other.transfers,
+        }
+    }
+
+    fn cost(&self) -> f32 {
+        self.ns / self.bytes as f32
+    }
 }
 
 impl Class {
@@ -62,14 +93,21 @@ impl Class {
         (self.holder + self.tried) % WAYS.len()
     }
 
-    fn record(&mut self, cost: f32, overlaps: bool) {
-        self.overlaps += usize::from(overlaps);
-        self.samples[self.taken] = cost;
-        self.taken = (self.taken + 1) % SAMPLES;
-        if self.taken == 0 {
-            self.samples.sort_unstable_by(f32::total_cmp);
-            let kept = if std::mem::take(&mut self.overlaps) > KEPT { SAMPLES } else { KEPT };
-            self.judge(self.samples[..kept].iter().sum::<f32>() / kept as f32);
+    fn end_sample(&mut self) {
+        if self.samples[self.taken].transfers == 0 {
+            return;
+        }
+        self.taken += 1;
+        let samples = &mut self.samples[..self.taken];
+        let all = samples.iter().fold(Sample::default(), Sample::add);
+        if self.taken == SAMPLES || (self.taken > 1 && all.transfers >= SAMPLES && all.bytes >= ENOUGH_BYTES)
+        {
+            // The slower half is set aside: it has the page faults, the lost time slices and the change of way.
+            samples.sort_unstable_by(|a, b| a.cost().total_cmp(&b.cost()));
+            let keep = |kept: Sample, next| if kept.bytes < all.bytes / 2 { kept.add(next) } else { kept };
+            let cost = samples.iter().fold(Sample::default(), keep).cost();
+            (self.samples, self.taken) = Default::default();
+            self.judge(cost);
         }
     }
 
@@ -77,14 +115,16 @@ impl Class {
         self.batches = self.batches.wrapping_add(1);
         if self.tried == WAYS.len() {
             self.rested += 1;
-            self.surprises =
-                if (0.75..1.3).contains(&(cost / self.settled)) { 0 } else { self.surprises + 1 };
+            let is_usual =
+                std::mem::take(&mut self.has_invited) || (0.75..1.3).contains(&(cost / self.settled));
+            self.surprises = if is_usual { 0 } else { self.surprises + 1 };
             let has_changed = self.surprises > 1 && self.rested >= self.rest / 32;
             // Two ranks that answer each other feel each other's trials, which must so coincide or not overlap.
             if !(has_changed || self.rested >= self.rest) || !self.batches.is_multiple_of(WAYS.len() as u32) {
                 return;
             }
             (self.tried, self.rested, self.surprises) = (0, 0, 0);
+            return;
         }
         // A narrow win is more likely noise than a reason to change.
         self.costs[self.way()] = if self.tried == 0 { 0.97 * cost } else { cost };
@@ -103,12 +143,11 @@ impl Class {
 
 impl Tuner {
     pub fn new(protocol: Protocol) -> Self {
-        Self { protocol, classes: [Class::default(); 24], last: (0, WAYS[0]) }
+        Self { protocol, classes: Default::default(), last: (0, WAYS[0]) }
     }
 
     fn class(&mut self, length: usize) -> &mut Class {
-        let index = (length.max(1).ilog2() as usize).min(self.classes.len() - 1);
-        &mut self.classes[index]
+        &mut self.classes[((length / SMALLEST_DIRECT).max(1).ilog2() as usize).min(CLASSES - 1)]
     }
 
     /// Never `Auto`.
@@ -119,17 +158,37 @@ impl Tuner {
         }
     }
 
+    /// Whether the caller is to invite such messages: streaming has won, and no trial is under way.
+    pub fn invites(&mut self, length: usize) -> bool {
+        if self.protocol != Protocol::Auto {
+            return self.protocol == Protocol::Stream;
+        }
+        let class = self.class(length);
+        let invites = class.tried == WAYS.len() && WAYS[class.holder] == Protocol::Stream;
+        class.has_invited |= invites;
+        invites
+    }
+
     /// A transfer is charged from the end of the one before, so that queueing doesn't count.
     pub fn record(&mut self, length: usize, way: Protocol, began: u64, now: u64) {
         let (previous_end, previous_way) = std::mem::replace(&mut self.last, (now, way));
         let class = self.class(length);
         if WAYS[class.way()] == way && (previous_way == way || previous_end <= began) {
             let own = now.saturating_sub(began.max(previous_end));
-            class.record(
-                (own + began.saturating_sub(previous_end).min(own * AFTERMATH)) as f32 / length as f32,
-                began < previous_end,
-            );
+            let share =
+                if way == Protocol::Stream && length < invitation::TOO_LONG { INVITED_SHARE } else { 1.0 };
+            let ns = own as f32 * share + began.saturating_sub(previous_end).min(own * AFTERMATH) as f32;
+            let sample = &mut class.samples[class.taken];
+            *sample = sample.add(&Sample { ns, bytes: length, transfers: 1 });
+            if sample.transfers == MOST_PER_SAMPLE {
+                class.end_sample();
+            }
         }
+    }
+
+    /// Notes that no transfer is under way.
+    pub fn pause(&mut self) {
+        self.classes.iter_mut().for_each(Class::end_sample);
     }
 }
 
@@ -144,8 +203,31 @@ fn the_way_that_costs_the_program_least_is_found_and_followed_when_it_changes() 
             let (transfer, afterwards) = if way == best { (110, 20) } else { (100, 60) };
             now += transfer * scale;
             tuner.record(1 << 20, way, began, now);
+            tuner.pause();
             (now, right) = (now + afterwards * scale, right + usize::from(way == best));
         }
         assert!(right > 2800, "{right} of 3000");
+    }
+}
+
+#[test]
+fn a_window_of_transfers_is_judged_whole_and_not_by_the_first_after_a_change() {
+    for length in [64 << 10, 4 << 20] {
+        let (mut tuner, mut now, mut before) = (Tuner::new(Protocol::Auto), 0, Protocol::Direct);
+        for _ in 0..30 {
+            let (way, began) = (tuner.choose(length), now);
+            for index in 0..16 {
+                now += match way {
+                    _ if way != before => 500,
+                    Protocol::Stream => 100,
+                    // Ahead at first, and behind in all.
+                    _ => 50 + 15 * index,
+                };
+                tuner.record(length, way, began, now);
+            }
+            tuner.pause();
+            before = way;
+        }
+        assert!(before == Protocol::Stream && tuner.invites(length));
     }
 }

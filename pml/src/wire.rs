@@ -22,6 +22,7 @@ const DONE: u8 = 8;
 const RETRACT: u8 = 9;
 const RETRACTED: u8 = 10;
 const CREDIT: u8 = 11;
+const INVITE: u8 = 12;
 
 /// A frame that carries no part of a message. `send` and `transfer` are keys at their own end.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,6 +43,8 @@ pub enum Control {
     Retracted { send: u64 },
     /// More credit, and the largest cost for which it is worth waiting for more still.
     Credit { amount: u64, patience: u32 },
+    /// The next few messages of about this length need not be offered.
+    Invite { length: usize },
 }
 
 #[derive(Debug, PartialEq)]
@@ -129,6 +132,7 @@ impl Control {
             Self::Placed { transfer } => plain(PLACED, *transfer),
             Self::Done { send } => plain(DONE, *send),
             Self::Retracted { send } => plain(RETRACTED, *send),
+            Self::Invite { length } => plain(INVITE, *length as u64),
             Self::Credit { amount, patience } => {
                 (Header([u64::from(CREDIT) | u64::from(*patience) << 32, *amount, 0]), None)
             }
@@ -169,6 +173,7 @@ pub fn decode(header: Header, payload: Payload<'_>) -> Option<Frame> {
         DONE => Control::Done { send: word },
         RETRACTED => Control::Retracted { send: word },
         CREDIT => Control::Credit { amount: word, patience: (first >> 32) as u32 },
+        INVITE => Control::Invite { length: word as usize },
         _ => return None,
     }))
 }

@@ -77,6 +77,42 @@ fn a_receiver_fetches_from_a_sender_that_is_away() {
 }
 
 #[test]
+fn a_receiver_that_keeps_up_spares_the_handshake_and_still_fetches_what_does_not_fit() {
+    as_rank(|world| {
+        const WORDS: usize = 25_000;
+        let (peer, mut buffer) = (Rank(1 - world.rank().0), vec![0_u32; WORDS]);
+        let wait_for = |file: &str| {
+            while !std::fs::exists(file).unwrap() {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+        };
+        if world.rank() == Rank(1) {
+            let receiving = world.irecv(buffer.clone(), peer, Tag(0));
+            world.barrier()?;
+            world.wait(receiving).1?;
+            world.barrier()?;
+            wait_for("sent");
+            for index in 0..20 {
+                world.recv(&mut buffer, peer, Tag(0))?;
+                assert!(buffer == numbers(WORDS as _, index));
+            }
+            return std::fs::write("received", "").map_err(|error| panic!("{error}"));
+        }
+        world.barrier()?;
+        world.send(&buffer, peer, Tag(0))?;
+        world.barrier()?;
+        // Without the invitation, this would wait for a receive that waits for the file.
+        world.send(&numbers(WORDS as _, 0), peer, Tag(0))?;
+        let burst: Vec<_> =
+            (1..20).map(|index| world.isend(numbers(WORDS as _, index), peer, Tag(0))).collect();
+        std::fs::write("sent", "").unwrap();
+        wait_for("received");
+        burst.into_iter().try_for_each(|sending| world.wait(sending).1.map(drop))
+    });
+    lab!().ranks("weftline run -n 2 --mca pml_large_protocol stream @RANK").quiet();
+}
+
+#[test]
 fn a_death_is_named_though_a_child_lives_on_and_no_file_is_left() {
     as_rank(|world| {
         world.barrier()?;

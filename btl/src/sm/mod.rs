@@ -37,7 +37,8 @@ choices! {
 
 params! {
     struct Params: "btl_sm" {
-        /// Largest message sent without waiting for its receive.
+        /// Largest message sent without waiting for its receive. A receiver that keeps up may invite messages
+        /// of up to eight times this, below 256k, to come the same way.
         eager_limit: Bytes = "32k", in 0..=1 << 20;
         /// With cma, large messages may be copied once, straight between the processes, where the kernel
         /// allows it. With none, they always pass through shared memory.
@@ -51,6 +52,8 @@ inventory::submit! { Component::new("sm", Params::declare, |env| Ok(vec![Box::ne
 const POOLED: u32 = 1 << 31;
 /// Larger payloads go to the pool, so that the ring holds many messages of any size.
 const LARGEST_INLINE: usize = 480;
+/// After a larger payload, the reader's own prefetching runs on into the next lines, and claiming them backfires.
+const LARGEST_CLAIMED: usize = 2048;
 
 /// What this worker has of one peer. Either half can come first.
 #[derive(Default)]
@@ -67,11 +70,11 @@ struct Sm {
     peers: Vec<Option<Box<Peer>>>,
     inbox: Inbox,
     pool: Pool,
-    /// The part of the pool that the next large message will likely use. Idle polls take its lines back from
+    /// The part of the pool that the next message will likely use. Idle polls take its lines back from
     /// the cache of whoever read them last, which is half of the cost of sending.
     upcoming: Range<usize>,
-    /// The length of the last message that was sent in pieces.
-    last_length: usize,
+    /// Whether a frame has been sent since the last poll.
+    in_burst: bool,
     keys: Keys,
     segment: Arc<Segment>,
     door: Arc<Door>,
@@ -107,7 +110,7 @@ impl Sm {
             inbox: Inbox::default(),
             pool: Pool::new(),
             upcoming: 0..0,
-            last_length: 0,
+            in_burst: false,
             keys: Keys::new(),
             segment: door.segment.clone(),
             _watch: env.runtime.helper.watch(door.clone())?,
@@ -135,7 +138,11 @@ impl Sm {
     fn send_large(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent {
         let Some(outlet) = Self::outlet(&mut self.peers, peer) else { return Sent::Retry };
         let sent = outlet.send_pooled(header, payload, &mut self.pool, &self.segment);
-        self.upcoming = outlet.lease.upcoming(payload.len().max(self.last_length), &self.pool);
+        self.upcoming = if payload.len() <= LARGEST_CLAIMED {
+            outlet.lease.upcoming(payload.len(), &self.pool)
+        } else {
+            0..0
+        };
         self.after_send(peer, sent)
     }
 
@@ -161,7 +168,7 @@ impl Sm {
     fn claim_upcoming(&mut self) {
         let end = self.upcoming.end.min(self.upcoming.start + 8 * 64);
         (self.upcoming.start..end).step_by(64).for_each(|line| self.segment.claim_pool_line(line));
-        (self.upcoming.start, self.last_length) = (end, 0);
+        self.upcoming.start = end;
     }
 
     /// Has the next poll attend to `undialled` and `failed`.
@@ -214,7 +221,6 @@ impl Module for Sm {
 
     /// Enough pieces that the reader copies one while the writer copies the next.
     fn piece(&mut self, peer: PeerId, length: usize) -> usize {
-        self.last_length = length;
         let wanted = (length / 4).next_power_of_two().clamp(4 << 10, 32 << 10);
         let may_wait = |sm: &mut Self| {
             Self::outlet(&mut sm.peers, peer)
@@ -232,16 +238,24 @@ impl Module for Sm {
         if may_wait(self) { wanted } else { wanted.min(ring::LARGEST) }
     }
 
+    fn has_room(&mut self, peer: PeerId, length: usize) -> bool {
+        Self::outlet(&mut self.peers, peer).is_some_and(|outlet| outlet.has_room(length, &mut self.pool))
+    }
+
     fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent {
         if payload.len() > LARGEST_INLINE {
             return self.send_large(peer, header, payload);
         }
         let Some(outlet) = Self::outlet(&mut self.peers, peer) else { return Sent::Retry };
         let sent = outlet.send_inline(header, payload);
+        if std::mem::replace(&mut self.in_burst, true) {
+            outlet.claim_ahead(payload.len());
+        }
         if sent && !outlet.is_alerted() { Sent::Done } else { self.after_send(peer, sent) }
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> bool {
+        self.in_burst = false;
         let rung = self.segment.has_rung();
         if rung {
             self.answer_bells(sink);

@@ -31,6 +31,12 @@ impl Outlet {
         true
     }
 
+    /// Starts to take the lines for a later frame like the last, so that a burst doesn't wait for each in turn.
+    #[inline(always)]
+    pub fn claim_ahead(&self, length: usize) {
+        self.writer.ahead(length).for_each(|offset| self.writer.words.claim_line(offset));
+    }
+
     /// Sends a frame whose payload lies in the pool if it can, and else in the ring if it can.
     pub fn send_pooled(&mut self, header: &Header, payload: &[u8], pool: &mut Pool, own: &Segment) -> bool {
         let Some(offset) = self.writer.reserve(8) else { return false };
@@ -52,6 +58,15 @@ impl Outlet {
             self.reclaim(pool);
             self.lease.grow(pool, self.writer.head())
         }
+    }
+
+    /// Whether the pool and the ring have room for all the pieces of `length` bytes.
+    pub fn has_room(&mut self, length: usize, pool: &mut Pool) -> bool {
+        if self.lease.allowance(pool) < length {
+            self.reclaim(pool);
+        }
+        // A piece takes one line of the ring, and is far larger than this.
+        self.lease.allowance(pool) >= length && self.writer.reserve(length / 32).is_some()
     }
 
     /// Whether the peer holds blocks, which come back as it reads.

@@ -50,6 +50,12 @@ impl Lease {
         allowed
     }
 
+    /// The bytes in the blocks that the peer may still take.
+    pub fn allowance(&self, pool: &Pool) -> usize {
+        let held = self.blocks.len();
+        (MOST_PER_PEER - held).min(pool.0.len().saturating_sub(held).div_ceil(2)) * BLOCK
+    }
+
     /// The offset for `length` bytes that fit, which stay until the ring is consumed up to `position`.
     #[inline]
     pub fn take(&mut self, length: usize, position: u32) -> Option<usize> {
@@ -90,7 +96,9 @@ mod tests {
         let mut held = Vec::new();
         for _ in 0..14 {
             let mut lease = Lease::new();
+            let allowance = lease.allowance(&pool);
             while lease.grow(&mut pool, 1) {}
+            assert_eq!(lease.blocks.len() * BLOCK, allowance);
             held.push(lease.blocks.len());
         }
         assert_eq!(held, [8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 4, 2, 1]);

@@ -107,6 +107,12 @@ impl<W: Words> Writer<W> {
         (fits(self) || (self.refresh() && fits(self))).then(|| W::first_word(self.head) * 8 + PREFIX)
     }
 
+    /// The byte offsets of as many lines as a record of `bytes` takes, just beyond those that the reader watches.
+    #[inline(always)]
+    pub fn ahead(&self, bytes: usize) -> impl Iterator<Item = usize> {
+        (2..2 + lines(bytes) as u32).map(|line| W::first_word(self.head.wrapping_add(line)) * 8)
+    }
+
     /// Publishes the record that was reserved with `bytes`.
     #[inline(always)]
     pub fn publish(&mut self, bytes: usize, label: u32, header: &Header) {

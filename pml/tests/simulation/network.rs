@@ -75,6 +75,10 @@ impl Module for Port {
         self.network.lock().unwrap().rng.usize(Limits::LEAST_FRAME..=Limits::LEAST_FRAME.max(length / 2))
     }
 
+    fn has_room(&mut self, _: PeerId, _: usize) -> bool {
+        self.network.lock().unwrap().rng.u8(..4) > 0
+    }
+
     fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent {
         let network = &mut *self.network.lock().unwrap();
         let wire = network.wires.entry((self.rank, peer.0)).or_default();
