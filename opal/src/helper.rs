@@ -1,8 +1,8 @@
 //! The thread that does what cannot wait for the caller's next call.
 
+use crate::Ready;
 use crate::fork::{Birth, Private};
 use dashmap::DashMap;
-use rustix::buffer::spare_capacity;
 use rustix::event::{EventfdFlags, epoll, eventfd};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -76,13 +76,9 @@ impl Helper {
 
 impl Shared {
     fn run(&self) {
-        let mut events = Vec::with_capacity(16);
-        while matches!(
-            epoll::wait(&self.epoll, spare_capacity(&mut events), None),
-            Ok(_) | Err(rustix::io::Errno::INTR)
-        ) {
-            for event in events.drain(..) {
-                match event.data.u64() {
+        while let Ok(ready) = Ready::wait(&self.epoll) {
+            for token in ready {
+                match token {
                     STOP => return,
                     // The map's guard is held during the call, which is what `Watch` waits for.
                     key => self.services.get(&key).iter().for_each(|service| service.serve()),

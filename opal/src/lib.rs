@@ -20,6 +20,7 @@ pub mod memory;
 mod peer;
 mod quiet;
 pub mod rdma;
+mod ready;
 mod runtime;
 mod transports;
 
@@ -35,5 +36,6 @@ pub use helper::{Helper, Service, Watch};
 pub use host::{Host, random};
 pub use peer::{Fault, PeerId, Table};
 pub use quiet::Quiet;
+pub use ready::Ready;
 pub use runtime::{Job, Runtime};
 pub use transports::{Bench, Rail, Rails, Transports, declare_overrides};

@@ -7,7 +7,6 @@ use super::ring::RingMemory;
 use super::segment::{HELPER_BELL, Segment};
 use crate::Address;
 use crossbeam::queue::SegQueue;
-use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::Errno;
 use rustix::net::{
@@ -21,7 +20,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use weftline_opal::fork::Private;
-use weftline_opal::{Diagnostics, Service, random};
+use weftline_opal::{Diagnostics, Ready, Service, random};
 
 const LISTENER: u64 = 0;
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
@@ -313,15 +312,12 @@ impl Service for Door {
         /// Several for each peer that a worker can have, yet a caller that never stops cannot hold us.
         const MOST_ROUNDS: usize = 4 * super::segment::BELLS;
         let mut lines = self.lines();
-        let mut events = Vec::with_capacity(64);
         for _ in 0..MOST_ROUNDS {
-            if !matches!(
-                epoll::wait(&self.epoll, spare_capacity(&mut events), Some(&Default::default())),
-                Ok(1..)
-            ) {
+            let ready = Ready::now(&self.epoll);
+            if ready.is_empty() {
                 break;
             }
-            for id in events.drain(..).map(|event| event.data.u64()) {
+            for id in ready {
                 if id == LISTENER {
                     self.accept(&mut lines);
                 } else if let Some(notice) = self.read(&mut lines, id) {

@@ -2,7 +2,6 @@
 
 use super::greeting::{Challenge, Claim, Hello, Nonce, Secret, Verdict};
 use crate::Address;
-use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, sockopt};
 use std::collections::BTreeMap;
@@ -11,6 +10,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
+use weftline_opal::Ready;
 use weftline_opal::fork::Private;
 use weftline_opal::random;
 use zerocopy::IntoBytes;
@@ -211,9 +211,7 @@ impl Door {
         if self.paused.take_if(|until| *until <= now).is_some() {
             self.set_listening(EventFlags::IN);
         }
-        let mut events = Vec::with_capacity(64);
-        let _ = epoll::wait(&self.epoll, spare_capacity(&mut events), Some(&Default::default()));
-        for token in events.into_iter().map(|event| event.data.u64()) {
+        for token in Ready::now(&self.epoll) {
             if token < TIMER {
                 self.accept(token as usize, now);
             } else if let Err(error) = self.advance(token, own, news) {

@@ -15,7 +15,6 @@ use links::Link;
 use rustix::event::epoll::{self, EventData, EventFlags};
 
 use serde::{Deserialize, Serialize};
-use std::mem::MaybeUninit;
 use std::net::IpAddr;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
@@ -23,7 +22,7 @@ use stream::{BULK, Scratch, Stream};
 use weftline_opal::Table;
 use weftline_opal::dispatcher::Dispatcher;
 use weftline_opal::interfaces::Interface;
-use weftline_opal::{Alarm, Events, Host};
+use weftline_opal::{Alarm, Events, Host, Ready};
 
 inventory::submit! { Component::new("tcp", open::declare, open::open) }
 
@@ -175,12 +174,8 @@ impl Tcp {
     }
 
     fn read_others(&mut self, sink: &mut dyn Sink) -> bool {
-        let mut space = [MaybeUninit::uninit(); 32];
-        let Ok((events, _)) = epoll::wait(&self.epoll, &mut space, Some(&Default::default())) else {
-            return false;
-        };
         let mut happened = false;
-        for index in events.iter().map(|event| event.data.u64() as usize) {
+        for index in Ready::now(&self.epoll).map(|token| token as usize) {
             if self.read(index, sink) {
                 (self.hot, happened) = (index, true);
             }
