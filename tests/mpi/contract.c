@@ -5,6 +5,7 @@
  *   intercomm  ranks in statuses and destinations are those of the remote group
  *   connect    two halves of the job join through a port, and talk
  *   strided    types whose elements straddle pieces arrive whole
+ *   shapes     regular and nearly regular types move the same bytes as MPI_Pack and MPI_Unpack
  *   fork       a child that exits, or that lingers, harms nothing
  *   window     a rank that is blocked in a receive still serves a window
  *   death      rank 1 is killed; rank 0's requests fail (run with --enable-recovery) */
@@ -80,6 +81,43 @@ static void strided(void) {
     MPI_Type_free(&type);
 }
 
+/* Sends `count` of `type` to be received as bytes, and all but the last few bytes back into that type. */
+static void compare_with_pack(MPI_Datatype type, int count) {
+    static char packed[LARGE], got[LARGE], wanted[LARGE];
+    char *middle = data + LARGE / 2;
+    int bytes = 0;
+    MPI_Type_commit(&type);
+    fill(data, LARGE, count);
+    MPI_Pack(middle, count, type, packed, LARGE, &bytes, MPI_COMM_SELF);
+    MPI_Sendrecv(middle, count, type, !rank, 1, got, bytes, MPI_PACKED, !rank, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    REQUIRE(!memcmp(got, packed, bytes), "%d items of %d bytes in all were packed wrongly", count, bytes);
+
+    memset(got, 7, LARGE), memset(wanted, 7, LARGE), memset(packed + bytes - 1, 7, 1);
+    MPI_Unpack(packed, bytes, &(int){0}, wanted + LARGE / 2, count, type, MPI_COMM_SELF);
+    MPI_Sendrecv(packed, bytes - 1, MPI_PACKED, !rank, 1, got + LARGE / 2, count, type, !rank, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    REQUIRE(!memcmp(got, wanted, LARGE), "%d items of %d bytes in all were unpacked wrongly", count, bytes);
+    MPI_Type_free(&type);
+}
+
+static void shapes(void) {
+    static const int blocks[] = {1, 2, 3, 4, 7, 8, 15, 16, 31, 32, 63, 64, 65, 128, 129, 5000};
+    MPI_Datatype inner, type;
+    for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++) {
+        int block = blocks[i], stride = block + 3, many = 150000 / stride;
+        for (int sign = -1; sign <= 1; sign += 2) {
+            MPI_Type_vector(many, block, sign * stride, MPI_BYTE, &type), compare_with_pack(type, 1);
+            MPI_Type_vector(5, block, sign * stride, MPI_BYTE, &type), compare_with_pack(type, 3);
+            MPI_Type_create_hindexed(1, &block, (MPI_Aint[]){5}, MPI_BYTE, &inner);
+            MPI_Type_create_resized(inner, 0, sign * stride, &type), compare_with_pack(type, many);
+            MPI_Type_free(&inner), MPI_Type_vector(5, block, sign * stride, MPI_BYTE, &inner);
+            MPI_Type_create_resized(inner, 0, 5 * sign * stride, &type), compare_with_pack(type, many / 5);
+            MPI_Type_free(&inner);
+        }
+        MPI_Type_create_subarray(2, (int[]){9, block + 2}, (int[]){4, block}, (int[]){3, 1}, MPI_ORDER_C, MPI_INT, &type);
+        compare_with_pack(type, 1);
+    }
+}
+
 static void forked(void) {
     exchange(MPI_COMM_WORLD, !rank, 30);
     pid_t brief = fork();
@@ -126,7 +164,7 @@ static void death(void) {
 int main(int argc, char **argv) {
     static const struct { const char *name; void (*run)(void); } cases[] = {
         {"bsend", bsend}, {"intercomm", intercomm}, {"connect", connect_halves}, {"strided", strided},
-        {"fork", forked}, {"window", window}, {"death", death}, {NULL, NULL},
+        {"shapes", shapes}, {"fork", forked}, {"window", window}, {"death", death}, {NULL, NULL},
     };
     start(&argc, &argv, MPI_THREAD_SINGLE, 2);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);

@@ -98,6 +98,7 @@ fn the_packages_run_a_job_and_the_plugin_serves_open_mpi_5_and_no_other_series()
     lab.sh(&format!("{with_five} mkdir bin; {build}; weftline {run} 1 torture"))
         .says(&format!("{refusal} 4, not for Open MPI v5"))
         .require_no_crash();
+    lab.sh(&format!("{with_five} five/bin/weftline {run} 2 contract shapes")).quiet().prints("ok");
     stress(
         &lab,
         &format!("{with_five} five/bin/weftline {run} 2"),

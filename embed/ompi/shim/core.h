@@ -27,6 +27,15 @@ typedef struct {
     size_t (*mover)(void *state, size_t offset, unsigned char *bytes, size_t length);
 } core_buffer;
 
+/* Blocks of `length` bytes, more than 0, and two movers whose state that is. */
+typedef struct {
+    void *first;
+    size_t length;
+    ptrdiff_t stride;
+} core_blocks;
+size_t core_pack_blocks(void *blocks, size_t offset, unsigned char *bytes, size_t length);
+size_t core_unpack_blocks(void *blocks, size_t offset, unsigned char *bytes, size_t length);
+
 /* `rank` is the sender's in the communicator; a receive leaves it out. */
 typedef struct {
     uint32_t peer, context;

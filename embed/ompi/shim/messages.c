@@ -1,19 +1,11 @@
 /* Open MPI's sends, receives and probes, in the core's terms. */
-#include "shim.h"
+#include "datatypes.h"
 
 #include "ompi/mca/pml/base/pml_base_bsend.h"
 #include "ompi/message/message.h"
 
-#define HOT static inline __attribute__((always_inline))
-
 _Static_assert(MPI_ANY_TAG == CORE_ANY_TAG, "tags pass through unchanged");
 _Static_assert(sizeof(void *) == sizeof(uint64_t), "a claimed message's number is kept as a pointer");
-
-typedef struct {
-    const void *address;
-    size_t count;
-    ompi_datatype_t *type;
-} data;
 
 enum { RECEIVE = MCA_PML_BASE_SEND_SIZE };
 
@@ -23,14 +15,14 @@ typedef struct request {
     uint64_t handle;
     /* One for the user, and one while the core has it. */
     volatile int32_t holders;
-    /* Whether the convertor is in use. */
+    /* Whether `state` is in use. */
     bool packed;
     /* A buffered send's copy, in the buffer that the user attached. */
     void *copy;
     /* What a persistent request starts with. */
     data data;
     int peer, tag, mode;
-    opal_convertor_t convertor;
+    packing state;
 } request;
 
 static request *spare;
@@ -39,45 +31,6 @@ volatile int32_t shim_failures;
 
 /* ---- translation ---- */
 
-static size_t move(int32_t (*convert)(opal_convertor_t *, struct iovec *, uint32_t *, size_t *), void *convertor,
-                   unsigned char *bytes, size_t length) {
-    struct iovec piece = {bytes, length};
-    uint32_t pieces = 1;
-    return convert(convertor, &piece, &pieces, &length) < 0 ? 0 : length;
-}
-
-static size_t pack(void *convertor, size_t offset, unsigned char *bytes, size_t length) {
-    (void)offset;
-    return move(opal_convertor_pack, convertor, bytes, length);
-}
-
-static size_t unpack(void *convertor, size_t offset, unsigned char *bytes, size_t length) {
-    (void)offset;
-    return move(opal_convertor_unpack, convertor, bytes, length);
-}
-
-HOT size_t length_of(data d) { return d.count * d.type->super.size; }
-
-HOT void *start_of(data d) { return (char *)d.address + d.type->super.true_lb; }
-
-HOT bool is_contiguous(data d) {
-    int flags = d.type->super.flags;
-    return OPAL_LIKELY(flags & OPAL_DATATYPE_FLAG_NO_GAPS) || (d.count == 1 && (flags & OPAL_DATATYPE_FLAG_CONTIGUOUS)) || !length_of(d);
-}
-
-static core_buffer through_convertor(data d, bool sending, opal_convertor_t *convertor) {
-    OBJ_CONSTRUCT(convertor, opal_convertor_t);
-    OMPI_DATATYPE_RETAIN(d.type); /* the user may free it while it is in use */
-    (sending ? opal_convertor_copy_and_prepare_for_send : opal_convertor_copy_and_prepare_for_recv)(
-        ompi_proc_local()->super.proc_convertor, &d.type->super, d.count, d.address, 0, convertor);
-    return (core_buffer){convertor, length_of(d), sending ? pack : unpack};
-}
-
-static void end_convertor(opal_convertor_t *convertor, ompi_datatype_t *type) {
-    OBJ_DESTRUCT(convertor);
-    OMPI_DATATYPE_RELEASE(type);
-}
-
 /* Another thread may free a communicator during a blocking call, and its context must not be reused yet. */
 HOT void hold(ompi_communicator_t *comm) {
     if (OPAL_UNLIKELY(opal_using_threads())) OBJ_RETAIN(comm);
@@ -85,11 +38,6 @@ HOT void hold(ompi_communicator_t *comm) {
 
 HOT void unhold(ompi_communicator_t *comm) {
     if (OPAL_UNLIKELY(opal_using_threads())) OBJ_RELEASE(comm);
-}
-
-/* The caller ends the convertor if the buffer has a mover. */
-HOT core_buffer buffer_of(data d, bool sending, opal_convertor_t *convertor) {
-    return is_contiguous(d) ? (core_buffer){start_of(d), length_of(d), NULL} : through_convertor(d, sending, convertor);
 }
 
 HOT uint32_t peer_of(ompi_communicator_t *comm, int rank) {
@@ -179,14 +127,14 @@ HOT core_buffer activate(request *r, data d, bool sending) {
     r->base.req_complete = REQUEST_PENDING;
     r->base.req_state = OMPI_REQUEST_ACTIVE;
     OPAL_THREAD_ADD_FETCH32(&r->holders, 1);
-    core_buffer buffer = buffer_of(d, sending, &r->convertor);
-    if (OPAL_UNLIKELY(buffer.mover)) r->packed = true, r->data.type = d.type;
+    core_buffer buffer = buffer_of(d, sending, &r->state);
+    if (OPAL_UNLIKELY(buffer.mover)) r->packed = true;
     return buffer;
 }
 
 void shim_complete(void *token, const core_status *status) {
     request *r = token;
-    if (OPAL_UNLIKELY(r->packed)) r->packed = false, end_convertor(&r->convertor, r->data.type);
+    if (OPAL_UNLIKELY(r->packed)) r->packed = false, shim_end_packing(&r->state);
     if (OPAL_UNLIKELY(r->copy)) mca_pml_base_bsend_request_free(r->copy), r->copy = NULL;
     int error = r->base.req_status.MPI_ERROR = report(status, &r->base.req_status);
     ompi_request_complete(&r->base, true);
@@ -214,10 +162,10 @@ static int send_buffered(const core_route *to, data d, ompi_communicator_t *comm
     size_t length = length_of(d);
     unsigned char *copy = NULL;
     if (length && !(mca_pml_bsend_addr && (copy = mca_pml_base_bsend_request_alloc_buf(length)))) return OMPI_ERR_BUFFER;
-    opal_convertor_t convertor;
-    through_convertor(d, true, &convertor);
-    request *r = !length || pack(&convertor, 0, copy, length) == length ? new_request(comm, false) : NULL;
-    end_convertor(&convertor, d.type);
+    packing state;
+    core_buffer buffer = shim_begin_packing(d, true, &state);
+    request *r = !length || buffer.mover(buffer.base, 0, copy, length) == length ? new_request(comm, false) : NULL;
+    shim_end_packing(&state);
     if (!r) {
         if (copy) mca_pml_base_bsend_request_free(copy);
         return OMPI_ERR_OUT_OF_RESOURCE;
@@ -230,13 +178,13 @@ static int send_buffered(const core_route *to, data d, ompi_communicator_t *comm
 
 static __attribute__((noinline)) int send_slowly(const core_route *to, data d, int mode, ompi_communicator_t *comm) {
     if (mode == MCA_PML_BASE_SEND_BUFFERED) return send_buffered(to, d, comm);
-    opal_convertor_t convertor;
+    packing state;
     core_status status;
-    core_buffer buffer = buffer_of(d, true, &convertor);
+    core_buffer buffer = buffer_of(d, true, &state);
     hold(comm);
     core_send(to, &buffer, mode_of(mode), NULL, NULL, &status);
     unhold(comm);
-    if (buffer.mover) end_convertor(&convertor, d.type);
+    if (buffer.mover) shim_end_packing(&state);
     return error_of(status.code);
 }
 
@@ -275,13 +223,13 @@ static int receive_now(void *address, size_t count, ompi_datatype_t *type, int r
                        ompi_status_public_t *out) {
     core_route from;
     if (!find_route(&from, comm, rank, tag)) return OMPI_ERR_UNREACH;
-    opal_convertor_t convertor;
+    packing state;
     core_status status;
-    core_buffer buffer = buffer_of((data){address, count, type}, false, &convertor);
+    core_buffer buffer = buffer_of((data){address, count, type}, false, &state);
     hold(comm);
     core_receive(&from, &buffer, NULL, NULL, &status);
     unhold(comm);
-    if (OPAL_UNLIKELY(buffer.mover)) end_convertor(&convertor, type);
+    if (OPAL_UNLIKELY(buffer.mover)) shim_end_packing(&state);
     return report(&status, out);
 }
 

@@ -13,6 +13,8 @@
 #include "core.h"
 #include "series.h"
 
+#define HOT static inline __attribute__((always_inline))
+
 /* component.c */
 extern mca_pml_base_component_t mca_pml_weftline_component;
 const char *shim_job_name(void);

@@ -3,6 +3,7 @@
 //! No panic crosses into C: one that reaches an `extern "C"` function prints its message and aborts the rank.
 #![allow(clippy::missing_safety_doc, reason = "the shim is the only caller, and core.h is the contract")]
 
+mod blocks;
 mod lifecycle;
 mod messages;
 mod parameters;

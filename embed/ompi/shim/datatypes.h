@@ -1,0 +1,40 @@
+/* A user's buffer with its datatype, in the core's terms. */
+#ifndef WEFTLINE_OMPI_DATATYPES_H
+#define WEFTLINE_OMPI_DATATYPES_H
+
+#include "shim.h"
+
+typedef struct {
+    const void *address;
+    size_t count;
+    ompi_datatype_t *type;
+} data;
+
+/* The state of a buffer's mover. */
+typedef struct {
+    /* The type that the convertor holds, if that is the one in use. */
+    ompi_datatype_t *held;
+    union {
+        core_blocks blocks;
+        opal_convertor_t convertor;
+    };
+} packing;
+
+core_buffer shim_begin_packing(data d, bool sending, packing *state);
+void shim_end_packing(packing *state);
+
+HOT size_t length_of(data d) { return d.count * d.type->super.size; }
+
+HOT void *start_of(data d) { return (char *)d.address + d.type->super.true_lb; }
+
+HOT bool is_contiguous(data d) {
+    int flags = d.type->super.flags;
+    return OPAL_LIKELY(flags & OPAL_DATATYPE_FLAG_NO_GAPS) || (d.count == 1 && (flags & OPAL_DATATYPE_FLAG_CONTIGUOUS)) || !length_of(d);
+}
+
+/* The caller ends the packing if the buffer has a mover. */
+HOT core_buffer buffer_of(data d, bool sending, packing *state) {
+    return is_contiguous(d) ? (core_buffer){start_of(d), length_of(d), NULL} : shim_begin_packing(d, sending, state);
+}
+
+#endif
