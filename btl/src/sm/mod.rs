@@ -219,9 +219,9 @@ impl Module for Sm {
         Limits::new(ring::LARGEST, self.params.eager_limit.get())
     }
 
-    /// Enough pieces that the reader copies one while the writer copies the next.
+    /// Enough pieces that the reader copies one while the writer copies the next. Small ones copy slowly.
     fn piece(&mut self, peer: PeerId, length: usize) -> usize {
-        let wanted = (length / 4).next_power_of_two().clamp(4 << 10, 32 << 10);
+        let wanted = (length / 4).next_power_of_two().clamp(8 << 10, 32 << 10);
         let may_wait = |sm: &mut Self| {
             Self::outlet(&mut sm.peers, peer)
                 .is_none_or(|outlet| outlet.make_room(wanted, &mut sm.pool) || outlet.holds_blocks())

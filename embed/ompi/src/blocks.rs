@@ -67,14 +67,24 @@ unsafe fn move_blocks<const PACK: bool>(state: *mut c_void, offset: usize, packe
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn core_pack_blocks(state: *mut c_void, offset: usize, bytes: *mut u8, length: usize) -> usize {
+unsafe extern "C" fn core_pack_blocks(
+    state: *mut c_void,
+    offset: usize,
+    bytes: *mut u8,
+    length: usize,
+) -> usize {
     // SAFETY: the engine calls this as a mover.
     unsafe { move_blocks::<true>(state, offset, bytes, length) };
     length
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn core_unpack_blocks(state: *mut c_void, offset: usize, bytes: *mut u8, length: usize) -> usize {
+unsafe extern "C" fn core_unpack_blocks(
+    state: *mut c_void,
+    offset: usize,
+    bytes: *mut u8,
+    length: usize,
+) -> usize {
     // SAFETY: the engine calls this as a mover.
     unsafe { move_blocks::<false>(state, offset, bytes, length) };
     length
