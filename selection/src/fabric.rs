@@ -78,6 +78,7 @@ fn rate(comment: &str) -> Option<u32> {
 impl FabricMap {
     /// Reads a topology file.
     pub fn parse(text: &str) -> Result<Self, BadMap> {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let (mut is_switch, mut node, mut cables) = (HashMap::new(), None, Vec::new());
         for (line, text) in (1..).zip(text.lines().map(str::trim)) {
             let bad = |problem: &str| BadMap { line, problem: problem.into() };

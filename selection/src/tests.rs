@@ -251,6 +251,14 @@ fn the_better_connected_port_wins_and_one_off_the_map_keeps_its_figures() {
 }
 
 #[test]
+fn a_map_reads_the_same_with_any_line_ending() {
+    for ending in ["\r\n", "\r"] {
+        let map = FabricMap::parse(&MAP.replace('\n', ending)).unwrap();
+        assert_eq!(map.distance(0x11, 0x21), Some(Distance { switches: 2, narrowest_mbps: 32_000 }));
+    }
+}
+
+#[test]
 fn a_malformed_map_is_an_error_with_its_line() {
     for (damaged, line) in [
         (MAP.replace("[3] \"far\"", "[3] far"), 6),
