@@ -69,9 +69,23 @@ impl Engine {
         if !self.core.offload.matchers.is_empty() {
             return self.core.receive_beside_matchers(pattern, buffer, token);
         }
+        Started::Pending(self.post(pattern, buffer, token))
+    }
+
+    /// Begins a receive if no message waits and its source is connected, which is the common case.
+    #[inline(always)]
+    pub fn try_receive(&mut self, pattern: Pattern, buffer: Buffer, token: Token) -> Option<Handle> {
+        let core = &mut self.core;
+        core.peers.live(pattern.source()?)?;
+        (core.waiting.count() == 0 && core.offload.matchers.is_empty())
+            .then(|| self.post(pattern, buffer, token))
+    }
+
+    #[inline(always)]
+    fn post(&mut self, pattern: Pattern, buffer: Buffer, token: Token) -> Handle {
         let key = self.core.receives.insert(Receive::new(buffer, Stage::Posted(pattern), token));
         self.core.posted.post(slots::index(key), pattern);
-        Started::Pending(Handle(key))
+        Handle(key)
     }
 
     /// Naming a source connects to it, or its death would go unseen.

@@ -69,8 +69,10 @@ bool core_explains(void);
 void core_explain(const uint32_t *peers, size_t count);
 void core_forget_context(uint32_t context);
 
-/* With a request, these return CORE_PENDING or a final code at once. Without, they block. */
+/* Shortcuts for contiguous memory and no wildcards. With false, or 0 for a handle, they have done nothing. */
 bool core_try_send(uint32_t peer, uint32_t context, int32_t tag, int32_t rank, const void *bytes, size_t length);
+uint64_t core_try_receive(uint32_t peer, uint32_t context, int32_t tag, void *bytes, size_t length, void *request);
+/* With a request, these return CORE_PENDING or a final code at once. Without, they block. */
 uint32_t core_send(const core_route *to, const core_buffer *buffer, uint32_t mode, void *request, uint64_t *handle,
                    core_status *status);
 uint32_t core_receive(const core_route *from, const core_buffer *buffer, void *request, uint64_t *handle,

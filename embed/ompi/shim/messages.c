@@ -85,6 +85,21 @@ static int free_request(ompi_request_t **base) {
     return OMPI_SUCCESS;
 }
 
+size_t shim_collect(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses) {
+    size_t i = 0;
+    for (; i < count; i++) {
+        ompi_request_t *base = requests[i];
+        bool ours = base->req_free == free_request;
+        if (!(ours || base == &ompi_request_empty) || base->req_persistent || !REQUEST_COMPLETE(base)) break;
+        opal_atomic_rmb();
+        if (base->req_status.MPI_ERROR != MPI_SUCCESS) break;
+        if (statuses) statuses[i] = base->req_status;
+        requests[i] = MPI_REQUEST_NULL;
+        if (ours) let_go((request *)base);
+    }
+    return i;
+}
+
 static int cancel_request(ompi_request_t *base, int flag) {
     (void)flag;
     if (!REQUEST_COMPLETE(base)) core_cancel(((request *)base)->handle);
@@ -123,10 +138,13 @@ void shim_free_requests(void) {
 }
 
 /* Readies a request for the core, which must then complete it. */
-HOT core_buffer activate(request *r, data d, bool sending) {
+HOT void activate(request *r) {
     r->base.req_complete = REQUEST_PENDING;
     r->base.req_state = OMPI_REQUEST_ACTIVE;
     OPAL_THREAD_ADD_FETCH32(&r->holders, 1);
+}
+
+HOT core_buffer buffer_for(request *r, data d, bool sending) {
     core_buffer buffer = buffer_of(d, sending, &r->state);
     if (OPAL_UNLIKELY(buffer.mover)) r->packed = true;
     return buffer;
@@ -153,7 +171,8 @@ HOT uint32_t mode_of(int mode) { return mode == MCA_PML_BASE_SEND_SYNCHRONOUS ? 
 
 static void start_send(request *r, const core_route *to, data d, int mode) {
     core_status status;
-    core_buffer buffer = activate(r, d, true);
+    activate(r);
+    core_buffer buffer = buffer_for(r, d, true);
     if (core_send(to, &buffer, mode_of(mode), r, &r->handle, &status) != CORE_PENDING) shim_complete(r, &status);
 }
 
@@ -213,10 +232,18 @@ static int isend(const void *address, size_t count, ompi_datatype_t *type, int r
 
 /* ---- receiving ---- */
 
-HOT void start_receive(request *r, const core_route *from, data d) {
+static __attribute__((noinline)) void receive_slowly(request *r, core_route from, data d) {
     core_status status;
-    core_buffer buffer = activate(r, d, false);
-    if (core_receive(from, &buffer, r, &r->handle, &status) != CORE_PENDING) shim_complete(r, &status);
+    core_buffer buffer = buffer_for(r, d, false);
+    if (core_receive(&from, &buffer, r, &r->handle, &status) != CORE_PENDING) shim_complete(r, &status);
+}
+
+HOT void start_receive(request *r, const core_route *from, data d) {
+    activate(r);
+    /* The shortcut's handle is stored outside the core's lock, by when another thread could have ended the request. */
+    if (opal_using_threads() || from->peer == CORE_ANY_PEER || from->tag == CORE_ANY_TAG || !is_contiguous(d) ||
+        !(r->handle = core_try_receive(from->peer, from->context, from->tag, start_of(d), length_of(d), r)))
+        receive_slowly(r, *from, d);
 }
 
 static int receive_now(void *address, size_t count, ompi_datatype_t *type, int rank, int tag, ompi_communicator_t *comm,
@@ -252,7 +279,8 @@ static int imrecv(void *address, size_t count, ompi_datatype_t *type, ompi_messa
     ompi_message_return(*message);
     *message = MPI_MESSAGE_NULL, *out = &r->base;
     core_status status;
-    core_buffer buffer = activate(r, (data){address, count, type}, false);
+    activate(r);
+    core_buffer buffer = buffer_for(r, (data){address, count, type}, false);
     if (core_receive_claimed(claimed, &buffer, r, &r->handle, &status) != CORE_PENDING) shim_complete(r, &status);
     return OMPI_SUCCESS;
 }

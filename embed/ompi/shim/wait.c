@@ -1,5 +1,5 @@
 /* MPI_Wait and its kin spin outside the PML. These wrappers do the waiting in the core, which can sleep,
- * and then let Open MPI's own functions collect the results. */
+ * and then let Open MPI's own functions collect all but the plainest results. */
 #include "shim.h"
 
 static ompi_request_fns_t original;
@@ -70,7 +70,8 @@ static int wait_all(size_t count, ompi_request_t **requests, ompi_status_public_
         ompi_request_t *request = requests[w.next];
         if (!REQUEST_COMPLETE(request) && is_active(request)) core_wait(next_is_complete, &w, is_foreign(request));
     }
-    return original.req_wait_all(count, requests, statuses);
+    size_t done = shim_collect(count, requests, statuses);
+    return done == count ? OMPI_SUCCESS : original.req_wait_all(count - done, requests + done, statuses ? statuses + done : NULL);
 }
 
 void shim_wrap_waits(void) {

@@ -114,6 +114,22 @@ unsafe extern "C" fn core_send(
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn core_try_receive(
+    peer: u32,
+    context: u32,
+    tag: i32,
+    bytes: *mut u8,
+    length: usize,
+    request: *mut c_void,
+) -> u64 {
+    let pattern = Pattern::new(context, Some(PeerId(peer)), Some(tag));
+    // SAFETY: MPI's rules give the memory to the request.
+    let buffer = unsafe { Buffer::contiguous(bytes, length) };
+    let token = NonZeroU64::new(request.expose_provenance() as u64);
+    with(|plugin| plugin.engine().try_receive(pattern, buffer, token)).flatten().map_or(0, |handle| handle.0)
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "C" fn core_receive(
     from: &Route,
     memory: &Memory,
