@@ -165,6 +165,7 @@ impl Lab {
             .env("HOME", self.folder.path())
             .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
             .env("RDMA_VM_TIMEOUT", (self.seconds - 10).to_string())
+            .env("RDMA_VM_SHOW", format!("{ROOT}:{}", self.prefix.parent().unwrap().display()))
             .env("PATH", path)
             .stdin(Stdio::null());
         command
