@@ -62,13 +62,16 @@ fn a_large_message_is_shared_by_bandwidth_among_the_allowed_rails() {
     let (_, [_, rail0, rail1, docker0]) = with_counters(lab.build("big"), &format!("{TWO} big 300"));
     assert!(rail0 > 50.0 && rail1 > 50.0 && docker0 < 0.1, "{rail0} {rail1} {docker0}");
     // The first setting is one that a user has for Open MPI's own transport.
-    let (_, [admin, rail0, rail1, _]) = with_counters(
-        &lab,
-        &format!(
-            "{TWO} --mca btl_tcp_if_exclude admin --mca pml_weftline_btl_tcp_bandwidth_rail1 2000 big 300"
-        ),
+    let settings = "--mca btl_tcp_if_exclude admin --mca pml_weftline_btl_tcp_bandwidth_rail1";
+    let with_rail1_at = |mbps: u32| with_counters(&lab, &format!("{TWO} {settings} {mbps} big 300")).1;
+    // How much less depends on the machine's load, since a rail with room takes over from one that is full.
+    let [admin, rail0, rail1, _] = with_rail1_at(2000);
+    assert!(admin < 1.0 && rail1 > 10.0 && rail0 > rail1, "{admin} {rail0} {rail1}");
+    let [_, rail0, rail1, _] = with_rail1_at(1000);
+    assert!(
+        rail0 > 290.0 && rail1 < 10.0,
+        "under an eighth of the best, a rail is a fallback: {rail0} {rail1}"
     );
-    assert!(admin < 1.0 && rail1 > 10.0 && rail0 > 2.0 * rail1, "{admin} {rail0} {rail1}");
 }
 
 #[test]
@@ -138,15 +141,22 @@ fn rust_programs_start_under_mpirun_on_two_hosts() {
 
 #[test]
 fn a_wrong_interface_or_too_few_ports_is_an_error_with_the_way_out() {
-    as_rank(|world| world.barrier());
-    let lab = lab!();
+    as_rank(|world| {
+        world.barrier()?;
+        assert!(std::process::Command::new("ss").arg("-Htln").status().unwrap().success());
+        world.barrier()
+    });
+    let lab = lab!("ss");
     let ran = lab.sh("weftline explain --mca btl tcp --mca btl_tcp_if_include eth9");
     ran.exits(1)
         .says("btl_tcp_if_include names \"eth9\"")
         .says("set in: command line")
         .says("interfaces here: lo (127.0.0.1/8)");
     let ports = "--mca btl tcp --mca btl_tcp_port_min_v4 2000 --mca btl_tcp_port_range_v4 2";
-    lab.sh(&format!("weftline bench {ports} >/dev/null && ss -Htan")).quiet().prints("127.0.0.1:200");
+    lab.ranks(&format!("weftline run -n 2 {ports} @RANK"))
+        .quiet()
+        .prints("127.0.0.1:2000")
+        .prints("127.0.0.1:2001");
     lab.ranks(&format!("weftline run -n 3 {ports} @RANK"))
         .exits(1)
         .says("cannot listen on any port from 2000 to 2001");
