@@ -81,7 +81,7 @@ static void strided(void) {
     MPI_Type_free(&type);
 }
 
-/* Sends `count` of `type` to be received as bytes, and all but the last few bytes back into that type. */
+/* Sends `count` of `type` to be received as bytes, and all but the last byte back into that type. */
 static void compare_with_pack(MPI_Datatype type, int count) {
     static char packed[LARGE], got[LARGE], wanted[LARGE];
     char *middle = data + LARGE / 2;

@@ -1,6 +1,6 @@
 //! The safe Rust API, between real processes.
 
-use crate::lab::as_rank;
+use crate::lab::{as_rank, wait_for_file};
 use std::time::Duration;
 use weftline::{Address, Config, Context, Error, Rank, Tag, World};
 
@@ -66,9 +66,7 @@ fn a_receiver_fetches_from_a_sender_that_is_away() {
             return std::fs::write("received", "").map(drop).map_err(|error| panic!("{error}"));
         }
         let sending = world.isend(numbers(1 << 20, 0), Rank(1), Tag(0));
-        while !std::fs::exists("received").unwrap() {
-            std::thread::sleep(Duration::from_millis(5));
-        }
+        wait_for_file("received");
         world.wait(sending).1.map(drop)
     });
     for protocol in ["stream", "direct"] {
@@ -81,17 +79,12 @@ fn a_receiver_that_keeps_up_spares_the_handshake_and_still_fetches_what_does_not
     as_rank(|world| {
         const WORDS: usize = 25_000;
         let (peer, mut buffer) = (Rank(1 - world.rank().0), vec![0_u32; WORDS]);
-        let wait_for = |file: &str| {
-            while !std::fs::exists(file).unwrap() {
-                std::thread::sleep(Duration::from_millis(5));
-            }
-        };
         if world.rank() == Rank(1) {
             let receiving = world.irecv(buffer.clone(), peer, Tag(0));
             world.barrier()?;
             world.wait(receiving).1?;
             world.barrier()?;
-            wait_for("sent");
+            wait_for_file("sent");
             for index in 0..20 {
                 world.recv(&mut buffer, peer, Tag(0))?;
                 assert!(buffer == numbers(WORDS as _, index));
@@ -106,7 +99,7 @@ fn a_receiver_that_keeps_up_spares_the_handshake_and_still_fetches_what_does_not
         let burst: Vec<_> =
             (1..20).map(|index| world.isend(numbers(WORDS as _, index), peer, Tag(0))).collect();
         std::fs::write("sent", "").unwrap();
-        wait_for("received");
+        wait_for_file("received");
         burst.into_iter().try_for_each(|sending| world.wait(sending).1.map(drop))
     });
     lab!().ranks("weftline run -n 2 --mca pml_large_protocol stream @RANK").quiet();

@@ -69,6 +69,13 @@ pub fn as_program(body: impl FnOnce()) {
     }
 }
 
+/// Waits for a file that another rank writes, and makes no call into Weftline meanwhile.
+pub fn wait_for_file(name: &str) {
+    while !std::fs::exists(name).unwrap() {
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+}
+
 thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
 
 struct Counting;

@@ -1,7 +1,6 @@
 //! Jobs over TCP, on one host and on two.
 
-use crate::lab::{Lab, Ran, as_rank};
-use std::time::Duration;
+use crate::lab::{Lab, Ran, as_rank, wait_for_file};
 use weftline::{Error, Rank, Tag};
 
 const TCP: &str = "--mca pml_weftline_btl self,tcp";
@@ -172,9 +171,7 @@ fn first_sends_and_bursts_leave_while_the_sender_is_away() {
                 continue;
             }
             (0..20).try_for_each(|tag| world.send(&[1_u8], Rank(1), Tag(tag)))?;
-            while !std::fs::exists(round).unwrap() {
-                std::thread::sleep(Duration::from_millis(5));
-            }
+            wait_for_file(round);
         }
         Ok(())
     });
