@@ -5,6 +5,7 @@ mod dist;
 mod install;
 mod packages;
 mod plugin;
+mod suites;
 
 use anyhow::Result;
 use clap::Parser;
@@ -31,6 +32,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Run MPICH's and mpi4py's own tests over Weftline (needs root, and takes hours in all)
+    Suites(suites::Args),
     /// Make a tarball and a Debian package in target/dist
     Dist(plugin::Choice),
     /// Build the command, the C library and the Open MPI plug-in, and install them
@@ -91,11 +94,11 @@ fn run(task: Task) -> Result<()> {
                 .env("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")
                 .run()?)
         }
+        Task::Suites(args) => suites::run(&shell, &args),
         Task::Test { arguments } => {
             let prefix = stage(&shell)?;
-            let second = target().join("second");
-            match cmd!(shell, "tests/lab/second-release {second}").run() {
-                Ok(()) => shell.set_var("WEFTLINE_TEST_SECOND", second),
+            match packages::second_release(&shell) {
+                Ok(second) => shell.set_var("WEFTLINE_TEST_SECOND", second),
                 Err(_) => eprintln!(
                     "The tests of Open MPI 5 and libfabric 2 will be skipped. They need micromamba and Debian."
                 ),

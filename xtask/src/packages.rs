@@ -1,6 +1,7 @@
-//! The Debian packages that the tests need.
+//! The packages that the tests need.
 
 use anyhow::Result;
+use std::path::PathBuf;
 use xshell::{Shell, cmd};
 
 const NEEDED: &[&str] = &[
@@ -30,6 +31,7 @@ const NEEDED: &[&str] = &[
     "openmpi-bin",
     "opensm",
     "procps",
+    "python3-venv",
     "util-linux",
 ];
 
@@ -57,4 +59,11 @@ pub fn ensure(shell: &Shell) -> Result<()> {
     Ok(cmd!(shell, "apt-get install -qq --no-install-recommends {missing...}")
         .env("DEBIAN_FRONTEND", "noninteractive")
         .run()?)
+}
+
+/// Fetches Open MPI 5 and libfabric 2 unless they are there, and gives their prefix.
+pub fn second_release(shell: &Shell) -> Result<PathBuf> {
+    let prefix = crate::target().join("second");
+    cmd!(shell, "tests/lab/second-release {prefix}").run()?;
+    Ok(prefix)
 }

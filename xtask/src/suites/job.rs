@@ -1,0 +1,162 @@
+//! Running one test as a job, over Weftline or over stock Open MPI.
+
+use crate::plugin::Choice;
+use anyhow::Result;
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::{Mutex, PoisonError};
+use xshell::Shell;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Series {
+    #[value(name = "4")]
+    Four,
+    #[value(name = "5")]
+    Five,
+}
+
+impl Series {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Four => "4",
+            Self::Five => "5",
+        }
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Network {
+    /// Shared memory, as on one host with no settings
+    Sm,
+    /// TCP over loopback
+    Tcp,
+    /// libfabric's tagged messages
+    Mtl,
+}
+
+impl Network {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sm => "sm",
+            Self::Tcp => "tcp",
+            Self::Mtl => "mtl",
+        }
+    }
+
+    fn options(self) -> &'static str {
+        match self {
+            Self::Sm => "",
+            Self::Tcp => "--mca pml_weftline_btl self,tcp",
+            Self::Mtl => "--mca pml_weftline_btl self --mca pml_weftline_mtl ofi",
+        }
+    }
+}
+
+/// An installed Open MPI.
+pub struct OpenMpi {
+    pub series: Series,
+    pub choice: Choice,
+    pub mpicc: PathBuf,
+    mpirun: PathBuf,
+    /// What the environment needs for its programs and libraries to be the ones that are found.
+    pub variables: Vec<(&'static str, String)>,
+}
+
+impl OpenMpi {
+    pub fn find(shell: &Shell, series: Series) -> Result<Self> {
+        let Series::Five = series else {
+            let (mpicc, mpirun) = ("mpicc.openmpi".into(), "mpirun.openmpi".into());
+            let variables = vec![("MPI4PY_MPIABI", "openmpi".into())];
+            return Ok(Self { series, choice: Choice::default(), mpicc, mpirun, variables });
+        };
+        let prefix = crate::packages::second_release(shell)?;
+        let (mpicc, mpirun) = (prefix.join("bin/mpicc"), prefix.join("bin/mpirun"));
+        let choice = Choice { mpicc: Some(mpicc.clone()), ompi_headers: Some(prefix.join("internal")) };
+        let variables = vec![
+            ("MPI4PY_MPIABI", "openmpi".into()),
+            ("OMPI_CC", crate::install::compiler()),
+            ("PATH", format!("{}/bin:{}", prefix.display(), std::env::var("PATH")?)),
+            ("LD_LIBRARY_PATH", format!("{}/lib", prefix.display())),
+            ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe".into()),
+        ];
+        Ok(Self { series, choice, mpicc, mpirun, variables })
+    }
+}
+
+/// One job of a suite, which may hold many tests.
+pub struct Case {
+    /// The suite, the program's path in it, and its arguments.
+    pub name: String,
+    pub folder: PathBuf,
+    pub ranks: u32,
+    pub command: Vec<String>,
+    pub seconds: u32,
+    /// Reads the result from whether the job exited with 0, and from its output.
+    pub read: fn(&Case, bool, &str) -> Outcome,
+}
+
+#[derive(Clone, Default)]
+pub struct Outcome {
+    pub passed: usize,
+    pub skipped: usize,
+    /// The names of the tests that failed.
+    pub failed: BTreeSet<String>,
+}
+
+pub struct Runner<'a> {
+    open_mpi: &'a OpenMpi,
+    weftline: PathBuf,
+    logs: PathBuf,
+    /// Stock's result is the same whatever Weftline would have used.
+    stock_outcomes: Mutex<HashMap<String, Outcome>>,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(open_mpi: &'a OpenMpi, prefix: &Path, logs: &Path) -> Self {
+        let (weftline, logs) = (prefix.join("bin/weftline"), logs.join(open_mpi.series.name()));
+        Self { open_mpi, weftline, logs, stock_outcomes: Mutex::default() }
+    }
+
+    pub fn over_weftline(&self, case: &Case, network: Network) -> Result<Outcome> {
+        self.run(case, &self.weftline, &format!("mpirun {}", network.options()), network.name())
+    }
+
+    pub fn over_stock(&self, case: &Case) -> Result<Outcome> {
+        let known = || self.stock_outcomes.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(outcome) = known().get(&case.name) {
+            return Ok(outcome.clone());
+        }
+        let outcome = self.run(case, &self.open_mpi.mpirun, "--mca pml ob1", "stock")?;
+        known().insert(case.name.clone(), outcome.clone());
+        Ok(outcome)
+    }
+
+    /// Keeps the output of a job that has a failure.
+    fn run(&self, case: &Case, launcher: &Path, options: &str, label: &str) -> Result<Outcome> {
+        const COMMON: &str = "--oversubscribe --bind-to none --allow-run-as-root --mca btl_tcp_if_include lo";
+        let log = self.logs.join(label).join(case.name.replace(['/', ' '], "_"));
+        std::fs::create_dir_all(self.logs.join(label))?;
+        let file = std::fs::File::create(&log)?;
+        let status = Command::new("timeout")
+            .args(["-s", "KILL", &case.seconds.to_string()])
+            .arg(crate::root().join("tests/lab/offline"))
+            .arg(launcher)
+            .args(options.split_whitespace().chain(COMMON.split(' ')))
+            .args(["-np", &case.ranks.to_string()])
+            .args(&case.command)
+            .current_dir(&case.folder)
+            .envs(self.open_mpi.variables.clone())
+            // Jobs run side by side, and Open MPI's own waits would otherwise spin through each other's turns.
+            .env("OMPI_MCA_mpi_yield_when_idle", "1")
+            .stdin(Stdio::null())
+            .stdout(file.try_clone()?)
+            .stderr(file)
+            .status()?;
+        let outcome = (case.read)(case, status.success(), &String::from_utf8_lossy(&std::fs::read(&log)?));
+        if outcome.failed.is_empty() {
+            std::fs::remove_file(log)?;
+        }
+        Ok(outcome)
+    }
+}

@@ -1,0 +1,95 @@
+//! Other people's test suites over an installed Weftline, with stock Open MPI as the judge of what can pass.
+//!
+//! Their sources, builds and logs stay in the user's cache folder.
+
+mod job;
+mod known;
+mod mpi4py;
+mod mpich;
+mod tally;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use job::{Case, Network, OpenMpi, Runner, Series};
+use rayon::prelude::*;
+use regex::Regex;
+use std::path::{Path, PathBuf};
+use tally::Tally;
+use xshell::Shell;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// mpich, mpi4py, or a part of one such as mpich/pt2pt or mpi4py/test_p2p_buf [default: both]
+    names: Vec<String>,
+    /// The series of Open MPI [default: both]
+    #[arg(long, value_delimiter = ',')]
+    open_mpi: Vec<Series>,
+    /// What carries the messages [default: all]
+    #[arg(long, value_delimiter = ',')]
+    net: Vec<Network>,
+    /// Run only the tests whose names match this
+    #[arg(long, value_name = "REGEX")]
+    only: Option<Regex>,
+    /// Test the installations DIR/4 and DIR/5 instead of this checkout
+    #[arg(long, value_name = "DIR", value_parser = |path: &str| std::path::absolute(path))]
+    installed: Option<PathBuf>,
+    /// The jobs to run at once
+    #[arg(long, default_value_t = 3)]
+    jobs: usize,
+}
+
+/// Builds the parts of a suite that the filter accepts, and lists their tests.
+type Prepare = fn(&Shell, &Path, &OpenMpi, &dyn Fn(&str) -> bool) -> Result<Vec<Case>>;
+
+const SUITES: [(&str, Prepare); 2] = [("mpich", mpich::prepare), ("mpi4py", mpi4py::prepare)];
+
+impl Args {
+    /// Whether a suite, a folder or a test was named, lies in something that was, or holds something that was.
+    fn wants(&self, path: &str) -> bool {
+        let path = Path::new(path);
+        self.names.is_empty()
+            || self.names.iter().any(|name| path.starts_with(name) || Path::new(name).starts_with(path))
+    }
+}
+
+fn or_all<T: ValueEnum>(chosen: &[T]) -> &[T] {
+    if chosen.is_empty() { T::value_variants() } else { chosen }
+}
+
+fn cache_folder() -> Result<PathBuf> {
+    let named = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
+    let cache =
+        named.or_else(|| Some(std::env::home_dir()?.join(".cache"))).context("set HOME or XDG_CACHE_HOME")?;
+    Ok(cache.join("weftline-suites"))
+}
+
+pub fn run(shell: &Shell, args: &Args) -> Result<()> {
+    ensure!(
+        rustix::process::geteuid().is_root(),
+        "the suites need root, to give each job namespaces of its own"
+    );
+    crate::packages::ensure(shell)?;
+    let cache = shell.create_dir(cache_folder()?)?;
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(args.jobs).build()?;
+    let mut tallies = Vec::new();
+    for &series in or_all(&args.open_mpi) {
+        let open_mpi = OpenMpi::find(shell, series)?;
+        let prefix = args.installed.clone().unwrap_or(cache.join("installed")).join(series.name());
+        if args.installed.is_none() {
+            crate::install::into(shell, &prefix, &open_mpi.choice)?;
+        }
+        let runner = Runner::new(&open_mpi, &prefix, &cache.join("logs"));
+        for (suite, prepare) in SUITES.into_iter().filter(|(suite, _)| args.wants(suite)) {
+            let mut cases = prepare(shell, &cache, &open_mpi, &|path| args.wants(path))?;
+            cases.retain(|case| args.only.as_ref().is_none_or(|only| only.is_match(&case.name)));
+            for &network in or_all(&args.net) {
+                let title = format!("{suite}, Open MPI {}, {}", series.name(), network.name());
+                eprintln!("{title}: {} jobs", cases.len());
+                let judged = cases.iter().par_bridge().map(|case| Tally::judge(&runner, case, network));
+                let tally = pool.install(|| judged.try_reduce(Tally::default, |a, b| Ok(a.merge(b))))?;
+                tallies.push((title, tally));
+            }
+        }
+    }
+    tally::conclude(&tallies, &cache.join("logs"))
+}
