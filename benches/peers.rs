@@ -1,4 +1,5 @@
 //! What it costs a worker to know 100,000 peers and use 6 of them.
+#![allow(clippy::float_arithmetic, reason = "this is a program, not a library")]
 
 use std::time::Instant;
 use weftline::{Address, Config, Context, Rank, Result, Tag};

@@ -1,4 +1,5 @@
 //! Two workers as threads of one process, against the same two as processes: `cargo bench --bench threads`.
+#![allow(clippy::float_arithmetic, reason = "this is a program, not a library")]
 
 use rustix::thread::{CpuSet, sched_setaffinity};
 use std::io::{BufRead, BufReader, Write};

@@ -1,5 +1,6 @@
 //! Heat spreading round a ring-shaped rod, each rank holding one stretch of it:
 //! `weftline run -n 4 target/release/examples/halo`.
+#![allow(clippy::float_arithmetic, reason = "this is a program, not a library")]
 
 use weftline::{Rank, Result, Tag, World};
 

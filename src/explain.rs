@@ -5,7 +5,7 @@ use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
 use weftline_btl::Bytes;
 use weftline_opal::{Profile, label};
-use weftline_selection::{FabricMap, select};
+use weftline_selection::{FabricMap, gigabits, select};
 
 /// The size at which candidates are scored.
 const SCORED_BYTES: u64 = 8;
@@ -82,7 +82,7 @@ impl Candidate {
             framework: candidate.framework,
             component: candidate.component,
             rail: candidate.rail,
-            score: route.map(|route| route.cost(SCORED_BYTES).round()),
+            score: route.map(|route| route.cost(SCORED_BYTES) as f64),
             bandwidth_mbps: route.map(|route| route.bandwidth_mbps),
             reason: candidate.reason,
         }
@@ -174,6 +174,11 @@ fn extend_runs(runs: &mut Vec<(u32, u32)>, rank: u32) {
     }
 }
 
+fn microseconds(ns: u64) -> String {
+    let hundredths = (ns + 5) / 10;
+    format!("{}.{:02}", hundredths / 100, hundredths % 100)
+}
+
 fn verdicts(explanation: &Explanation) -> String {
     let mut lines = Vec::new();
     for band in explanation.chosen.chunk_by(|a, b| a.min_bytes == b.min_bytes) {
@@ -192,7 +197,7 @@ fn verdicts(explanation: &Explanation) -> String {
         let score = candidate
             .score
             .zip(candidate.bandwidth_mbps)
-            .map(|(ns, mbps)| format!("{:.2} us, {} Gbit/s", ns / 1e3, f64::from(mbps) / 1e3));
+            .map(|(ns, mbps)| format!("{} us, {}", microseconds(ns as u64), gigabits(mbps)));
         lines.push(format!(
             "    {:width$}  {:22}  {}",
             candidate.label(),

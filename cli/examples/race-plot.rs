@@ -1,4 +1,5 @@
 //! Draws the output of `benches/mpi/race --json`: `cargo run --example race-plot <race.json >race.svg`.
+#![allow(clippy::float_arithmetic, reason = "this is a program, not a library")]
 
 #[path = "../src/plot.rs"]
 mod plot;

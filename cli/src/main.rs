@@ -1,4 +1,5 @@
 //! The `weftline` command.
+#![allow(clippy::float_arithmetic, reason = "this is a program, not a library")]
 
 mod bench;
 mod doctor;

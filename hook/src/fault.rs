@@ -118,8 +118,8 @@ impl<M> Faulty<M> {
     fn count_frame(&mut self) {
         self.frames_left = self.frames_left.map(|left| left.saturating_sub(1));
         if self.rng.u32(..100) < self.params.delay_percent {
-            self.deaf_until =
-                self.deaf_until.or(Instant::now().checked_add(self.params.delay.mul_f64(self.rng.f64())));
+            let delay = self.params.delay / 1000 * self.rng.u32(..1000);
+            self.deaf_until = self.deaf_until.or(Instant::now().checked_add(delay));
         }
     }
 

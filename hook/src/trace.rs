@@ -92,6 +92,10 @@ impl Trace {
 
 /// Each slice is made as it is written. Messages with one envelope match in order, so both ends count alike.
 impl Serialize for Trace {
+    #[expect(
+        clippy::float_arithmetic,
+        reason = "hooks close with the program's floating-point state set aside"
+    )]
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (own, mut seen) = (self.destination.origin.rank, HashMap::<_, u64>::new());
         serializer.collect_seq(self.records.iter().map(|&Record { nanoseconds, message: Message { peer, envelope, length }, rail }| {

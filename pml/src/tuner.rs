@@ -37,12 +37,16 @@ const LONGEST_REST: u32 = 256;
 /// The way decides whose cache the data ends up in, and so what the program pays to use it. The time between
 /// transfers therefore counts too, up to this many times that of the transfer.
 const AFTERMATH: u64 = 6;
-/// A stream is timed with its handshake, but if it wins it will be invited, and take this share of that time.
-const INVITED_SHARE: f32 = 0.75;
+/// A stream is timed with its handshake, but if it wins it will be invited, and take this much of that time.
+const INVITED_PERCENT: u64 = 75;
+/// A narrow win is more likely noise than a reason to change, so the way in use counts as this cheap.
+const HOLDER_PERCENT: u64 = 97;
+/// A batch whose cost is within this of the settled one is no surprise.
+const USUAL_PERCENT: std::ops::Range<u64> = 75..130;
 
 #[derive(Clone, Copy, Default)]
 struct Sample {
-    ns: f32,
+    ns: u64,
     bytes: usize,
     transfers: usize,
 }
@@ -51,10 +55,10 @@ struct Sample {
 struct Class {
     /// The index of the way in use, and its cost when it was chosen.
     holder: usize,
-    settled: f32,
+    settled: u64,
     /// The ways that have been timed in this trial, the holder first. After the last comes the rest.
     tried: usize,
-    costs: [f32; WAYS.len()],
+    costs: [u64; WAYS.len()],
     rest: u32,
     rested: u32,
     batches: u32,
@@ -83,8 +87,9 @@ impl Sample {
         }
     }
 
-    fn cost(&self) -> f32 {
-        self.ns / self.bytes as f32
+    /// Nanoseconds for each MiB.
+    fn cost(&self) -> u64 {
+        self.ns.saturating_mul(1 << 20) / (self.bytes as u64).max(1)
     }
 }
 
@@ -103,7 +108,7 @@ impl Class {
         if self.taken == SAMPLES || (self.taken > 1 && all.transfers >= SAMPLES && all.bytes >= ENOUGH_BYTES)
         {
             // The slower half is set aside: it has the page faults, the lost time slices and the change of way.
-            samples.sort_unstable_by(|a, b| a.cost().total_cmp(&b.cost()));
+            samples.sort_unstable_by_key(Sample::cost);
             let keep = |kept: Sample, next| if kept.bytes < all.bytes / 2 { kept.add(next) } else { kept };
             let cost = samples.iter().fold(Sample::default(), keep).cost();
             (self.samples, self.taken) = Default::default();
@@ -111,12 +116,12 @@ impl Class {
         }
     }
 
-    fn judge(&mut self, cost: f32) {
+    fn judge(&mut self, cost: u64) {
         self.batches = self.batches.wrapping_add(1);
         if self.tried == WAYS.len() {
             self.rested += 1;
-            let is_usual =
-                std::mem::take(&mut self.has_invited) || (0.75..1.3).contains(&(cost / self.settled));
+            let percent = cost.saturating_mul(100) / self.settled.max(1);
+            let is_usual = std::mem::take(&mut self.has_invited) || USUAL_PERCENT.contains(&percent);
             self.surprises = if is_usual { 0 } else { self.surprises + 1 };
             let has_changed = self.surprises > 1 && self.rested >= self.rest / 32;
             // Two ranks that answer each other feel each other's trials, which must so coincide or not overlap.
@@ -126,11 +131,11 @@ impl Class {
             (self.tried, self.rested, self.surprises) = (0, 0, 0);
             return;
         }
-        // A narrow win is more likely noise than a reason to change.
-        self.costs[self.way()] = if self.tried == 0 { 0.97 * cost } else { cost };
+        self.costs[self.way()] =
+            if self.tried == 0 { cost.saturating_mul(HOLDER_PERCENT) / 100 } else { cost };
         self.tried += 1;
         if self.tried == WAYS.len() {
-            let best = (0..WAYS.len()).min_by(|&a, &b| self.costs[a].total_cmp(&self.costs[b])).unwrap_or(0);
+            let best = (0..WAYS.len()).min_by_key(|&way| self.costs[way]).unwrap_or(0);
             self.rest = if best == self.holder {
                 (self.rest * 4).clamp(SHORTEST_REST, LONGEST_REST)
             } else {
@@ -175,9 +180,9 @@ impl Tuner {
         let class = self.class(length);
         if WAYS[class.way()] == way && (previous_way == way || previous_end <= began) {
             let own = now.saturating_sub(began.max(previous_end));
-            let share =
-                if way == Protocol::Stream && length < invitation::TOO_LONG { INVITED_SHARE } else { 1.0 };
-            let ns = own as f32 * share + began.saturating_sub(previous_end).min(own * AFTERMATH) as f32;
+            let will_be_invited = way == Protocol::Stream && length < invitation::TOO_LONG;
+            let charged = if will_be_invited { own * INVITED_PERCENT / 100 } else { own };
+            let ns = charged + began.saturating_sub(previous_end).min(own * AFTERMATH);
             let sample = &mut class.samples[class.taken];
             *sample = sample.add(&Sample { ns, bytes: length, transfers: 1 });
             if sample.transfers == MOST_PER_SAMPLE {

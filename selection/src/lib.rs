@@ -17,6 +17,13 @@ use weftline_opal::{Abilities, Card, Profile};
 pub const STRIPE_FROM: u64 = 128 << 10;
 /// A rail this many times slower than the fastest would only delay a striped message's last piece.
 const STRIPE_SPREAD: u32 = 8;
+const NS_PER_BYTE_AT_1_MBPS: u64 = 8000;
+
+/// A bandwidth as people state it, such as `2.5 Gbit/s`.
+pub fn gigabits(mbps: u32) -> String {
+    let number = format!("{}.{:03}", mbps / 1000, mbps % 1000);
+    format!("{} Gbit/s", number.trim_end_matches('0').trim_end_matches('.'))
+}
 
 /// One way to a peer: a module at each end.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,8 +61,22 @@ impl Route {
     }
 
     /// The estimated time for a message of `size` bytes, in nanoseconds.
-    pub fn cost(&self, size: u64) -> f64 {
-        self.fixed_ns as f64 + size as f64 * 8000.0 / f64::from(self.bandwidth_mbps)
+    pub fn cost(&self, size: u64) -> u64 {
+        self.fixed_ns + self.transfer_ns(size)
+    }
+
+    /// The part of that time which grows with the size, to the nearest nanosecond.
+    pub fn transfer_ns(&self, size: u64) -> u64 {
+        let mbps = u64::from(self.bandwidth_mbps);
+        size.saturating_mul(NS_PER_BYTE_AT_1_MBPS).saturating_add(mbps / 2) / mbps
+    }
+
+    /// The size from which this route, which has more bandwidth, costs no more than `slower`.
+    fn overtakes(&self, slower: &Self) -> u64 {
+        let [ours, theirs] = [self, slower].map(|route| u128::from(route.bandwidth_mbps));
+        let head_start = u128::from(self.fixed_ns.saturating_sub(slower.fixed_ns));
+        let size = (head_start * ours * theirs).div_ceil(u128::from(NS_PER_BYTE_AT_1_MBPS) * (ours - theirs));
+        size.min(u128::from(u64::MAX / 2)) as u64
     }
 
     /// Routes of a lower class are only fallbacks, whatever they cost.
@@ -150,10 +171,7 @@ pub fn bands(routes: &[Route], one_host: bool) -> Vec<Band> {
     let (mut current, mut from) = (first, 0);
     while let Some((size, index, route)) = rivals()
         .filter(|(_, route)| route.bandwidth_mbps > current.bandwidth_mbps)
-        .map(|(index, route)| {
-            let gain = 8000.0 / f64::from(current.bandwidth_mbps) - 8000.0 / f64::from(route.bandwidth_mbps);
-            ((route.fixed_ns.saturating_sub(current.fixed_ns) as f64 / gain).ceil() as u64, index, route)
-        })
+        .map(|(index, route)| (route.overtakes(current), index, route))
         .min_by_key(|&(size, _, route)| (size, std::cmp::Reverse(route.bandwidth_mbps)))
     {
         (current, from) = (route, size.max(from + 1));

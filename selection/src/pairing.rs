@@ -131,7 +131,7 @@ fn on_fabric(mut route: Route, ours: &Card, theirs: &Card, map: &FabricMap) -> R
             &format!("; through {} switch{}", way.switches, if way.switches == 1 { "" } else { "es" });
         if way.narrowest_mbps < route.bandwidth_mbps {
             route.bandwidth_mbps = way.narrowest_mbps.max(1);
-            route.note += &format!(" and a link of {} Gbit/s", f64::from(way.narrowest_mbps) / 1e3);
+            route.note += &format!(" and a link of {}", crate::gigabits(way.narrowest_mbps));
         }
     }
     route

@@ -32,8 +32,8 @@ pub struct Rail {
     pub label: String,
     /// The peer's end.
     card: Card,
-    /// The time that the striped bytes given to it would take.
-    load: f64,
+    /// The nanoseconds that the striped bytes given to it would take.
+    load: u64,
 }
 
 pub struct Strand {
@@ -75,7 +75,7 @@ impl Strand {
                 route,
                 label,
                 card,
-                load: 0.0,
+                load: 0,
             })
         };
         let mut strand = Self {
@@ -109,7 +109,7 @@ impl Strand {
             .unzip();
         self.bands = bands(&routes, self.one_host);
         self.bands.iter_mut().flat_map(|band| &mut band.routes).for_each(|route| *route = live[*route]);
-        self.rails.iter_mut().for_each(|rail| rail.load = 0.0);
+        self.rails.iter_mut().for_each(|rail| rail.load = 0);
         if let Some(first) =
             live.first().map(|&index| &mut self.rails[index]).filter(|rail| rail.state == State::Unused)
         {
@@ -303,8 +303,7 @@ impl Carrier<'_> {
         number: Option<u32>,
     ) -> Option<(usize, Sent)> {
         header.0[2] |= u64::from(self.inbound.expected);
-        let lightest =
-            (0..band.len()).min_by(|&a, &b| self.rails[band[a]].load.total_cmp(&self.rails[band[b]].load))?;
+        let lightest = (0..band.len()).min_by_key(|&place| self.rails[band[place]].load)?;
         for &index in band[lightest..].iter().chain(&band[..lightest]) {
             let rail = &mut self.rails[index];
             let module = &mut self.members[rail.member];
@@ -325,11 +324,9 @@ impl Carrier<'_> {
             };
             if sent != Sent::Retry {
                 rail.health.note_use();
-                rail.load += if band.len() > 1 {
-                    payload.len() as f64 / f64::from(rail.route.bandwidth_mbps)
-                } else {
-                    0.0
-                };
+                if band.len() > 1 {
+                    rail.load += rail.route.transfer_ns(payload.len() as u64);
+                }
                 self.inbound.told();
                 return Some((rail.member, sent));
             }
