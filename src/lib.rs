@@ -62,6 +62,7 @@ pub mod raw {
     pub use weftline_mca_params::{
         Declaration, Kind, Level, Origin, Parameter, Setting, Sources, Value, read_text,
     };
+    pub use weftline_opal::process::SavedErrno;
     pub use weftline_opal::{Diagnostics, memory};
     pub use weftline_pml::{
         Buffer, Completion, Engine, Envelope, Failure, Handle, Message, Mode, Mover, Outcome, Pattern,

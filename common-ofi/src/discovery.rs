@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 use weftline_mca_params::{Error, Registry, params};
-use weftline_opal::{Environment, Reach, Unavailable, interfaces, memory};
+use weftline_opal::{Environment, Reach, Unavailable, interfaces, memory, process};
 
 params! {
     struct Params: "common_ofi" {
@@ -45,7 +45,7 @@ pub fn open<P>(env: &Environment<'_>, need: Need) -> Result<Vec<Hub<P>>, Unavail
             "this host has no adapter that needs libfabric, and it is not named".into(),
         ));
     }
-    open_all(env, need, &params, is_wanted).inspect_err(|why| {
+    process::undisturbed(|| open_all(env, need, &params, is_wanted)).inspect_err(|why| {
         if is_wanted && !env.is_asked_for {
             env.runtime.diagnostics.warn(format_args!(
                 "common_ofi_provider_include is set, but on {}: {why}",

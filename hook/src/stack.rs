@@ -3,7 +3,7 @@
 use crate::{Component, Environment, Hook, Identity, Message, ParamError, PeerId, Registry, btl, mtl};
 use slog::{Logger, info};
 use weftline_mca_params::{Declaration, Kind};
-use weftline_opal::{Profile, Rail, Runtime, declare_log, log_settings};
+use weftline_opal::{Profile, Rail, Runtime, declare_log, log_settings, process};
 
 fn components() -> Vec<&'static Component> {
     let mut all: Vec<_> = inventory::iter::<Component>.into_iter().collect();
@@ -133,7 +133,7 @@ impl Stack {
     /// Every hook is asked, and they go only once all have succeeded.
     pub fn close(&mut self) -> Result<(), String> {
         let failures = self.0.iter_mut().rev().filter_map(|(name, hook)| {
-            Some(format!("the hook {name} cannot close: {}", hook.close().err()?))
+            Some(format!("the hook {name} cannot close: {}", process::undisturbed(|| hook.close()).err()?))
         });
         match failures.collect::<Vec<_>>().join("\n") {
             none if none.is_empty() => self.0.clear(),

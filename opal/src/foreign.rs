@@ -14,30 +14,12 @@ macro_rules! library {
         pub(crate) fn $name() -> Result<&'static $type, String> {
             static LIBRARY: std::sync::LazyLock<Result<$type, String>> = std::sync::LazyLock::new(|| {
                 // SAFETY: loading runs only the library's own constructors, and the bindings are from its headers.
-                $crate::foreign::keeping_signal_handlers(|| unsafe { <$type>::new($file) })
+                $crate::process::undisturbed(|| unsafe { <$type>::new($file) })
                     .map_err(|error| format!("{error}; install {}", $package))
             });
             LIBRARY.as_ref().map_err(Clone::clone)
         }
     };
-}
-
-/// The libraries behind some of libfabric's providers take over these signals merely by being loaded.
-pub fn keeping_signal_handlers<T>(load: impl FnOnce() -> T) -> T {
-    let signals = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGABRT, libc::SIGINT, libc::SIGTERM];
-    // SAFETY: zeroes are a valid `sigaction`, and each handler that is set was the process's own a moment ago.
-    unsafe {
-        let before = signals.map(|signal| {
-            let mut action = std::mem::zeroed();
-            libc::sigaction(signal, std::ptr::null(), &mut action);
-            (signal, action)
-        });
-        let result = load();
-        for (signal, action) in before {
-            libc::sigaction(signal, &action, std::ptr::null_mut());
-        }
-        result
-    }
 }
 
 /// Something that a library made. It is destroyed before what it was made from.

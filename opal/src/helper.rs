@@ -58,8 +58,7 @@ impl Helper {
         let mut thread = self.thread.lock().unwrap_or_else(PoisonError::into_inner);
         if thread.is_none() {
             let shared = self.shared.clone();
-            let builder = std::thread::Builder::new().name("weftline".into());
-            *thread = Some(with_signals_blocked(|| builder.spawn(move || shared.run()))?);
+            *thread = Some(crate::process::spawn("weftline", move || shared.run())?);
         }
         let watch =
             Watch { shared: self.shared.clone(), key: self.shared.last_key.fetch_add(1, Relaxed) + 1 };
@@ -109,19 +108,5 @@ impl Drop for Helper {
         {
             let _ = thread.join();
         }
-    }
-}
-
-/// A new thread inherits the mask, so the application's signals are never delivered to it.
-#[allow(unsafe_code)]
-pub(crate) fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
-    // SAFETY: zeroes are a valid `sigset_t`, and each call is given pointers to live locals.
-    unsafe {
-        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let result = spawn();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        result
     }
 }

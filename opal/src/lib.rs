@@ -18,6 +18,7 @@ mod host;
 pub mod interfaces;
 pub mod memory;
 mod peer;
+pub mod process;
 mod quiet;
 pub mod rdma;
 mod ready;

@@ -93,7 +93,7 @@ fn the_packages_run_a_job_and_the_plugin_serves_open_mpi_5_and_no_other_series()
         "mpirun --bind-to none -np",
     );
     let build = format!(
-        "for source in {ROOT}/tests/mpi/*.c; do mpicc -O2 -pthread $source -o bin/$(basename $source .c); done"
+        "for source in {ROOT}/tests/mpi/*.c; do mpicc -O2 -pthread $source -lm -o bin/$(basename $source .c); done"
     );
     lab.sh(&format!("{with_five} mkdir bin; {build}; weftline {run} 1 torture"))
         .says(&format!("{refusal} 4, not for Open MPI v5"))

@@ -203,6 +203,7 @@ impl Lab {
                 "-Wextra",
                 "-Werror",
                 &format!("{ROOT}/tests/mpi/{name}.c"),
+                "-lm",
                 "-o",
             ]);
             Ran::of(compile.arg(programs().join(name))).ok();

@@ -5,8 +5,8 @@ use crate::network::{FOUR, on_two_hosts};
 use crate::verbs::in_vm;
 use weftline::{Error, Rank, Tag};
 
-const BYTES: &str = "--mca pml_weftline_btl self,ofi";
-const TAGS: &str = "--mca pml_weftline_btl self --mca pml_weftline_mtl ofi";
+pub const BYTES: &str = "--mca pml_weftline_btl self,ofi";
+pub const TAGS: &str = "--mca pml_weftline_btl self --mca pml_weftline_mtl ofi";
 
 fn conformance(provider: &str, transports: &[&str]) -> String {
     let run = |transport| {

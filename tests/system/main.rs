@@ -1,4 +1,5 @@
 //! Whole jobs of real processes, over the installation that `cargo xtask test` makes.
+#![allow(clippy::float_arithmetic, reason = "this is a program, not a library")]
 
 #[macro_use]
 mod lab;
@@ -8,6 +9,7 @@ mod components;
 mod embedding;
 mod fabric;
 mod faults;
+mod guest;
 mod hooks;
 mod launcher;
 mod libfabric;

@@ -3,7 +3,7 @@
 use crate::lab::{Lab, Ran, as_rank, wait_for_file};
 use weftline::{Error, Rank, Tag};
 
-const TCP: &str = "--mca pml_weftline_btl self,tcp";
+pub const TCP: &str = "--mca pml_weftline_btl self,tcp";
 pub const FOUR: &str = "weftline mpirun --host a:2,b:2";
 pub const TWO: &str = "weftline mpirun --host a,b";
 

@@ -62,7 +62,8 @@ thread_local! {
     static LENT: RefCell<Vec<Vec<u8>>> = RefCell::default();
 }
 
-/// Runs a function's body, so that neither an error nor a panic leaves it as anything but a code.
+/// Runs a function's body, so that neither an error nor a panic leaves it as anything but a code, and
+/// `errno` stays as it was.
 #[inline(always)]
 pub(crate) fn guard(body: impl FnOnce() -> Result) -> c_int {
     #[cold]
@@ -71,6 +72,7 @@ pub(crate) fn guard(body: impl FnOnce() -> Result) -> c_int {
             .try_with(|last| last.replace(CString::new(text.replace('\0', " ")).unwrap_or_default()));
         code
     }
+    let _errno = weftline::raw::SavedErrno::now();
     let panicked =
         |_| Err(Failure(WEFT_ERR_INTERNAL, "Weftline has a defect; its message is on standard error".into()));
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(panicked).unwrap_or_else(remember)

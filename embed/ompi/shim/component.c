@@ -6,6 +6,7 @@
 #include "ompi/win/win.h"
 #include "opal/runtime/opal_progress.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -21,11 +22,12 @@ const char *shim_job_name(void) {
 uint32_t shim_look_up(ompi_proc_t *proc) {
     unsigned char *address = NULL;
     size_t length = 0;
-    int found;
+    int found, saved_errno = errno;
     OPAL_MODEX_RECV(found, &mca_pml_weftline_component.pmlm_version, &proc->super.proc_name, &address, &length);
     uint32_t peer = core_add_peer(address, found == OPAL_SUCCESS ? length : 0, proc->super.proc_name.vpid);
     free(address);
     proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML] = (void *)(uintptr_t)(uint32_t)(peer + 1);
+    errno = saved_errno;
     return peer;
 }
 

@@ -4,7 +4,7 @@ use crate::messages::ANY_PEER;
 use crate::parameters::{self, text};
 use crate::state::{self, Job, Plugin, with};
 use std::io::Write;
-use weftline::raw::{Diagnostics, PeerId, describe_job};
+use weftline::raw::{Diagnostics, PeerId, SavedErrno, describe_job};
 use weftline::{Address, Context, Rank};
 
 #[unsafe(no_mangle)]
@@ -65,6 +65,7 @@ extern "C" fn core_bound(context: &mut u32, tag: &mut i32) {
 
 #[unsafe(no_mangle)]
 extern "C" fn core_forget_context(context: u32) {
+    let _errno = SavedErrno::now();
     with(|plugin| plugin.engine().forget_context(context));
 }
 

@@ -5,7 +5,7 @@ use crate::waiting::{core_progress, wait_for};
 use std::ffi::c_void;
 use std::num::NonZeroU64;
 use weftline::raw::{
-    Buffer, Engine, Envelope, Handle, Message, Mode, Mover, Pattern, PeerId, Started, Token,
+    Buffer, Engine, Envelope, Handle, Message, Mode, Mover, Pattern, PeerId, SavedErrno, Started, Token,
 };
 
 pub const ANY_PEER: u32 = u32::MAX;
@@ -59,6 +59,7 @@ fn run(
     status: *mut Status,
     begin: impl FnOnce(&mut Engine, Token) -> Started,
 ) -> u32 {
+    let _errno = SavedErrno::now();
     let token = NonZeroU64::new(request.expose_provenance() as u64);
     let begun = with(|plugin| match begin(plugin.engine(), token) {
         Started::Done(outcome) => Ok(Status::of(outcome, &plugin.worker)),
@@ -91,6 +92,7 @@ unsafe extern "C" fn core_try_send(
     bytes: *const u8,
     length: usize,
 ) -> bool {
+    let _errno = SavedErrno::now();
     // SAFETY: the user's buffer has that length. An empty one may be null.
     let bytes = if length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(bytes, length) } };
     with(|plugin| plugin.engine().try_send(PeerId(peer), Envelope { context, tag, rank }, bytes))
@@ -157,6 +159,7 @@ unsafe extern "C" fn core_receive_claimed(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn core_probe(from: &Route, block: bool, message: *mut u64, status: *mut Status) -> u32 {
+    let _errno = SavedErrno::now();
     let (pattern, mut death_before) = (from.pattern(), None);
     let mut look = |plugin: &mut Plugin| {
         let engine = plugin.engine();
@@ -195,6 +198,7 @@ unsafe extern "C" fn core_probe(from: &Route, block: bool, message: *mut u64, st
 
 #[unsafe(no_mangle)]
 extern "C" fn core_cancel(handle: u64) {
+    let _errno = SavedErrno::now();
     with(|plugin| plugin.engine().cancel(Handle(handle)));
     core_progress();
 }

@@ -3,7 +3,7 @@
 use crate::state::{Plugin, Status, with};
 use std::ffi::{c_int, c_void};
 use std::time::Duration;
-use weftline::raw::{Idle, Rest};
+use weftline::raw::{Idle, Rest, SavedErrno};
 
 /// Windows and non-blocking collectives move only in Open MPI's progress, which no descriptor announces.
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
@@ -43,6 +43,7 @@ fn poll<T>(look: impl FnOnce(&mut Plugin) -> T) -> Option<(bool, T)> {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn core_progress() -> c_int {
+    let _errno = SavedErrno::now();
     poll(|_| ()).is_some_and(|(happened, ())| happened).into()
 }
 
@@ -109,6 +110,7 @@ unsafe extern "C" fn core_wait(
     state: *mut c_void,
     foreign: bool,
 ) {
+    let _errno = SavedErrno::now();
     let mut waiter = Waiter::default();
     while let Some((happened, ())) = poll(|_| ()) {
         // SAFETY: the shim passes a function with its state.

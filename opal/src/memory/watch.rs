@@ -59,9 +59,8 @@ impl Watcher {
         let journal = Mutex::new(Journal { count: 0, changes: [(0, 0); REMEMBERED] });
         let watcher = Self { descriptor, journal, birth: Birth::here() };
         watcher.control(IOCTL_API, [API, REMAP_REMOVE_AND_UNMAP, 0, 0]).ok()?;
-        let (watcher, builder) =
-            (&*Box::leak(Box::new(watcher)), std::thread::Builder::new().name("weftline-memory".into()));
-        crate::helper::with_signals_blocked(|| builder.spawn(|| watcher.listen())).ok().map(|_| watcher)
+        let watcher = &*Box::leak(Box::new(watcher));
+        crate::process::spawn("weftline-memory", || watcher.listen()).ok().map(|_| watcher)
     }
 
     fn control(&self, request: u32, mut words: [u64; 4]) -> std::io::Result<()> {
