@@ -3,6 +3,7 @@
 
 use std::ffi::c_int;
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread::JoinHandle;
 
 /// Room for a `fenv_t`, which has at most 32 bytes on Linux's 64-bit targets.
@@ -75,10 +76,17 @@ fn without_float_traps<T>(action: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Runs `action`, and ends the process if it panics. The panic's message has been printed by then.
+#[inline(always)]
+pub fn abort_on_panic<T>(action: impl FnOnce() -> T) -> T {
+    catch_unwind(AssertUnwindSafe(action)).unwrap_or_else(|_| std::process::abort())
+}
+
 /// Starts a thread that gets none of the program's signals and none of its floating-point traps.
+/// If it panics, the process ends: peers would wait for ever for what the thread does.
 pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     let builder = std::thread::Builder::new().name(name.into());
-    with_signals_blocked(|| without_float_traps(|| builder.spawn(body)))
+    with_signals_blocked(|| without_float_traps(|| builder.spawn(|| abort_on_panic(body))))
 }
 
 fn with_signals_blocked<T>(action: impl FnOnce() -> T) -> T {

@@ -15,5 +15,6 @@ mod launcher;
 mod libfabric;
 mod network;
 mod open_mpi;
+mod panics;
 mod parameters;
 mod verbs;
