@@ -2,7 +2,7 @@
 
 use crate::worker::USER;
 use crate::{Pod, Rank, Result, Status, Tag, Worker};
-use weftline_pml::{Buffer, Mode};
+use weftline_pml::Mode;
 
 impl Worker {
     /// Sends `data`. A large message waits for its receive; a small one usually doesn't.
@@ -62,10 +62,8 @@ impl Worker {
         // The length is the sender's word. If it cannot be had, the message stays for another receive.
         data.try_reserve_exact(count).map_err(crate::Error::system)?;
         data.resize(count, T::zeroed());
-        let pattern = self.pattern(USER, from, tag)?;
         // SAFETY: the request ends before `data` is given away.
-        let buffer = unsafe { Buffer::contiguous(data.as_mut_ptr().cast(), size_of_val(&data[..])) };
-        let started = self.engine.receive(pattern, buffer, None);
+        let started = unsafe { self.start_receive(USER, bytemuck::cast_slice_mut(&mut data), from, tag) }?;
         self.finish(started).map(|status| (data, status))
     }
 
@@ -74,7 +72,7 @@ impl Worker {
         let pattern = self.pattern(USER, from.into(), tag.into())?;
         let before = self.engine.last_death();
         let outcome =
-            self.block_on(|engine| engine.probe(pattern).or_else(|| engine.death_since(before, pattern)));
+            self.wait_until(|engine| engine.probe(pattern).or_else(|| engine.death_since(before, pattern)));
         self.status(outcome)
     }
 
@@ -85,7 +83,7 @@ impl Worker {
         tag: impl Into<Option<Tag>>,
     ) -> Result<Option<Status>> {
         let pattern = self.pattern(USER, from.into(), tag.into())?;
-        self.engine.progress();
-        self.engine.probe(pattern).map(|outcome| self.status(outcome)).transpose()
+        self.progress();
+        self.drive(|engine| engine.probe(pattern)).map(|outcome| self.status(outcome)).transpose()
     }
 }

@@ -33,6 +33,7 @@ mod pending;
 mod scope;
 mod types;
 mod vocabulary;
+mod waiting;
 mod worker;
 mod world;
 

@@ -1,17 +1,14 @@
-//! A worker: its peers, its waiting, and its end.
+//! A worker: its peers, the start of its requests, and its end.
 
-use crate::idle::{Idle, Nap, Rest};
 use crate::pending::{Orphan, Orphans};
 use crate::{Address, Candidate, Context, Error, Rank, Result, Status, StillOpen, Tag};
-use std::time::Duration;
-use weftline_btl::{Bytes, PeerId};
+use weftline_btl::PeerId;
 use weftline_opal::fork::Birth;
+use weftline_opal::process::abort_on_panic;
 use weftline_pml::{Buffer, Engine, Envelope, Failure, Handle, Loss, Mode, Outcome, Pattern, Started};
 
 /// The context of the safe API's messages.
 pub(crate) const USER: u32 = 0;
-/// A wait that lasts this long while the budget is spent is taken for a stall.
-const STALL: Duration = Duration::from_secs(5);
 
 /// Fetches the address of a rank that was not added.
 pub(crate) type Directory = Box<dyn FnMut(Rank) -> Result<Address> + Send>;
@@ -98,7 +95,7 @@ impl Worker {
     /// Moves messages on without waiting, and says whether anything happened.
     pub fn progress(&mut self) -> bool {
         self.adopt_orphans();
-        !self.is_inherited() && self.engine.progress()
+        !self.is_inherited() && self.drive(Engine::progress)
     }
 
     /// Closes the worker as dropping it would, except that a hook's failure is returned instead of printed.
@@ -163,22 +160,14 @@ impl Worker {
         mode: Mode,
     ) -> Result<Started> {
         let (peer, envelope) = (self.peer(to)?, self.envelope(context, tag)?);
-        if mode != Mode::Synchronous && self.engine.try_send(peer, envelope, bytes) {
-            return Ok(Started::Done(Outcome {
-                rank: envelope.rank,
-                tag: envelope.tag,
-                length: bytes.len(),
-                failure: None,
-            }));
-        }
-        // SAFETY: the caller vouches for the bytes.
-        Ok(self.engine.send(
-            peer,
-            envelope,
-            unsafe { Buffer::contiguous(bytes.as_ptr(), bytes.len()) },
-            mode,
-            None,
-        ))
+        Ok(self.drive(|engine| {
+            if mode != Mode::Synchronous && engine.try_send(peer, envelope, bytes) {
+                return Started::Done(Outcome::of(envelope, bytes.len()));
+            }
+            // SAFETY: the caller vouches for the bytes.
+            let buffer = unsafe { Buffer::contiguous(bytes.as_ptr(), bytes.len()) };
+            engine.send(peer, envelope, buffer, mode, None)
+        }))
     }
 
     /// # Safety
@@ -193,7 +182,15 @@ impl Worker {
     ) -> Result<Started> {
         let pattern = self.pattern(context, from, tag)?;
         // SAFETY: the caller vouches for the bytes.
-        Ok(self.engine.receive(pattern, unsafe { Buffer::contiguous(bytes.as_mut_ptr(), bytes.len()) }, None))
+        let buffer = unsafe { Buffer::contiguous(bytes.as_mut_ptr(), bytes.len()) };
+        Ok(self.drive(|engine| engine.receive(pattern, buffer, None)))
+    }
+
+    /// Every call that can run a component's code goes through here. A panic that unwound would free borrowed
+    /// buffers to which requests still point.
+    #[inline(always)]
+    pub(crate) fn drive<T>(&mut self, action: impl FnOnce(&mut Engine) -> T) -> T {
+        abort_on_panic(|| action(&mut self.engine))
     }
 
     /// Waits for a request to end. After that, nothing in this process touches its buffer.
@@ -202,14 +199,14 @@ impl Worker {
         let outcome = match started {
             Started::Done(outcome) => outcome,
             Started::Pending(_) if self.is_inherited() => return Err(Error::Forked),
-            Started::Pending(handle) => self.block_on(|engine| engine.take(handle)),
+            Started::Pending(handle) => self.wait_for_request(handle),
         };
         self.status(outcome)
     }
 
     pub(crate) fn cancel_request(&mut self, handle: Handle) {
         if !self.is_inherited() {
-            self.engine.cancel(handle);
+            self.drive(|engine| engine.cancel(handle));
         }
     }
 
@@ -225,50 +222,7 @@ impl Worker {
         }
     }
 
-    #[inline(always)]
-    #[doc(hidden)]
-    pub fn block_on<T>(&mut self, mut ready: impl FnMut(&mut Engine) -> Option<T>) -> T {
-        // A component that panics in mid-wait would leave requests pointing into frames that are unwinding.
-        struct AbortOnUnwind;
-        impl Drop for AbortOnUnwind {
-            fn drop(&mut self) {
-                std::process::abort();
-            }
-        }
-        self.adopt_orphans();
-        let (guard, mut idle) = (AbortOnUnwind, Idle::default());
-        loop {
-            if let Some(value) = ready(&mut self.engine) {
-                std::mem::forget(guard);
-                return value;
-            }
-            if self.engine.progress() {
-                idle = Idle::default();
-            } else if let Rest::Sleep(longest) = idle.rest() {
-                let nap = self.begin_nap(&idle, longest);
-                // SAFETY: the engine is ours, and alive.
-                unsafe { nap.sleep() };
-                nap.end(&mut self.engine);
-            }
-        }
-    }
-
-    #[doc(hidden)]
-    #[cold]
-    pub fn begin_nap(&mut self, idle: &Idle, longest: Duration) -> Nap {
-        let stalled = (STALL..STALL + 2 * longest).contains(&idle.duration());
-        if let Some((peer, bytes)) = stalled.then(|| self.engine.hoarder()).flatten() {
-            let ((sender, host), held) = (self.name(peer), Bytes((bytes as u64).next_multiple_of(1024)));
-            self.context.diagnostics().warn(format_args!(
-                "rank {} has waited {STALL:?} with pml_unexpected_limit used up, so senders are held back. \
-                 Rank {sender} on {host} has sent {held} that nothing has received; receive it sooner, or raise the limit",
-                self.rank
-            ));
-        }
-        Nap::begin(&mut self.engine, longest)
-    }
-
-    fn name(&self, peer: PeerId) -> (Rank, String) {
+    pub(crate) fn name(&self, peer: PeerId) -> (Rank, String) {
         let profile = self.engine.address(peer).map(Address::profile).unwrap_or_default();
         (Rank(profile.rank), profile.host.name.escape_debug().to_string())
     }
@@ -324,8 +278,8 @@ impl Drop for Worker {
     fn drop(&mut self) {
         if !self.is_inherited() && !std::thread::panicking() {
             self.close_hooks().unwrap_or_else(|error| self.context.diagnostics().error(error));
-            self.engine.begin_closing();
-            self.block_on(|engine| engine.is_settled().then_some(()));
+            self.drive(Engine::begin_closing);
+            self.wait_until(|engine| engine.is_settled().then_some(()));
         }
     }
 }

@@ -63,8 +63,9 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// The outcome of a message of `length` bytes that has moved whole.
     #[inline]
-    pub(crate) fn of(envelope: Envelope, length: usize) -> Self {
+    pub fn of(envelope: Envelope, length: usize) -> Self {
         Self { rank: envelope.rank, tag: envelope.tag, length, failure: None }
     }
 

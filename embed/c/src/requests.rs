@@ -86,6 +86,12 @@ pub(crate) fn engine(worker: &mut Worker) -> &mut Engine {
 }
 
 #[inline(always)]
+pub(crate) fn block_on<T>(worker: &mut Worker, ready: impl FnMut(&mut Engine) -> Option<T>) -> T {
+    // SAFETY: as above.
+    unsafe { worker.block_on(ready) }
+}
+
+#[inline(always)]
 pub(crate) fn outcome(engine: &mut Engine, started: Started) -> Option<Outcome> {
     match started {
         Started::Done(outcome) => Some(outcome),
@@ -112,7 +118,7 @@ impl<'a> Report<'a> {
 
     #[inline(always)]
     pub fn wait(self, started: Started, worker: &mut Worker) -> Result {
-        self.tell(worker.block_on(|engine| outcome(engine, started)), worker)
+        self.tell(block_on(worker, |engine| outcome(engine, started)), worker)
     }
 }
 
@@ -149,7 +155,7 @@ pub unsafe extern "C" fn weft_wait_any(
             .map(|(index, &request)| Ok((index, worker.handles.request(request)?)))
             .collect::<Result<Vec<_>>>()?;
         active.first().ok_or_else(|| wrong("every request is null"))?;
-        let (first, ended) = worker.inner()?.block_on(|engine| {
+        let (first, ended) = block_on(worker.inner()?, |engine| {
             active.iter().find_map(|&(index, started)| Some((index, outcome(engine, started)?)))
         });
         worker.handles.remove(requests[*index.write(first)]);
