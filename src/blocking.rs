@@ -1,7 +1,7 @@
 //! Calls on borrowed slices, which return when the slice is free again.
 
 use crate::worker::USER;
-use crate::{Pod, Rank, Result, Status, Tag, Worker};
+use crate::{Error, Pod, Rank, Result, Status, Tag, Worker};
 use weftline_pml::Mode;
 
 impl Worker {
@@ -36,7 +36,7 @@ impl Worker {
     }
 
     /// Receives into the start of `buffer`. A longer message fills it and gives
-    /// [`Error::Truncated`](crate::Error::Truncated).
+    /// [`Error::Truncated`].
     #[inline]
     pub fn recv<T: Pod>(
         &mut self,
@@ -50,17 +50,43 @@ impl Worker {
         self.finish(started)
     }
 
-    /// Receives a message of any length. A last `T` that it fills only in part is padded with zeroes.
+    /// Receives a message of any length. A last `T` that it fills only in part is padded with zeroes, which
+    /// [`Worker::recv_vec_exact`] refuses to do.
     pub fn recv_vec<T: Pod>(
         &mut self,
         from: impl Into<Option<Rank>>,
         tag: impl Into<Option<Tag>>,
     ) -> Result<(Vec<T>, Status)> {
         let (from, tag) = (from.into(), tag.into());
-        let count = self.probe(from, tag)?.bytes.div_ceil(size_of::<T>().max(1));
+        let found = self.probe(from, tag)?;
+        self.receive_probed(found.bytes, from, tag)
+    }
+
+    /// Receives a message of any whole number of `T`s. Any other gives [`Error::Ragged`], and stays for
+    /// another receive.
+    pub fn recv_vec_exact<T: Pod>(
+        &mut self,
+        from: impl Into<Option<Rank>>,
+        tag: impl Into<Option<Tag>>,
+    ) -> Result<(Vec<T>, Status)> {
+        let (from, tag) = (from.into(), tag.into());
+        let found = self.probe(from, tag)?;
+        if !found.bytes.is_multiple_of(size_of::<T>()) {
+            return Err(Error::Ragged { from: found.source, length: found.bytes, element: size_of::<T>() });
+        }
+        self.receive_probed(found.bytes, from, tag)
+    }
+
+    fn receive_probed<T: Pod>(
+        &mut self,
+        bytes: usize,
+        from: Option<Rank>,
+        tag: Option<Tag>,
+    ) -> Result<(Vec<T>, Status)> {
+        let count = bytes.div_ceil(size_of::<T>().max(1));
         let mut data = Vec::new();
         // The length is the sender's word. If it cannot be had, the message stays for another receive.
-        data.try_reserve_exact(count).map_err(crate::Error::system)?;
+        data.try_reserve_exact(count).map_err(Error::system)?;
         data.resize(count, T::zeroed());
         // SAFETY: the request ends before `data` is given away.
         let started = unsafe { self.start_receive(USER, bytemuck::cast_slice_mut(&mut data), from, tag) }?;

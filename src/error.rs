@@ -36,6 +36,11 @@ pub enum Error {
     #[non_exhaustive]
     Truncated { from: Rank, length: u64, capacity: usize },
     #[error(
+        "a message of {length} bytes from rank {from} is no whole number of {element}-byte elements; receive it with the type that was sent"
+    )]
+    #[non_exhaustive]
+    Ragged { from: Rank, length: usize, element: usize },
+    #[error(
         "the peer's transport matches tags itself, and takes only tags up to {tag}, contexts up to {context} and {length} bytes; stay below those, or use --mca mtl ^ofi"
     )]
     #[non_exhaustive]

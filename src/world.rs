@@ -107,6 +107,7 @@ forward! {
     isend[T: Pod + Send](data: Vec<T>, to: Rank, tag: Tag) -> Pending<T>;
     recv[T: Pod](buffer: &mut [T], from: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>) -> Result<Status>;
     recv_vec[T: Pod](from: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>) -> Result<(Vec<T>, Status)>;
+    recv_vec_exact[T: Pod](from: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>) -> Result<(Vec<T>, Status)>;
     irecv[T: Pod + Send](buffer: Vec<T>, from: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>) -> Pending<T>;
     probe[](from: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>) -> Result<Status>;
     iprobe[](from: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>) -> Result<Option<Status>>;
