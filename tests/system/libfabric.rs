@@ -79,6 +79,15 @@ fn local_peers_use_memory_while_remote_ones_are_matched_by_the_provider() {
 }
 
 #[test]
+fn any_mix_of_components_carries_a_job_on_two_hosts() {
+    let lab = on_two_hosts(mpi!());
+    for btl in ["^verbs", "^sm", "^tcp", "sm,tcp,ofi"] {
+        let settings = format!("--mca pml_weftline_btl {btl} --mca pml_weftline_mtl ofi");
+        lab.build("torture").sh(&format!("{FOUR} {settings} torture 1 200")).quiet().prints("messages 200");
+    }
+}
+
+#[test]
 fn a_native_transport_beats_libfabrics_and_one_host_does_not_load_it() {
     let lab = lab!();
     lab.sh("weftline explain --mca btl tcp,ofi --mca mtl ofi --mca common_ofi_provider_include tcp")

@@ -69,7 +69,8 @@ impl Strand {
         let rail = |route: Route| {
             let (label, card) = (ours.cards[route.local].label(), theirs.cards[route.remote].clone());
             Some(Rail {
-                member: member_of_card[route.local]?,
+                // The cards of modules that match tags come after all others, and are not listed.
+                member: (*member_of_card.get(route.local)?)?,
                 state: State::Unused,
                 health: Health::default(),
                 route,
