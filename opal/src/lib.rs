@@ -16,6 +16,7 @@ mod framework;
 mod helper;
 mod host;
 pub mod interfaces;
+pub mod memcheck;
 pub mod memory;
 mod peer;
 pub mod process;

@@ -66,6 +66,13 @@ impl Buffer {
         self.region(range).map(|region| unsafe { Placement::new(region.cast()) })
     }
 
+    /// Notes that the first `length` bytes were written from outside this process.
+    pub(crate) fn mark_written(&self, length: usize) {
+        if let Some(written) = self.region(0..length) {
+            weftline_opal::memcheck::mark_defined(written);
+        }
+    }
+
     /// Copies or packs from `offset`, and says how many bytes came. 0 is a failure unless none were asked for.
     pub(crate) fn read(&self, offset: usize, into: &mut [u8]) -> usize {
         let length = into.len().min(self.length.saturating_sub(offset));

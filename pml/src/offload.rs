@@ -228,6 +228,7 @@ impl Core {
                         continue;
                     };
                     let mut outcome = Outcome::received(envelope, length, buffer.len());
+                    buffer.mark_written(outcome.length);
                     if buffer.region(0..0).is_none() {
                         let staged = self
                             .offload

@@ -296,6 +296,7 @@ impl Engine {
         if let (Some(link), Some(ours)) = (core.peers.link(transfer.peer), &transfer.ours) {
             self.modules[link.carrier].deregister(ours);
         }
+        transfer.buffer.mark_written(transfer.length);
         if transfer.owes_done {
             core.peers.tell(transfer.peer, Control::Done { send: transfer.send });
         }

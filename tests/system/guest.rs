@@ -1,6 +1,6 @@
 //! What Weftline must leave alone in the process that it runs in.
 
-use crate::lab::as_program;
+use crate::lab::{ROOT, as_program};
 use crate::libfabric::{BYTES, TAGS};
 use crate::network::{TCP, TWO, on_two_hosts};
 use std::process::Command;
@@ -30,4 +30,24 @@ fn a_new_program_inherits_no_descriptor_of_ours() {
         world.barrier().unwrap();
     });
     lab!().ranks("weftline run -n 3 @RANK && weftline run -n 3 --mca btl tcp @RANK").quiet();
+}
+
+/// Only the receiver is watched, so that the sender is quick enough to write its half of each message.
+#[test]
+fn received_data_is_defined_under_valgrind() {
+    let lab = mpi!("valgrind");
+    for protocol in ["direct", "pull", "stream"] {
+        let job =
+            format!("weftline mpirun --mca pml_weftline_pml_large_protocol {protocol} -np 1 defined : -np 1");
+        let ran = lab.build("defined").sh(&format!("{job} valgrind -q defined"));
+        ran.ok().prints("ok").require(!ran.err.contains("depends on uninitialised"), "no undefined data");
+    }
+}
+
+#[test]
+fn a_program_is_clean_under_address_sanitizer() {
+    let build = format!("mpicc.openmpi -g -fsanitize=address {ROOT}/tests/mpi/defined.c -o checked");
+    // Open MPI leaks.
+    let run = "ASAN_OPTIONS=detect_leaks=0 weftline mpirun -np 2";
+    mpi!().sh(&format!("{build} && {run} ./checked && {run} {TCP} ./checked")).quiet().prints("ok\nok");
 }
