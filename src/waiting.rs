@@ -5,7 +5,7 @@ use crate::idle::{Idle, Nap, Rest};
 use std::time::Duration;
 use weftline_btl::Bytes;
 use weftline_opal::process::abort_on_panic;
-use weftline_pml::{Engine, Handle, Outcome};
+use weftline_pml::{Engine, Handle, Hoarder, Outcome};
 
 /// A wait that lasts this long while the budget is spent is taken for a stall.
 const STALL: Duration = Duration::from_secs(5);
@@ -65,11 +65,12 @@ impl Worker {
     }
 
     fn warn_of_spent_budget(&self) {
-        let Some((peer, bytes)) = self.engine.hoarder() else { return };
-        let ((sender, host), held) = (self.name(peer), Bytes((bytes as u64).next_multiple_of(1024)));
+        let Some(Hoarder { peer, messages, bytes }) = self.engine.hoarder() else { return };
+        let ((sender, host), held) = (self.name(peer), Bytes(bytes.next_multiple_of(1024)));
         self.context().diagnostics().warn(format_args!(
             "rank {} has waited {STALL:?} with pml_unexpected_limit used up, so senders are held back. \
-             Rank {sender} on {host} has sent {held} that nothing has received; receive it sooner, or raise the limit",
+             Rank {sender} on {host} has sent {messages} messages that nothing has received, and they take {held}; \
+             receive them sooner, or raise the limit",
             self.rank()
         ));
     }

@@ -128,6 +128,9 @@ impl Core {
     #[inline(always)]
     pub fn wait(&mut self, message: Unexpected) -> u64 {
         let pattern = Pattern::of(message.peer, message.envelope);
+        if !matches!(message.body, Body::Kept(..)) {
+            self.budget.charge_envelope();
+        }
         let key = self.unexpected.insert(message);
         self.waiting.add(slots::index(key), pattern);
         self.hooks.unexpected(self.waiting.count());

@@ -2,7 +2,7 @@
 //!
 //! A sender pays for each eager message. The receiver tops it up before it has less than half of its window,
 //! so a sender that is short of a smaller sum just waits. When the budget cannot, the receiver says so, and
-//! the sender offers only envelopes until it hears more.
+//! the sender offers only envelopes until it hears more. Those need no credit, but they do use the budget.
 
 use crate::wire::Control;
 
@@ -51,7 +51,7 @@ impl Account {
 }
 
 pub struct Budget {
-    /// Neither lent nor filled. Peers beyond those planned for can make it negative.
+    /// Neither lent nor filled. Envelopes, and peers beyond those planned for, can make it negative.
     free: i64,
     limit: i64,
     first: i64,
@@ -81,6 +81,16 @@ impl Budget {
     #[inline(always)]
     pub fn refund(&mut self, cost: i64) {
         self.free += cost;
+    }
+
+    /// An envelope waits without its payload. It is taken in whatever is left.
+    pub fn charge_envelope(&mut self) {
+        self.free -= cost(0);
+    }
+
+    /// Whether more waits than the limit allows. A limit of 0 is about payloads only.
+    pub fn is_overdrawn(&self) -> bool {
+        self.free < 0 && self.limit > 0
     }
 
     /// Whether a starved sender could be given enough to go on.

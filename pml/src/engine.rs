@@ -25,7 +25,7 @@ params! {
     /// The parameters of the matching layer.
     pub struct Params: "pml" {
         /// Memory for messages that arrive before their receives. Past it, senders keep their data and send
-        /// only envelopes. With 0, every send waits for its receive.
+        /// only envelopes, which count too but are always taken in. With 0, every send waits for its receive.
         unexpected_limit: Bytes = "256m";
         /// How a large message moves within a host: stream copies it twice through shared memory, direct has
         /// each end copy half straight between the buffers, pull has the receiver copy it all, and auto

@@ -2,8 +2,8 @@
 
 use crate::engine::{Chore, Core};
 use crate::peers::Link;
-use crate::receive::{Body, Stage};
-use crate::{Change, Engine, Failure, Loss, Outcome, Pattern, slots};
+use crate::receive::Stage;
+use crate::{Change, Engine, Failure, Hoarder, Loss, Outcome, Pattern, slots};
 use hashbrown::HashMap;
 use weftline_btl::{Fault, PeerId};
 
@@ -84,16 +84,19 @@ impl Engine {
         died.map(|peer| Outcome::failed(Failure::Lost(peer)))
     }
 
-    /// While senders are being refused credit: the peer whose waiting messages take the most, and how much.
-    pub fn hoarder(&self) -> Option<(PeerId, usize)> {
-        self.core.starved.front()?;
-        let mut held = HashMap::<PeerId, usize>::new();
-        for (_, message) in
-            self.core.unexpected.iter().filter(|(_, message)| matches!(message.body, Body::Kept(..)))
-        {
-            *held.entry(message.peer).or_default() += message.length;
+    /// While the budget is spent: the peer whose waiting messages take the most of it.
+    pub fn hoarder(&self) -> Option<Hoarder> {
+        if self.core.starved.is_empty() && !self.core.budget.is_overdrawn() {
+            return None;
         }
-        held.into_iter().max_by_key(|&(_, bytes)| bytes)
+        let mut by_peer = HashMap::new();
+        for (_, message) in self.core.unexpected.iter() {
+            let peer = message.peer;
+            let hoarder = by_peer.entry(peer).or_insert(Hoarder { peer, messages: 0, bytes: 0 });
+            hoarder.messages += 1;
+            hoarder.bytes += message.cost().cast_unsigned();
+        }
+        by_peer.into_values().max_by_key(|hoarder| hoarder.bytes)
     }
 
     /// Lets the hooks finish. After a failure, all of them are still in place.

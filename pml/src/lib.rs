@@ -28,6 +28,6 @@ pub use credit::first_credit;
 pub use engine::{Clock, Engine, Params, Setup, Surroundings};
 pub use matcher::Pattern;
 pub use types::{
-    Change, Completion, Failure, Handle, Loss, Message, Mode, Observer, Outcome, Started, Token,
+    Change, Completion, Failure, Handle, Hoarder, Loss, Message, Mode, Observer, Outcome, Started, Token,
 };
 pub use weftline_mtl::Envelope;

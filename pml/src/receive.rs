@@ -56,6 +56,13 @@ pub(crate) enum Body {
     Claimed(u64),
 }
 
+impl Unexpected {
+    /// What it takes of the budget.
+    pub fn cost(&self) -> i64 {
+        credit::cost(if matches!(self.body, Body::Kept(..)) { self.length } else { 0 })
+    }
+}
+
 impl Engine {
     /// Begins a receive.
     #[inline(always)]
@@ -154,7 +161,7 @@ impl Core {
     fn receive_waiting(&mut self, slot: u32, buffer: Buffer, token: Token) -> Started {
         self.waiting.remove(slot);
         let Some(Unexpected { peer, envelope, length, send, body }) =
-            self.unexpected.at(slot).map(|(key, _)| key).and_then(|key| self.unexpected.remove(key))
+            self.unexpected.at(slot).map(|(key, _)| key).and_then(|key| self.take_unexpected(key))
         else {
             return Started::Done(Outcome::failed(Failure::Stale));
         };
@@ -173,7 +180,7 @@ impl Core {
                 if !buffer.write(0, stored.bytes()[..arrived].into()) {
                     outcome.failure = Some(Failure::Packing);
                 }
-                self.release(stored, length);
+                self.store.give_back(stored);
                 send.into_iter().for_each(|send| self.peers.tell(peer, Control::Done { send }));
                 (Some(arrived), None)
             }
@@ -196,13 +203,15 @@ impl Core {
         Started::Pending(Handle(receive))
     }
 
-    /// Gives a kept payload's room back to the budget, and so to a sender that was told there is none.
-    fn release(&mut self, stored: Stored, length: usize) {
-        self.store.give_back(stored);
-        self.budget.refund(credit::cost(length));
+    /// Gives a waiting message's room back to the budget, and so to a sender that was told there is none.
+    #[inline(always)]
+    fn take_unexpected(&mut self, key: u64) -> Option<Unexpected> {
+        let message = self.unexpected.remove(key)?;
+        self.budget.refund(message.cost());
         if !self.starved.is_empty() {
             self.revive();
         }
+        Some(message)
     }
 
     #[cold]
@@ -228,13 +237,13 @@ impl Core {
     /// Drops a waiting message that no probe has claimed, and tells a sender that waits for it.
     pub fn decline(&mut self, key: u64) {
         let Some(message) =
-            self.waiting.remove(slots::index(key)).then(|| self.unexpected.remove(key)).flatten()
+            self.waiting.remove(slots::index(key)).then(|| self.take_unexpected(key)).flatten()
         else {
             return;
         };
         let Unexpected { peer, envelope, length, .. } = message;
         match message.body {
-            Body::Kept(stored, _) => self.release(stored, length),
+            Body::Kept(stored, _) => self.store.give_back(stored),
             Body::Claimed(handle) => self.discard(Claimed { peer, envelope, length, handle }),
             Body::Offered(_) => {}
         }

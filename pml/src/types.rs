@@ -121,3 +121,14 @@ pub enum Loss {
     /// It could be reached, until this.
     Failed(Fault),
 }
+
+/// A peer whose messages wait for receives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hoarder {
+    /// The sender.
+    pub peer: PeerId,
+    /// How many wait.
+    pub messages: u64,
+    /// What they take of the budget, envelopes included.
+    pub bytes: u64,
+}

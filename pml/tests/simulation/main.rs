@@ -6,7 +6,7 @@ mod network;
 
 use job::Job;
 use weftline_btl::{Header, PeerId};
-use weftline_pml::{Failure, Loss, Mode, Started};
+use weftline_pml::{Failure, Hoarder, Loss, Mode, Started};
 
 #[test]
 fn random_traffic_obeys_the_rules_under_any_budget() {
@@ -32,6 +32,9 @@ fn random_traffic_obeys_the_rules_while_rails_are_cut_and_restored() {
     assert!(lost_paths > 10_000, "only {lost_paths} paths were lost");
 }
 
+/// What the manual says that a waiting message costs beside its payload.
+const ENVELOPE: u64 = 128;
+
 fn failures(operations: &[job::Operation]) -> Vec<Option<Option<Failure>>> {
     operations.iter().map(|operation| operation.outcome().map(|outcome| outcome.failure)).collect()
 }
@@ -45,13 +48,29 @@ fn a_spent_budget_holds_senders_back_but_blocks_no_later_match() {
     let kept = operations[..100].iter().filter(|send| send.outcome().is_some()).count();
     assert!((8..=16).contains(&kept), "{kept} messages of 1000 bytes wait in 16k");
     assert_eq!(failures(&operations[100..]), [Some(None); 2]);
-    assert_eq!(job.engines[1].hoarder(), Some((PeerId(0), kept * 1000)));
+    let bytes = kept as u64 * 1000 + 100 * ENVELOPE;
+    assert_eq!(job.engines[1].hoarder(), Some(Hoarder { peer: PeerId(0), messages: 100, bytes }));
 
     operations.extend((0..100).map(|_| job.receive(1, Some(0), Some(1), 1000)));
     (0..3).for_each(|_| job.settle(&mut operations));
     operations.push(job.send(0, 1, 3, vec![3; 1000], Mode::Standard));
     job.settle(&mut operations);
     assert_eq!(failures(&operations), [Some(None); 203], "credit returns, so the last send needs no receive");
+}
+
+#[test]
+fn envelopes_alone_can_spend_the_budget_and_give_it_back() {
+    let mut job = Job::new(1, 2, "16k");
+    let mut operations: Vec<_> = (0..200).map(|_| job.send(0, 1, 1, vec![1; 5000], Mode::Standard)).collect();
+    job.settle(&mut operations);
+    assert_eq!(
+        job.engines[1].hoarder(),
+        Some(Hoarder { peer: PeerId(0), messages: 200, bytes: 200 * ENVELOPE })
+    );
+
+    operations.extend((0..199).map(|_| job.receive(1, Some(0), Some(1), 5000)));
+    job.settle(&mut operations);
+    assert_eq!(job.engines[1].hoarder(), None);
 }
 
 #[test]
