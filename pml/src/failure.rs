@@ -110,7 +110,9 @@ impl Engine {
         for key in self.core.receives.keys_where(|_| true) {
             self.core.cancel_receive(key);
         }
-        self.core.decline_where(|_| true);
+        for key in self.core.unexpected.keys_where(|_| true) {
+            self.core.decline(key);
+        }
     }
 
     /// Whether closing now would lose nothing that was sent, and leave no peer waiting.

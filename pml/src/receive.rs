@@ -150,10 +150,12 @@ impl Engine {
     /// Drops the messages that wait on a context, which may then be used afresh.
     pub fn forget_context(&mut self, context: u32) {
         self.core.drain_wholly(context);
-        if !self.core.unexpected.is_empty() {
-            self.core.decline_where(|message| message.envelope.context == context);
-            self.serve_if_due();
+        while let Some((key, _)) =
+            self.core.waiting.first_on(context).and_then(|slot| self.core.unexpected.at(slot))
+        {
+            self.core.decline(key);
         }
+        self.serve_if_due();
     }
 }
 
@@ -248,10 +250,6 @@ impl Core {
             Body::Offered(_) => {}
         }
         message.send.into_iter().for_each(|send| self.peers.tell(peer, Control::Retracted { send }));
-    }
-
-    pub fn decline_where(&mut self, wanted: impl FnMut(&Unexpected) -> bool) {
-        self.unexpected.keys_where(wanted).into_iter().for_each(|key| self.decline(key));
     }
 
     pub fn cancel_receive(&mut self, key: u64) {

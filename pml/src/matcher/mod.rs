@@ -137,6 +137,8 @@ impl Posted {
 #[derive(Default)]
 pub struct Waiting {
     exact: Queues,
+    /// Each context's messages, whatever their source and tag.
+    by_context: Queues,
     /// For the other shapes, built when first asked for.
     wide: [Option<Box<Queues>>; SHAPES - 1],
     /// Each message and when it came; 0 marks a free slot.
@@ -174,6 +176,7 @@ impl Waiting {
     #[inline(always)]
     fn each_queue(&mut self, message: Pattern, mut visit: impl FnMut(&mut Queues, Pattern)) {
         visit(&mut self.exact, message);
+        visit(&mut self.by_context, Pattern::new(message.context(), None, None));
         for (shape, queues) in (1..).zip(&mut self.wide) {
             if let Some(queues) = queues
                 && let Some(pattern) = message.widened(shape)
@@ -206,6 +209,11 @@ impl Waiting {
             queues
         };
         self.wide[shape - 1].get_or_insert_with(build).first(pattern)
+    }
+
+    /// The earliest message on a context, whatever its tag.
+    pub fn first_on(&self, context: u32) -> Option<u32> {
+        self.by_context.first(Pattern::new(context, None, None))
     }
 
     /// The waiting messages with exactly this context, source and tag, earliest first.

@@ -83,6 +83,7 @@ proptest! {
                 }
                 _ => {}
             }
+            prop_assert_eq!(waiting.first_on(1), messages.iter().find(|(_, f)| f.0 == 1).map(|&(slot, _)| slot));
         }
     }
 }
