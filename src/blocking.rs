@@ -96,9 +96,7 @@ impl Worker {
     /// Waits for a message, and describes it without receiving it.
     pub fn probe(&mut self, from: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>) -> Result<Status> {
         let pattern = self.pattern(USER, from.into(), tag.into())?;
-        let before = self.engine.last_death();
-        let outcome =
-            self.wait_until(|engine| engine.probe(pattern).or_else(|| engine.death_since(before, pattern)));
+        let outcome = self.wait_for_message(pattern);
         self.status(outcome)
     }
 

@@ -2,10 +2,11 @@
 
 use crate::host::ComponentInfo;
 use crate::observer::observer;
-use crate::{Address, Config, Error, Rank, Result, Worker, network, vocabulary};
+use crate::{Address, Config, Error, Job, Rank, Result, Worker, network, vocabulary};
 use slog::Logger;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 use weftline_btl::Abilities;
 use weftline_hook::{Hooks, Stack};
@@ -38,6 +39,7 @@ struct Shared {
     parts: Parts,
     runtime: Runtime,
     warnings: Vec<String>,
+    workers_made: AtomicUsize,
 }
 
 const MAP: &str = "selection_fabric_map";
@@ -109,7 +111,13 @@ impl Context {
             Parts::register(&mut params, &runtime).and_then(|parts| params.check_names().map(|()| parts));
         let warnings: Vec<_> = params.take_warnings().iter().map(ToString::to_string).collect();
         warnings.iter().for_each(|warning| runtime.diagnostics.warn(warning));
-        Ok(Self(Arc::new(Shared { parts: parts.map_err(Error::parameter)?, params, runtime, warnings })))
+        Ok(Self(Arc::new(Shared {
+            parts: parts.map_err(Error::parameter)?,
+            params,
+            runtime,
+            warnings,
+            workers_made: AtomicUsize::new(0),
+        })))
     }
 
     /// Every parameter's declaration, even if some settings are wrong. It prints nothing about those.
@@ -138,6 +146,7 @@ impl Context {
 
         let mut profile = Profile::default();
         profile.worker = WorkerId(random().map_err(Error::system)?.to_ne_bytes());
+        profile.job = runtime.job.name.chars().take(64).collect();
         profile.credit = first_credit(pml.unexpected_limit.0, runtime.job.size);
         (profile.rank, profile.host, profile.cards, profile.absent) = (
             rank.0,
@@ -173,6 +182,7 @@ impl Context {
             carrier_of_card,
             surroundings,
         };
+        self.0.workers_made.fetch_add(1, Relaxed);
         Worker::new(self.clone(), Engine::new(setup), address)
     }
 
@@ -206,6 +216,15 @@ impl Context {
     /// What has happened to the peers, paths and ports of this context's workers.
     pub fn events(&self) -> &Events {
         &self.0.runtime.events
+    }
+
+    pub(crate) fn job(&self) -> &Job {
+        &self.0.runtime.job
+    }
+
+    /// If so, the job's ranks are not the only workers that may send.
+    pub(crate) fn has_several_workers(&self) -> bool {
+        self.0.workers_made.load(Relaxed) > 1
     }
 
     pub(crate) fn map(&self) -> &FabricMap {

@@ -31,6 +31,7 @@ mod network;
 mod observer;
 mod pending;
 mod scope;
+mod senders;
 mod types;
 mod vocabulary;
 mod waiting;
@@ -57,6 +58,7 @@ pub mod raw {
     pub use crate::host::{ComponentInfo, PortInfo};
     pub use crate::idle::{Idle, Nap, Rest};
     pub use crate::launcher::is_launched;
+    pub use crate::senders::{Awaited, Member, Roster, SenderWatch};
     pub use weftline_btl::{PeerId, conformance, probe_single_copy};
     pub use weftline_common_verbs::{fabric, rules::NoPorts};
     pub use weftline_hook::formats;
@@ -66,8 +68,8 @@ pub mod raw {
     pub use weftline_opal::process::SavedErrno;
     pub use weftline_opal::{Diagnostics, memory};
     pub use weftline_pml::{
-        Buffer, Completion, Engine, Envelope, Failure, Handle, Message, Mode, Mover, Outcome, Pattern,
-        Started, Token,
+        Buffer, Completion, Engine, Envelope, Failure, Handle, Membership, Message, Mode, Mover, Outcome,
+        Pattern, Started, Token,
     };
 }
 

@@ -1,19 +1,42 @@
 //! A worker's blocking waits.
 
-use crate::Worker;
 use crate::idle::{Idle, Nap, Rest};
+use crate::senders::{Awaited, Member, Roster, SenderWatch};
+use crate::{Rank, Worker};
 use std::time::Duration;
 use weftline_btl::Bytes;
 use weftline_opal::process::abort_on_panic;
-use weftline_pml::{Engine, Handle, Hoarder, Outcome};
+use weftline_pml::{Engine, Handle, Hoarder, Outcome, Pattern};
 
 /// A wait that lasts this long while the budget is spent is taken for a stall.
 const STALL: Duration = Duration::from_secs(5);
 
 impl Worker {
+    /// Waits for a request that has no token.
+    ///
+    /// # Safety
+    /// No other part of the program may be going to wait for it.
     #[inline(always)]
-    pub(crate) fn wait_for_request(&mut self, handle: Handle) -> Outcome {
-        self.wait_until(|engine| engine.take(handle))
+    #[doc(hidden)]
+    pub unsafe fn wait_for_request(&mut self, handle: Handle) -> Outcome {
+        let mut watch = SenderWatch::default();
+        self.wait_with(
+            |engine| engine.take(handle),
+            |worker, idle| {
+                watch.check(Awaited::Request(handle), idle, worker)?;
+                worker.engine.take(handle)
+            },
+        )
+    }
+
+    /// Waits until a probe would find a message, and describes it.
+    #[doc(hidden)]
+    pub fn wait_for_message(&mut self, pattern: Pattern) -> Outcome {
+        let (losses, mut watch) = (self.engine.losses(), SenderWatch::default());
+        self.wait_with(
+            |engine| engine.probe(pattern).or_else(|| engine.death_since(losses, pattern)),
+            |worker, idle| watch.check(Awaited::Message(pattern), idle, worker).map(Outcome::failed),
+        )
     }
 
     /// Makes progress until `ready` gives a value. Safe code must not get at the engine:
@@ -31,7 +54,17 @@ impl Worker {
     }
 
     #[inline(always)]
-    pub(crate) fn wait_until<T>(&mut self, mut ready: impl FnMut(&mut Engine) -> Option<T>) -> T {
+    pub(crate) fn wait_until<T>(&mut self, ready: impl FnMut(&mut Engine) -> Option<T>) -> T {
+        self.wait_with(ready, |_, _| None)
+    }
+
+    /// `give_up` is asked before each sleep.
+    #[inline(always)]
+    fn wait_with<T>(
+        &mut self,
+        mut ready: impl FnMut(&mut Engine) -> Option<T>,
+        mut give_up: impl FnMut(&mut Self, &Idle) -> Option<T>,
+    ) -> T {
         self.adopt_orphans();
         let mut idle = Idle::default();
         abort_on_panic(|| {
@@ -42,7 +75,10 @@ impl Worker {
                 if self.engine.progress() {
                     idle = Idle::default();
                 } else if let Rest::Sleep(longest) = idle.rest() {
-                    self.nap(&idle, longest);
+                    match give_up(self, &idle) {
+                        Some(value) => return value,
+                        None => self.nap(&idle, longest),
+                    }
                 }
             }
         })
@@ -73,5 +109,24 @@ impl Worker {
              receive them sooner, or raise the limit",
             self.rank()
         ));
+    }
+}
+
+/// Any rank of the job may send on any context.
+impl Roster for Worker {
+    fn with_engine<T>(&mut self, action: impl FnOnce(&mut Engine) -> T) -> Option<T> {
+        Some(action(&mut self.engine))
+    }
+
+    fn member(&mut self, _: u32, index: u32) -> Member {
+        let Some(size) = self.context().job().size.filter(|_| !self.context().has_several_workers()) else {
+            return Member::Unwatchable;
+        };
+        if index >= size {
+            return Member::End;
+        }
+        // Each rank begins with its neighbour, so that they do not all connect to one.
+        let rank = (u64::from(self.rank().0) + u64::from(index)) % u64::from(size);
+        self.peer(Rank(rank as u32)).map_or(Member::Unwatchable, Member::Peer)
     }
 }

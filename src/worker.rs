@@ -199,7 +199,8 @@ impl Worker {
         let outcome = match started {
             Started::Done(outcome) => outcome,
             Started::Pending(_) if self.is_inherited() => return Err(Error::Forked),
-            Started::Pending(handle) => self.wait_for_request(handle),
+            // SAFETY: whoever had the request has given it up.
+            Started::Pending(handle) => unsafe { self.wait_for_request(handle) },
         };
         self.status(outcome)
     }
@@ -245,11 +246,17 @@ impl Worker {
                 });
                 return bounds.unwrap_or(Error::Stale);
             }
-            Failure::Declined(peer) | Failure::Lost(peer) => peer,
+            Failure::Declined(peer) | Failure::Lost(peer) | Failure::Deserted(peer) => peer,
         };
         let (rank, host) = self.name(peer);
-        match self.engine.loss(peer).filter(|_| failure == Failure::Lost(peer)) {
+        match self.engine.loss(peer).filter(|_| failure != Failure::Declined(peer)) {
             None => Error::PeerLost { rank, host, cause: "it finished without receiving the message".into() },
+            Some(Loss::Failed(fault)) if failure == Failure::Deserted(peer) => {
+                let cause = format!(
+                    "{fault}\n  no other rank is left that could send to this receive from any source"
+                );
+                Error::PeerLost { rank, host, cause }
+            }
             Some(Loss::Failed(fault)) => Error::PeerLost { rank, host, cause: fault.to_string() },
             Some(Loss::Unreachable(all)) => Error::Unreachable {
                 rank,

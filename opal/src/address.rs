@@ -6,7 +6,7 @@ use std::fmt;
 
 const MAGIC: u8 = b'W';
 /// Also covers the frames that workers exchange: peers of different versions refuse each other here.
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 /// Bounds the pairs of cards that selection has to consider.
 const MOST_CARDS: usize = 255;
 
@@ -31,6 +31,8 @@ pub struct Absent {
 pub struct Profile {
     /// The worker.
     pub worker: WorkerId,
+    /// The start of its job's name, which may be empty.
+    pub job: String,
     /// Its rank, for messages.
     pub rank: u32,
     /// Its host.

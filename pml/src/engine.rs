@@ -6,6 +6,7 @@ use crate::offload::Offload;
 use crate::peers::{Link, Peers};
 use crate::receive::{Receive, Unexpected};
 use crate::send::Outgoing;
+use crate::senders::{Ending, Membership};
 use crate::slots::Slots;
 use crate::store::Store;
 use crate::transfer::Transfers;
@@ -102,9 +103,11 @@ pub(crate) struct Core {
     /// What the sink found to do that needs a module.
     pub chores: VecDeque<Chore>,
     pub closing: bool,
-    pub last_death: Option<PeerId>,
+    /// The peers that have been lost, in order.
+    pub lost: Vec<(Ending, PeerId)>,
+    pub membership: Option<Membership>,
     pub world: Surroundings,
-    profile: Profile,
+    pub profile: Profile,
     carrier_of_card: Vec<usize>,
 }
 
@@ -147,7 +150,8 @@ impl Engine {
             store: Store::default(),
             chores: VecDeque::new(),
             closing: false,
-            last_death: None,
+            lost: Vec::new(),
+            membership: None,
             world: surroundings,
             profile: address.profile(),
             carrier_of_card,

@@ -3,7 +3,8 @@
 use crate::engine::{Chore, Core};
 use crate::peers::Link;
 use crate::receive::Stage;
-use crate::{Change, Engine, Failure, Hoarder, Loss, Outcome, Pattern, slots};
+use crate::senders::Ending;
+use crate::{Change, Engine, Failure, Hoarder, Loss};
 use hashbrown::HashMap;
 use weftline_btl::{Fault, PeerId};
 
@@ -33,7 +34,7 @@ impl Engine {
             return;
         }
         core.budget.close_account(&mut link.account);
-        let orderly = matches!(fault, Fault::Closed | Fault::Missed(_));
+        let ending = Ending::of(&fault);
         *link = Link {
             is_mourned: true,
             carrier: link.carrier,
@@ -54,34 +55,25 @@ impl Engine {
             core.transfers.all.remove(key);
         }
         // A receive from any source might have been meant for a peer that died, and would wait for ever.
+        let mut membership = HashMap::new();
+        let mut might_have_sent = |context| {
+            ending == Ending::Died
+                && *membership.entry(context).or_insert_with(|| core.could_send(peer, context))
+        };
         let affected = core.receives.keys_where(|receive| match receive.stage {
-            Stage::Posted(pattern) => pattern.source().map_or(!orderly, |source| source == peer),
+            Stage::Posted(pattern) => match pattern.source() {
+                Some(source) => source == peer,
+                None => might_have_sent(pattern.context()),
+            },
             Stage::Matched(source) | Stage::Offloaded(source) => source == peer,
             Stage::Claimed(source) => source == peer && fault != Fault::Closed,
             Stage::Ended => false,
         });
         for key in affected {
-            if let Some(Stage::Posted(pattern)) = core.receives.get(key).map(|receive| receive.stage) {
-                core.posted.remove(slots::index(key), pattern);
-            }
-            core.unstage(key);
-            core.finish_receive(key, Outcome::failed(lost));
+            core.fail_receive(key, lost);
         }
-        if !orderly {
-            core.last_death = Some(peer);
-        }
+        core.lost.push((ending, peer));
         core.revive();
-    }
-
-    /// The peer that died most recently, other than by closing.
-    pub fn last_death(&self) -> Option<PeerId> {
-        self.core.last_death
-    }
-
-    /// What ends a blocking probe of any source, as it would a receive: a death since the one `before`.
-    pub fn death_since(&self, before: Option<PeerId>, pattern: Pattern) -> Option<Outcome> {
-        let died = self.core.last_death.filter(|&peer| Some(peer) != before && pattern.source().is_none());
-        died.map(|peer| Outcome::failed(Failure::Lost(peer)))
     }
 
     /// While the budget is spent: the peer whose waiting messages take the most of it.

@@ -15,6 +15,7 @@ mod offload;
 mod peers;
 mod receive;
 mod send;
+mod senders;
 mod slots;
 mod store;
 mod transfer;
@@ -27,6 +28,7 @@ pub use buffer::{Buffer, Mover};
 pub use credit::first_credit;
 pub use engine::{Clock, Engine, Params, Setup, Surroundings};
 pub use matcher::Pattern;
+pub use senders::Membership;
 pub use types::{
     Change, Completion, Failure, Handle, Hoarder, Loss, Message, Mode, Observer, Outcome, Started, Token,
 };

@@ -91,6 +91,12 @@ impl Peers {
         self.link(peer).filter(|link| link.loss.is_none())
     }
 
+    /// The peers that have a link, and are not lost.
+    pub fn in_use(&self) -> impl Iterator<Item = PeerId> {
+        let is_live = |link: &Option<Box<Link>>| link.as_ref().is_some_and(|link| link.loss.is_none());
+        (0..).zip(&self.links).filter(move |(_, link)| is_live(link)).map(|(index, _)| PeerId(index))
+    }
+
     pub fn loss(&self, peer: PeerId) -> Option<&Loss> {
         self.links.get(peer.index())?.as_ref()?.loss.as_ref()
     }

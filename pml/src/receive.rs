@@ -254,13 +254,19 @@ impl Core {
 
     pub fn cancel_receive(&mut self, key: u64) {
         match self.receives.get(key).map(|receive| receive.stage) {
-            Some(Stage::Posted(pattern)) => {
-                self.posted.remove(slots::index(key), pattern);
-                self.finish_receive(key, Outcome::failed(Failure::Cancelled));
-            }
+            Some(Stage::Posted(_)) => self.fail_receive(key, Failure::Cancelled),
             Some(Stage::Offloaded(peer)) => self.cancel_offloaded(peer, key),
             _ => {}
         }
+    }
+
+    /// No module may be using its buffer any more.
+    pub fn fail_receive(&mut self, key: u64, failure: Failure) {
+        if let Some(Stage::Posted(pattern)) = self.receives.get(key).map(|receive| receive.stage) {
+            self.posted.remove(slots::index(key), pattern);
+        }
+        self.unstage(key);
+        self.finish_receive(key, Outcome::failed(failure));
     }
 
     /// A caller without a token is waiting for just this, and should not be kept for other frames.

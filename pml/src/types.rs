@@ -41,6 +41,8 @@ pub enum Failure {
     Declined(PeerId),
     /// This peer cannot be reached; [`Engine::loss`](crate::Engine::loss) says why.
     Lost(PeerId),
+    /// Every peer that could have sent to this receive from any source is lost. This is one of them.
+    Deserted(PeerId),
     /// The callback that packs or unpacks it failed.
     Packing,
     /// Its tag, context or length is beyond what its transport can express.
@@ -76,7 +78,8 @@ impl Outcome {
         Self { failure, ..Self::of(envelope, length.min(capacity)) }
     }
 
-    pub(crate) fn failed(failure: Failure) -> Self {
+    /// The outcome of a request that has moved nothing.
+    pub fn failed(failure: Failure) -> Self {
         Self { failure: Some(failure), ..Self::default() }
     }
 }

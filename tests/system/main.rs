@@ -5,6 +5,7 @@
 mod lab;
 
 mod api;
+mod comings;
 mod components;
 mod embedding;
 mod fabric;

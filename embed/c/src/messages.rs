@@ -1,7 +1,7 @@
 //! Sending, receiving and probing.
 
 use crate::codes::{Result, WEFT_NOT_YET, WEFT_OK, check_array, check_size, given, guard, wrong};
-use crate::requests::{Named, Report, block_on, engine, weft_message, weft_request, weft_status};
+use crate::requests::{Named, Report, engine, weft_message, weft_request, weft_status};
 use crate::worker::weft_worker;
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
@@ -271,15 +271,14 @@ fn probe(
             engine.probe(pattern).map(|found| (found, None))
         }
     };
-    let before = engine(inner).last_death();
     inner.progress();
-    let found = if blocks {
-        Some(block_on(inner, |engine| {
-            look(engine).or_else(|| Some((engine.death_since(before, pattern)?, None)))
-        }))
-    } else {
-        look(engine(inner))
-    };
+    if blocks {
+        let found = inner.wait_for_message(pattern);
+        if found.failure.is_some() {
+            return report.tell(found, inner);
+        }
+    }
+    let found = look(engine(inner));
     let Some((found, claimed)) = found else { return Ok(WEFT_NOT_YET) };
     report.tell(found, inner)?;
     message.zip(claimed).map(|(place, claimed)| place.write(worker.handles.add(Named::Message(claimed))));

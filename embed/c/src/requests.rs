@@ -86,12 +86,6 @@ pub(crate) fn engine(worker: &mut Worker) -> &mut Engine {
 }
 
 #[inline(always)]
-pub(crate) fn block_on<T>(worker: &mut Worker, ready: impl FnMut(&mut Engine) -> Option<T>) -> T {
-    // SAFETY: as above.
-    unsafe { worker.block_on(ready) }
-}
-
-#[inline(always)]
 pub(crate) fn outcome(engine: &mut Engine, started: Started) -> Option<Outcome> {
     match started {
         Started::Done(outcome) => Some(outcome),
@@ -118,7 +112,12 @@ impl<'a> Report<'a> {
 
     #[inline(always)]
     pub fn wait(self, started: Started, worker: &mut Worker) -> Result {
-        self.tell(block_on(worker, |engine| outcome(engine, started)), worker)
+        let ended = match started {
+            Started::Done(ended) => ended,
+            // SAFETY: the request is one of the C API's, and no handle names it any more.
+            Started::Pending(handle) => unsafe { worker.wait_for_request(handle) },
+        };
+        self.tell(ended, worker)
     }
 }
 
@@ -155,9 +154,11 @@ pub unsafe extern "C" fn weft_wait_any(
             .map(|(index, &request)| Ok((index, worker.handles.request(request)?)))
             .collect::<Result<Vec<_>>>()?;
         active.first().ok_or_else(|| wrong("every request is null"))?;
-        let (first, ended) = block_on(worker.inner()?, |engine| {
+        let any_ended = |engine: &mut Engine| {
             active.iter().find_map(|&(index, started)| Some((index, outcome(engine, started)?)))
-        });
+        };
+        // SAFETY: it takes only requests of the C API.
+        let (first, ended) = unsafe { worker.inner()?.block_on(any_ended) };
         worker.handles.remove(requests[*index.write(first)]);
         report.tell(ended, worker.inner()?)
     })

@@ -1,4 +1,4 @@
-/* The component's life, and the exchange of addresses. */
+/* The component's life. */
 #include "shim.h"
 
 #include "ompi/mca/pml/base/base.h"
@@ -6,30 +6,9 @@
 #include "ompi/win/win.h"
 #include "opal/runtime/opal_progress.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-
-/* Empty in a tool such as ompi_info, which is in no job. */
-const char *shim_job_name(void) {
-    static char name[32];
-    if (SERIES_IN_JOB) snprintf(name, sizeof name, "ompi-%u", (unsigned)OMPI_PROC_MY_NAME->jobid);
-    return name;
-}
-
-/* Peers are looked up on first use, so that start-up doesn't grow with the job. */
-uint32_t shim_look_up(ompi_proc_t *proc) {
-    unsigned char *address = NULL;
-    size_t length = 0;
-    int found, saved_errno = errno;
-    OPAL_MODEX_RECV(found, &mca_pml_weftline_component.pmlm_version, &proc->super.proc_name, &address, &length);
-    uint32_t peer = core_add_peer(address, found == OPAL_SUCCESS ? length : 0, proc->super.proc_name.vpid);
-    free(address);
-    proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML] = (void *)(uintptr_t)(uint32_t)(peer + 1);
-    errno = saved_errno;
-    return peer;
-}
 
 static void explain(void) {
     size_t count;
@@ -103,6 +82,8 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
         .complete = shim_complete,
         .progress = progress,
         .has_windows = has_windows,
+        .sender = shim_sender,
+        .is_sender = shim_is_sender,
     };
     const unsigned char *address;
     size_t length;

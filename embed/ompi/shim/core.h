@@ -50,6 +50,10 @@ typedef struct {
     void (*complete)(void *request, const core_status *status);
     void (*progress)(void);
     bool (*has_windows)(void);
+    /* Stores the peer at this place among a context's senders, or CORE_ANY_PEER. False past the last. */
+    bool (*sender)(uint32_t context, uint32_t index, uint32_t *peer);
+    /* Whether a process may send on a context. This one is called under the lock. */
+    bool (*is_sender)(uint32_t context, const char *job, uint32_t rank);
 } core_job;
 
 void core_list_parameters(const char *job,
@@ -84,7 +88,8 @@ uint32_t core_probe(const core_route *from, bool block, uint64_t *message, core_
 void core_cancel(uint64_t handle);
 
 int core_progress(void);
-/* `foreign` means that what is awaited may depend on other parts of Open MPI. */
-void core_wait(bool (*ready)(void *state), void *state, bool foreign);
+/* `foreign` means that what is awaited may depend on other parts of Open MPI. A `handle` other than 0 is a
+ * request without which the wait cannot end. */
+void core_wait(bool (*ready)(void *state), void *state, bool foreign, uint64_t handle);
 
 #endif

@@ -40,15 +40,9 @@ HOT void unhold(ompi_communicator_t *comm) {
     if (OPAL_UNLIKELY(opal_using_threads())) OBJ_RELEASE(comm);
 }
 
-HOT uint32_t peer_of(ompi_communicator_t *comm, int rank) {
-    ompi_proc_t *proc = ompi_comm_peer_lookup(comm, rank);
-    uintptr_t known = (uintptr_t)proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML];
-    return OPAL_LIKELY(known) ? (uint32_t)known - 1 : shim_look_up(proc);
-}
-
 /* False if the rank has no address. */
 HOT bool find_route(core_route *route, ompi_communicator_t *comm, int rank, int tag) {
-    *route = (core_route){rank == MPI_ANY_SOURCE ? CORE_ANY_PEER : peer_of(comm, rank), SERIES_CONTEXT(comm), tag, comm->c_my_rank};
+    *route = (core_route){rank == MPI_ANY_SOURCE ? CORE_ANY_PEER : shim_peer(comm, rank), SERIES_CONTEXT(comm), tag, comm->c_my_rank};
     return rank == MPI_ANY_SOURCE || route->peer != CORE_ANY_PEER;
 }
 
@@ -99,6 +93,8 @@ size_t shim_collect(size_t count, ompi_request_t **requests, ompi_status_public_
     }
     return i;
 }
+
+uint64_t shim_handle(ompi_request_t *base) { return base->req_free == free_request ? ((request *)base)->handle : 0; }
 
 static int cancel_request(ompi_request_t *base, int flag) {
     (void)flag;

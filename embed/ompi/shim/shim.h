@@ -17,8 +17,18 @@
 
 /* component.c */
 extern mca_pml_base_component_t mca_pml_weftline_component;
+
+/* peers.c */
 const char *shim_job_name(void);
 uint32_t shim_look_up(ompi_proc_t *proc);
+bool shim_sender(uint32_t context, uint32_t index, uint32_t *peer);
+bool shim_is_sender(uint32_t context, const char *job, uint32_t rank);
+
+HOT uint32_t shim_peer(ompi_communicator_t *comm, int rank) {
+    ompi_proc_t *proc = ompi_comm_peer_lookup(comm, rank);
+    uintptr_t known = (uintptr_t)proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML];
+    return OPAL_LIKELY(known) ? (uint32_t)known - 1 : shim_look_up(proc);
+}
 
 /* parameters.c */
 int shim_register_parameters(void);
@@ -29,6 +39,8 @@ void shim_offer_messages(mca_pml_base_module_t *module);
 void shim_complete(void *request, const core_status *status);
 /* Frees the leading requests that are ours and have simply succeeded, and counts them. `statuses` may be null. */
 size_t shim_collect(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses);
+/* The core's handle for a pending request, or 0 if that is not ours. */
+uint64_t shim_handle(ompi_request_t *request);
 void shim_free_requests(void);
 /* Counts the requests that have failed, so that a wait knows when to look for one. */
 extern volatile int32_t shim_failures;

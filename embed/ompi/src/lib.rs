@@ -7,5 +7,6 @@ mod blocks;
 mod lifecycle;
 mod messages;
 mod parameters;
+mod senders;
 mod state;
 mod waiting;

@@ -5,7 +5,8 @@ use crate::waiting::{core_progress, wait_for};
 use std::ffi::c_void;
 use std::num::NonZeroU64;
 use weftline::raw::{
-    Buffer, Engine, Envelope, Handle, Message, Mode, Mover, Pattern, PeerId, SavedErrno, Started, Token,
+    Awaited, Buffer, Engine, Envelope, Failure, Handle, Message, Mode, Mover, Outcome, Pattern, PeerId,
+    SavedErrno, Started, Token,
 };
 
 pub const ANY_PEER: u32 = u32::MAX;
@@ -74,7 +75,7 @@ fn run(
     let ended = match begun.unwrap_or(Ok(Status::FAILED)) {
         Ok(ended) => ended,
         Err(_) if token.is_some() => return PENDING,
-        Err(pending) => wait_for(|plugin| {
+        Err(pending) => wait_for(Awaited::Request(pending), |plugin, _| {
             plugin.engine().take(pending).map(|outcome| Status::of(outcome, &plugin.worker))
         }),
     };
@@ -160,8 +161,8 @@ unsafe extern "C" fn core_receive_claimed(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn core_probe(from: &Route, block: bool, message: *mut u64, status: *mut Status) -> u32 {
     let _errno = SavedErrno::now();
-    let (pattern, mut death_before) = (from.pattern(), None);
-    let mut look = |plugin: &mut Plugin| {
+    let (pattern, mut losses_before) = (from.pattern(), None);
+    let mut look = |plugin: &mut Plugin, desertion: Option<Failure>| {
         let engine = plugin.engine();
         let found = if message.is_null() {
             engine.probe(pattern)
@@ -172,14 +173,15 @@ unsafe extern "C" fn core_probe(from: &Route, block: bool, message: *mut u64, st
                 .inspect(|(_, claimed)| unsafe { message.write(claimed.0) })
                 .map(|(outcome, _)| outcome)
         };
-        let before = *death_before.get_or_insert(engine.last_death());
+        let before = *losses_before.get_or_insert(engine.losses());
         found
             .or_else(|| engine.death_since(before, pattern).filter(|_| block))
+            .or(desertion.map(Outcome::failed))
             .map(|outcome| Status::of(outcome, &plugin.worker))
     };
-    let mut look_once = || with(&mut look).unwrap_or(Some(Status::FAILED));
+    let mut look_once = || with(|plugin| look(plugin, None)).unwrap_or(Some(Status::FAILED));
     let found = if block {
-        wait_for(look)
+        wait_for(Awaited::Message(pattern), look)
     } else if let Some(found) = look_once().or_else(|| {
         // A loop of probes is a wait, and the rest of Open MPI has to move during it.
         // SAFETY: no lock is held.

@@ -50,6 +50,8 @@ pub struct Callbacks {
     pub complete: unsafe extern "C" fn(*mut c_void, &Status),
     pub progress: unsafe extern "C" fn(),
     pub has_windows: unsafe extern "C" fn() -> bool,
+    pub sender: unsafe extern "C" fn(u32, u32, &mut u32) -> bool,
+    pub is_sender: unsafe extern "C" fn(u32, *const c_char, u32) -> bool,
 }
 
 #[repr(C)]

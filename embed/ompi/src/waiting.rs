@@ -1,9 +1,10 @@
 //! Progress, and waiting that lets the rest of Open MPI move.
 
+use crate::senders::Communicators;
 use crate::state::{Plugin, Status, with};
 use std::ffi::{c_int, c_void};
 use std::time::Duration;
-use weftline::raw::{Idle, Rest, SavedErrno};
+use weftline::raw::{Awaited, Failure, Handle, Idle, Rest, SavedErrno, SenderWatch};
 
 /// Windows and non-blocking collectives move only in Open MPI's progress, which no descriptor announces.
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
@@ -51,6 +52,10 @@ pub extern "C" fn core_progress() -> c_int {
 struct Waiter {
     idle: Idle,
     polls: u32,
+    awaited: Option<Awaited>,
+    senders: SenderWatch,
+    /// Set once nobody is left who could send what is awaited.
+    failure: Option<Failure>,
 }
 
 impl Waiter {
@@ -75,6 +80,8 @@ impl Waiter {
     fn give_way(&mut self, rest: Rest) {
         let Some(callbacks) = with(|plugin| plugin.callbacks) else { return };
         if let Rest::Sleep(_) = rest {
+            self.failure =
+                self.awaited.and_then(|awaited| self.senders.check(awaited, &self.idle, &mut Communicators));
             // SAFETY: this only reads a count.
             let longest =
                 if unsafe { (callbacks.has_windows)() } { LONGEST_SLEEP_WITH_WINDOWS } else { LONGEST_SLEEP };
@@ -91,12 +98,15 @@ impl Waiter {
     }
 }
 
-/// Blocks until `ready` gives a status.
+/// Blocks until `ready` gives a status. It is told the failure once no sender is left.
 #[inline(always)]
-pub fn wait_for(mut ready: impl FnMut(&mut Plugin) -> Option<Status>) -> Status {
-    let mut waiter = Waiter::default();
+pub fn wait_for(
+    awaited: Awaited,
+    mut ready: impl FnMut(&mut Plugin, Option<Failure>) -> Option<Status>,
+) -> Status {
+    let mut waiter = Waiter { awaited: Some(awaited), ..Waiter::default() };
     loop {
-        match poll(&mut ready) {
+        match poll(|plugin| ready(plugin, waiter.failure)) {
             None => return Status::FAILED,
             Some((_, Some(status))) => return status,
             Some((happened, None)) => waiter.pass_time(happened, false),
@@ -109,9 +119,11 @@ unsafe extern "C" fn core_wait(
     ready: unsafe extern "C" fn(*mut c_void) -> bool,
     state: *mut c_void,
     foreign: bool,
+    handle: u64,
 ) {
     let _errno = SavedErrno::now();
-    let mut waiter = Waiter::default();
+    let awaited = (handle != 0).then_some(Awaited::Request(Handle(handle)));
+    let mut waiter = Waiter { awaited, ..Waiter::default() };
     while let Some((happened, ())) = poll(|_| ()) {
         // SAFETY: the shim passes a function with its state.
         if unsafe { ready(state) } {

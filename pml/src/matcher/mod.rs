@@ -42,7 +42,8 @@ impl Pattern {
         Self::new(envelope.context, Some(peer), Some(envelope.tag))
     }
 
-    pub(crate) fn context(self) -> u32 {
+    /// The context.
+    pub fn context(self) -> u32 {
         self.label as u32
     }
 
