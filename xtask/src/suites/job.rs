@@ -3,9 +3,10 @@
 use crate::plugin::Choice;
 use anyhow::Result;
 use std::collections::{BTreeSet, HashMap};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError, RwLock};
 use xshell::Shell;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -78,7 +79,6 @@ impl OpenMpi {
             ("OMPI_CC", crate::install::compiler()),
             ("PATH", format!("{}/bin:{}", prefix.display(), std::env::var("PATH")?)),
             ("LD_LIBRARY_PATH", format!("{}/lib", prefix.display())),
-            ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe".into()),
         ];
         Ok(Self { series, choice, mpicc, mpirun, variables })
     }
@@ -110,12 +110,13 @@ pub struct Runner<'a> {
     logs: PathBuf,
     /// Stock's result is the same whatever Weftline would have used.
     stock_outcomes: Mutex<HashMap<String, Outcome>>,
+    machine: RwLock<()>,
 }
 
 impl<'a> Runner<'a> {
     pub fn new(open_mpi: &'a OpenMpi, prefix: &Path, logs: &Path) -> Self {
         let (weftline, logs) = (prefix.join("bin/weftline"), logs.join(open_mpi.series.name()));
-        Self { open_mpi, weftline, logs, stock_outcomes: Mutex::default() }
+        Self { open_mpi, weftline, logs, stock_outcomes: Mutex::default(), machine: RwLock::default() }
     }
 
     pub fn over_weftline(&self, case: &Case, network: Network) -> Result<Outcome> {
@@ -132,9 +133,24 @@ impl<'a> Runner<'a> {
         Ok(outcome)
     }
 
-    /// Keeps the output of a job that has a failure.
+    /// A job that runs out of time beside others gets the machine to itself, unless it is known to fail.
     fn run(&self, case: &Case, launcher: &Path, options: &str, label: &str) -> Result<Outcome> {
-        const COMMON: &str = "--oversubscribe --bind-to none --allow-run-as-root --mca btl_tcp_if_include lo";
+        let shared = self.machine.read();
+        let (outcome, timed_out) = self.run_once(case, launcher, options, label)?;
+        drop(shared);
+        if !timed_out || super::known::cause_of(&case.name).is_some() {
+            return Ok(outcome);
+        }
+        println!("out of time over {label}, so running alone: {}", case.name);
+        let _alone = self.machine.write();
+        Ok(self.run_once(case, launcher, options, label)?.0)
+    }
+
+    /// Keeps the output of a job that has a failure, and says whether its time ran out.
+    fn run_once(&self, case: &Case, launcher: &Path, options: &str, label: &str) -> Result<(Outcome, bool)> {
+        // Where the universe has few slots, a spawned test takes itself for the parent. Open MPI's vector
+        // instructions sum bytes wrongly.
+        const COMMON: &str = "--host localhost:128 --bind-to none --allow-run-as-root --mca btl_tcp_if_include lo --mca op ^avx";
         let log = self.logs.join(label).join(case.name.replace(['/', ' '], "_"));
         std::fs::create_dir_all(self.logs.join(label))?;
         let file = std::fs::File::create(&log)?;
@@ -157,6 +173,6 @@ impl<'a> Runner<'a> {
         if outcome.failed.is_empty() {
             std::fs::remove_file(log)?;
         }
-        Ok(outcome)
+        Ok((outcome, status.signal().is_some()))
     }
 }

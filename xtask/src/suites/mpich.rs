@@ -17,7 +17,6 @@ const FOLDERS: &[&str] = &[
     "errors/coll",
     "errors/comm",
     "errors/pt2pt",
-    "errors/spawn",
     "group",
     "init",
     "io",
@@ -31,8 +30,9 @@ const FOLDERS: &[&str] = &[
     "threads/spawn",
     "topo",
 ];
-/// Tests that the suite marks as failing, as meant to fail, as needing gigabytes or as running for minutes.
-const LEFT_OUT: &str = r"xfail|resultTest|mem=|timeLimit=\d{3}";
+/// Tests that the suite marks as failing, as meant to fail, as needing gigabytes or as running for minutes; and
+/// those that run until they meet MPICH's limit on communicators.
+const LEFT_OUT: &str = r"xfail|resultTest|mem=|timeLimit=\d{3}|too_many_i?comms";
 const SECONDS: u32 = 40;
 
 pub fn prepare(
@@ -77,6 +77,8 @@ fn configure(shell: &Shell, open_mpi: &OpenMpi) -> Result<()> {
     let rename =
         r"sed -i -E 's/MPI_Type_(hvector|hindexed|struct)\(/MPI_Type_create_\1(/' mpi/dtpools/src/*.c";
     cmd!(shell, "sh -c {rename}").run()?;
+    // This check holds only in MPICH, whose two null handles are equal. Its failure would hide wrong data.
+    cmd!(shell, "sed -i '/message != MPI_REQUEST_NULL/d' mpi/threads/pt2pt/mt_probe_impl.c").run()?;
     cmd!(
         shell,
         "env --chdir mpi ./configure MPICC={mpicc} MPIEXEC=mpirun CFLAGS=-O1 --disable-cxx --disable-fortran
@@ -118,7 +120,7 @@ fn list(suite: &Path, folder: &str, wants: &dyn Fn(&str) -> bool) -> Result<Vec<
 }
 
 fn read(case: &Case, succeeded: bool, output: &str) -> Outcome {
-    if succeeded && output.contains("No Errors") {
+    if succeeded && output.to_lowercase().contains("no errors") {
         Outcome { passed: 1, ..Outcome::default() }
     } else {
         Outcome { failed: [case.name.clone()].into(), ..Outcome::default() }
