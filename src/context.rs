@@ -12,7 +12,7 @@ use weftline_btl::Abilities;
 use weftline_hook::{Hooks, Stack};
 use weftline_mca_params::{Declaration, Error as ParamError, Kind, Registry, Sources};
 use weftline_opal::{
-    Diagnostics, Environment, Events, Profile, Runtime, WorkerId, declare_log, log_settings, random,
+    Diagnostics, Environment, Events, Profile, Runtime, WorkerId, declare_log, limits, log_settings, random,
 };
 use weftline_opal::{Rails, Transports};
 use weftline_pml::{Engine, Setup, Surroundings, first_credit};
@@ -42,6 +42,8 @@ struct Shared {
     workers_made: AtomicUsize,
 }
 
+/// What a context and a worker need without the network, with a few for the moment of a handshake.
+const LOCAL_DESCRIPTORS: u64 = 16;
 const MAP: &str = "selection_fabric_map";
 
 fn read_map(params: &Registry) -> Result<FabricMap, ParamError> {
@@ -105,7 +107,8 @@ impl Parts {
 impl Context {
     /// Reads and checks every parameter, and prints any warnings. It touches no hardware.
     pub fn new(config: Config) -> Result<Self> {
-        let runtime = Runtime::new(config.job.clone()).map_err(Error::system)?;
+        limits::leave_descriptors(LOCAL_DESCRIPTORS);
+        let runtime = Runtime::new(config.job.clone()).map_err(Error::io)?;
         let mut params = Registry::new(config.gather()?, vocabulary::OPEN_MPI);
         let parts =
             Parts::register(&mut params, &runtime).and_then(|parts| params.check_names().map(|()| parts));

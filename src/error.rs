@@ -53,6 +53,10 @@ pub enum Error {
     #[error("no transport reaches rank {rank} on {host}{}", reasons(candidates))]
     #[non_exhaustive]
     Unreachable { rank: Rank, host: String, candidates: Vec<Candidate> },
+    /// The cause names a resource limit of this process, and a value that would do.
+    #[error("cannot connect to rank {rank} on {host}: {cause}")]
+    #[non_exhaustive]
+    Limit { rank: Rank, host: String, cause: String },
     #[error("the callback that packs or unpacks the message failed")]
     Packing,
     #[error("the request or message has ended already, or belongs to another worker")]
@@ -100,5 +104,9 @@ impl Error {
 
     pub(crate) fn system(error: impl fmt::Display) -> Self {
         Self::System(error.to_string())
+    }
+
+    pub(crate) fn io(error: std::io::Error) -> Self {
+        Self::system(weftline_opal::limits::name(error))
     }
 }

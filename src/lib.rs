@@ -66,7 +66,7 @@ pub mod raw {
         Declaration, Kind, Level, Origin, Parameter, Setting, Sources, Value, read_text,
     };
     pub use weftline_opal::process::SavedErrno;
-    pub use weftline_opal::{Diagnostics, memory};
+    pub use weftline_opal::{Diagnostics, NamingLimits, memory};
     pub use weftline_pml::{
         Buffer, Completion, Engine, Envelope, Failure, Handle, Membership, Message, Mode, Mover, Outcome,
         Pattern, Started, Token,

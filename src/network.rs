@@ -41,7 +41,7 @@ pub fn assemble(
     }
     if !members.is_empty() {
         let bond = Bond::new(address, members, member_of_card, peer_timeout, world.clone());
-        carriers.push(Box::new(Network::new(bond, runtime).map_err(Error::system)?));
+        carriers.push(Box::new(Network::new(bond, runtime).map_err(Error::io)?));
     }
     Ok((carriers, carrier_of_card))
 }

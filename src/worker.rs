@@ -2,7 +2,7 @@
 
 use crate::pending::{Orphan, Orphans};
 use crate::{Address, Candidate, Context, Error, Rank, Result, Status, StillOpen, Tag};
-use weftline_btl::PeerId;
+use weftline_btl::{Fault, PeerId};
 use weftline_opal::fork::Birth;
 use weftline_opal::process::abort_on_panic;
 use weftline_pml::{Buffer, Engine, Envelope, Failure, Handle, Loss, Mode, Outcome, Pattern, Started};
@@ -251,6 +251,7 @@ impl Worker {
         let (rank, host) = self.name(peer);
         match self.engine.loss(peer).filter(|_| failure != Failure::Declined(peer)) {
             None => Error::PeerLost { rank, host, cause: "it finished without receiving the message".into() },
+            Some(Loss::Failed(Fault::Limit(cause))) => Error::Limit { rank, host, cause: cause.clone() },
             Some(Loss::Failed(fault)) if failure == Failure::Deserted(peer) => {
                 let cause = format!(
                     "{fault}\n  no other rank is left that could send to this receive from any source"

@@ -2,9 +2,11 @@
 
 use crate::{Environment, Identity};
 use serde::{Deserialize, Serialize};
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use weftline_opal::limits;
 
 /// What a file holds: `perf` or `trace`.
 #[derive(Clone, Copy)]
@@ -41,13 +43,33 @@ pub struct Origin {
     pub host: String,
 }
 
+/// Past the limit on a file's size it only counts, so that the error can say how much would do.
+struct Measured<'a> {
+    file: &'a File,
+    bytes: u64,
+}
+
+impl Write for Measured<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.bytes += bytes.len() as u64;
+        if limits::check_file_size(self.bytes).is_ok() {
+            self.file.write_all(bytes)?;
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
 /// Writes a file whole or not at all.
 pub fn write_whole(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
     let draft = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
-    let mut out = BufWriter::new(draft);
+    let mut out = BufWriter::new(Measured { file: draft.as_file(), bytes: 0 });
     write(&mut out)?;
-    let draft = out.into_inner()?;
+    limits::check_file_size(out.into_inner().map_err(|failure| failure.into_error())?.bytes)?;
     draft.as_file().sync_all()?;
     Ok(draft.persist(path).map(drop)?)
 }
@@ -83,13 +105,15 @@ impl Destination {
         self.attempt(|| write_whole(&file, |out| Ok(serde_json::to_writer(out, contents)?)))
     }
 
-    fn attempt(&self, action: impl FnOnce() -> io::Result<()>) -> Result<(), String> {
-        std::fs::create_dir_all(&self.folder).and_then(|()| action()).map_err(|error| {
-            format!(
-                "cannot write in {}: {error}; set hook_{}_dir to another folder",
-                self.folder.display(),
-                self.kind.0
-            )
+    fn attempt(&self, action: impl Fn() -> io::Result<()>) -> Result<(), String> {
+        let attempt = || std::fs::create_dir_all(&self.folder).and_then(|()| action());
+        limits::with_descriptors(attempt).map_err(|error| {
+            let problem = format!("cannot write in {}: {error}", self.folder.display());
+            if limits::is_limit(&error) {
+                problem
+            } else {
+                format!("{problem}; set hook_{}_dir to another folder", self.kind.0)
+            }
         })
     }
 }

@@ -1,6 +1,6 @@
 //! The lifecycle that every component follows: register, open, use, close.
 
-use crate::{Absent, Runtime};
+use crate::{Absent, Runtime, limits};
 use slog::{Logger, info};
 use weftline_mca_params::{ComponentList, Declaration, Error, Kind, Registry};
 
@@ -36,6 +36,7 @@ impl<'a> Environment<'a> {
                 "it stays closed in a job on one host, unless it is named".into(),
             ));
         }
+        limits::leave_descriptors(limits::WORKER_DESCRIPTORS);
         Ok(())
     }
 }
@@ -60,7 +61,7 @@ impl From<Error> for Unavailable {
 
 impl From<std::io::Error> for Unavailable {
     fn from(error: std::io::Error) -> Self {
-        Self::Unusable(error.to_string())
+        Self::Unusable(limits::name(error).to_string())
     }
 }
 

@@ -20,6 +20,9 @@ impl Host {
     /// The host of the calling process.
     pub fn here() -> io::Result<Self> {
         let in_proc = |e: io::Error| {
+            if e.kind() != io::ErrorKind::NotFound {
+                return e;
+            }
             io::Error::new(e.kind(), format!("cannot identify this host; is /proc mounted? {e}"))
         };
         let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").map_err(in_proc)?;

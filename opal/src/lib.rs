@@ -6,6 +6,7 @@
 
 mod address;
 mod alarm;
+mod allocator;
 mod card;
 mod diagnostics;
 pub mod dispatcher;
@@ -16,6 +17,7 @@ mod framework;
 mod helper;
 mod host;
 pub mod interfaces;
+pub mod limits;
 pub mod memcheck;
 pub mod memory;
 mod peer;
@@ -28,6 +30,7 @@ mod transports;
 
 pub use address::{Absent, Address, BadAddress, Profile, WorkerId};
 pub use alarm::{Alarm, any_of};
+pub use allocator::NamingLimits;
 pub use card::{Abilities, Card, Reach, label};
 pub use diagnostics::Diagnostics;
 pub use events::{ErrorEvent, Event, Events, QueueError};

@@ -1,6 +1,6 @@
 //! How modules name their peers, keep track of them, and say that they have lost one.
 
-use crate::WorkerId;
+use crate::{WorkerId, limits};
 use std::collections::HashMap;
 
 /// A worker's number for one of its peers. Numbers are dense and never reused, so they can index a table.
@@ -32,11 +32,15 @@ pub enum Fault {
     /// This way to the peer failed.
     #[error("{0}")]
     Rail(String),
+    /// This process has reached a resource limit, which the text names. Nothing is wrong with the peer.
+    #[error("{0}")]
+    Limit(String),
 }
 
 impl From<std::io::Error> for Fault {
     fn from(error: std::io::Error) -> Self {
-        Self::Rail(error.to_string())
+        let error = limits::name(error);
+        if limits::is_limit(&error) { Self::Limit(error.to_string()) } else { Self::Rail(error.to_string()) }
     }
 }
 

@@ -87,6 +87,7 @@ pub fn abort_on_panic<T>(action: impl FnOnce() -> T) -> T {
 pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     let builder = std::thread::Builder::new().name(name.into());
     with_signals_blocked(|| without_float_traps(|| builder.spawn(|| abort_on_panic(body))))
+        .map_err(crate::limits::name_for_thread)
 }
 
 fn with_signals_blocked<T>(action: impl FnOnce() -> T) -> T {

@@ -35,6 +35,7 @@ pub struct Runtime {
 impl Runtime {
     /// Starts no thread and touches no hardware.
     pub fn new(job: Job) -> io::Result<Self> {
+        crate::limits::note_job_size(job.size.unwrap_or(0));
         let host = Host::here()?;
         let diagnostics = Diagnostics::new(&job.name, &host.name, job.rank);
         Ok(Self { job, host, diagnostics, events: Events::new()?, helper: Helper::new()? })

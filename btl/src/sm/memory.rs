@@ -18,6 +18,7 @@ unsafe impl<const BYTES: usize> Sync for Memory<BYTES> {}
 impl<const BYTES: usize> Memory<BYTES> {
     /// Zeroed memory that has no name, so it vanishes with its last user, and `/dev/shm` plays no part.
     pub fn create(label: &str) -> io::Result<(Self, OwnedFd)> {
+        weftline_opal::limits::check_file_size(BYTES as u64)?;
         let file = memfd_create(label, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
         ftruncate(&file, BYTES as u64)?;
         fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;

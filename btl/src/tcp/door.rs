@@ -12,7 +12,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 use weftline_opal::Ready;
 use weftline_opal::fork::Private;
-use weftline_opal::random;
+use weftline_opal::{limits, random};
 use zerocopy::IntoBytes;
 
 pub type Socket = Private<OwnedFd>;
@@ -82,6 +82,8 @@ pub enum News {
         link: usize,
         error: io::Error,
     },
+    /// A caller has to wait in the kernel's queue, because of this limit.
+    AtLimit(io::Error),
 }
 
 pub struct Door {
@@ -100,7 +102,7 @@ pub struct Door {
 
 fn socket_for(address: IpAddr) -> io::Result<Socket> {
     let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
-    Ok(Private::new(net::socket_with(family, SocketType::STREAM, FLAGS, None)?))
+    limits::with_descriptors(|| Ok(Private::new(net::socket_with(family, SocketType::STREAM, FLAGS, None)?)))
 }
 
 /// On the first free port of the range. Port 0 is any.
@@ -213,7 +215,7 @@ impl Door {
         }
         for token in Ready::now(&self.epoll) {
             if token < TIMER {
-                self.accept(token as usize, now);
+                self.accept(token as usize, now, news);
             } else if let Err(error) = self.advance(token, own, news) {
                 let link = self.calls.get(&token).and_then(|call| match call.stage {
                     Stage::Dialled { link, .. } | Stage::Greeted { link, .. } => Some(link),
@@ -237,7 +239,7 @@ impl Door {
         });
     }
 
-    fn accept(&mut self, listener: usize, now: Instant) {
+    fn accept(&mut self, listener: usize, now: Instant, news: &mut Vec<News>) {
         for _ in 0..MOST_UNPROVED {
             if self.unproved == MOST_UNPROVED {
                 let expired = |call: &Call| matches!(call.stage, Stage::Challenged { since, .. } if since + LEAST_PATIENCE <= now);
@@ -246,11 +248,15 @@ impl Door {
                 };
                 self.release(oldest);
             }
-            let socket = match net::accept_with(&self.listeners[listener], FLAGS) {
-                Ok(socket) => Private::new(socket),
-                Err(rustix::io::Errno::AGAIN) => return,
-                Err(_) => return self.pause(now),
-            };
+            let socket =
+                match limits::with_descriptors(|| Ok(net::accept_with(&self.listeners[listener], FLAGS)?)) {
+                    Ok(socket) => Private::new(socket),
+                    Err(error) if error.kind() == ErrorKind::WouldBlock => return,
+                    Err(error) => {
+                        news.extend(limits::is_limit(&error).then_some(News::AtLimit(error)));
+                        return self.pause(now);
+                    }
+                };
             let _ = random().map(u128::to_ne_bytes).and_then(|nonce| {
                 say(&socket, Challenge::new(nonce).as_bytes())?;
                 self.hold(socket, Stage::Challenged { nonce, since: now })

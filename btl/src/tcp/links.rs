@@ -12,6 +12,7 @@ use std::time::Instant;
 
 use weftline_opal::dispatcher::{Answer, End, Ticket};
 use weftline_opal::interfaces::best_way;
+use weftline_opal::limits;
 
 /// A peer that hangs up on this many calls in a row has not merely been busy.
 const MOST_DEFERRALS: u8 = 8;
@@ -121,8 +122,12 @@ impl Tcp {
 
     fn fail_dial(&mut self, index: usize, cause: &io::Error) {
         let to = self.links[index].target.map(|target| target.to.to_string()).unwrap_or_default();
-        let fault = if cause.kind() == ErrorKind::ConnectionRefused { Fault::Missed } else { Fault::Rail };
-        self.fail(index, fault(format!("cannot connect to {to}: {cause}")));
+        let fault = match cause.kind() {
+            _ if limits::is_limit(cause) => Fault::Limit(cause.to_string()),
+            ErrorKind::ConnectionRefused => Fault::Missed(format!("cannot connect to {to}: {cause}")),
+            _ => Fault::Rail(format!("cannot connect to {to}: {cause}")),
+        };
+        self.fail(index, fault);
     }
 
     pub(super) fn answer_door(&mut self, now: Instant) {
@@ -151,6 +156,9 @@ impl Tcp {
                     &io::Error::other("it keeps hanging up; something other than the peer may be listening"),
                 ),
                 News::Failed { link, error } => self.fail_dial(link, &error),
+                News::AtLimit(limit) => {
+                    self.diagnostics.warn(format_args!("a peer has to wait for tcp: {limit}"))
+                }
             }
         }
         for (_, index) in self.redials.extract_if(.., |(when, _)| *when <= now).collect::<Vec<_>>() {

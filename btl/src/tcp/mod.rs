@@ -64,6 +64,7 @@ struct Tcp {
     /// When the connections are next checked for silence, and how much of it ends one.
     next_round: Instant,
     silence: Duration,
+    diagnostics: weftline_opal::Diagnostics,
     events: Events,
     scratch: Scratch,
     epoll: Socket,

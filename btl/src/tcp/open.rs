@@ -88,6 +88,7 @@ fn module(
                     env.runtime.host.name
                 )));
             }
+            Err(error) if weftline_opal::limits::is_limit(&error) => return Err(error.into()),
             Err(error) => slog::info!(env.log, "rejected {address} of {}: {error}", interface.name),
         }
     }
@@ -110,6 +111,7 @@ fn module(
         flush_delay: FLUSH_DELAYS[0],
         next_round: Instant::now(),
         silence,
+        diagnostics: env.runtime.diagnostics.clone(),
         events: env.runtime.events.clone(),
         scratch: Scratch::new(),
         epoll: any_of([])?,

@@ -163,6 +163,10 @@ impl<P> Hub<P> {
     }
 
     fn open_link(&mut self, index: usize, address: &Address, card: &Card) {
+        // The provider may take descriptors for each peer, and would report their lack as a lost connection.
+        if index.is_multiple_of(16) {
+            weftline_opal::limits::leave_descriptors(weftline_opal::limits::WORKER_DESCRIPTORS);
+        }
         let link = &mut self.links[index];
         (link.is_open, link.address, link.opened, link.owes) =
             (true, Some(address.clone()), Some(Instant::now()), 0);

@@ -43,7 +43,7 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let code = match error {
             Error::Parameter(_) => WEFT_ERR_PARAMETER,
-            Error::System(_) | Error::Launcher(_) | Error::Forked => WEFT_ERR_SYSTEM,
+            Error::System(_) | Error::Limit { .. } | Error::Launcher(_) | Error::Forked => WEFT_ERR_SYSTEM,
             Error::BadAddress(_) => WEFT_ERR_ADDRESS,
             Error::Truncated { .. } => WEFT_ERR_TRUNCATED,
             Error::Cancelled => WEFT_ERR_CANCELLED,

@@ -13,3 +13,6 @@ mod events;
 mod messages;
 mod requests;
 mod worker;
+
+#[global_allocator]
+static ALLOCATOR: weftline::raw::NamingLimits = weftline::raw::NamingLimits;

@@ -10,3 +10,6 @@ mod parameters;
 mod senders;
 mod state;
 mod waiting;
+
+#[global_allocator]
+static ALLOCATOR: weftline::raw::NamingLimits = weftline::raw::NamingLimits;

@@ -54,12 +54,12 @@ impl Strand {
         self.inbound.forget_writer(member);
         self.outbound.take_back(member);
         self.inbound.is_urgent |= self.has_spoken;
-        if !matches!(fault, Fault::Rail(_) | Fault::Missed(_)) {
+        if !matches!(fault, Fault::Rail(_) | Fault::Missed(_) | Fault::Limit(_)) {
             self.ending.get_or_insert(fault.clone());
         }
         if let Some(Rail { state, health, .. }) = self.rails.iter_mut().find(|rail| rail.member == member) {
             // A peer that has finished refuses calls, and its farewell may be lying unread on another rail.
-            let is_news = health.has_worked || matches!(fault, Fault::Rail(_));
+            let is_news = health.has_worked || !matches!(fault, Fault::Missed(_));
             if health.fault.is_none() && health.untold.is_none() && is_news {
                 health.untold = Some((fault.to_string(), now + GRACE));
             }
@@ -71,6 +71,10 @@ impl Strand {
         self.plan();
         if self.rails.iter().all(|rail| rail.health.fault.is_some()) {
             self.cut_off_since.get_or_insert(now);
+            let mut faults = self.rails.iter().filter_map(|rail| rail.health.fault.as_ref());
+            if let Some(limit) = faults.find(|fault| matches!(fault, Fault::Limit(_))) {
+                self.ending.get_or_insert(limit.clone());
+            }
         }
         // Where a kernel says that nobody listens any more, there is no point in waiting. A firewall may say the
         // same, so that counts only once every other rail has been tried too.
