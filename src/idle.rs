@@ -16,7 +16,8 @@ const LONE_YIELD: Duration = Duration::from_nanos(1500);
 const LONE_YIELDS: u8 = 8;
 /// The first sleep is short, because a module may miss a frame that arrives just as it is armed.
 const FIRST_SLEEP: Duration = Duration::from_millis(1);
-const LONGEST_SLEEP: Duration = Duration::from_millis(500);
+/// No descriptor tells of a death within the host. Modules look for one when they are armed.
+const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 const MOST_MODULES: usize = 16;
 
 thread_local! {

@@ -137,14 +137,13 @@ impl Findings {
         let fix =
             "allow process_vm_readv in the container's profile, and keep kernel.yama.ptrace_scope below 2";
         self.judge("single copy", probe_single_copy().map(|()| "allowed"), Status::Warning, fix);
-        let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        // A rank raises its soft limit by itself.
+        let files = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX);
         let status = if files < FEW_FILES { Status::Warning } else { Status::Ok };
         self.add(
             "open files",
             status,
-            format!(
-                "the limit is {files}; a rank needs two for each local peer, and one for each TCP connection"
-            ),
+            format!("the hard limit is {files}; a rank needs one for each TCP connection"),
             "raise it with `ulimit -n`",
         );
         // The standard library takes the control group's quota into account.

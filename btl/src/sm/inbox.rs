@@ -7,12 +7,11 @@
 //! slowly, and all are read before sleeping.
 
 use super::direct::Process;
-use super::door::{Caller, Contact, Door, Line};
+use super::listener::{Contact, Listener};
 use super::ring::{self, ALERT, Reader, RingMemory, WRITER_WAITS};
 use super::segment::{HELPER_BELL, Segment};
 use super::{POOLED, pool};
 use crate::{Flow, PeerId, Sink};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 /// The polls between two looks at which rings are idle.
@@ -30,35 +29,30 @@ pub struct Inlet {
     reader: Reader<RingMemory>,
     peer: PeerId,
     pub segment: Segment,
-    pub line: Arc<Line>,
     pub process: Option<Process>,
-    /// Known once we have dialled back.
-    pub contact: Option<Contact>,
+    contact: Contact,
     hot: bool,
     /// Where the reader stood at the last look, and whether it had stood there at the one before.
     seen: (u32, bool),
 }
 
 impl Inlet {
-    pub fn new(peer: PeerId, caller: Caller, single_copy: bool) -> Self {
-        let process =
-            single_copy.then(|| Process::prove(caller.pid, caller.secret_place, caller.secret)).flatten();
-        let Caller { line, ring, segment, .. } = caller;
-        Self {
-            reader: Reader::new(ring),
-            peer,
-            segment,
-            line,
-            process,
-            contact: None,
-            hot: false,
-            seen: (0, false),
-        }
+    pub fn new(
+        peer: PeerId,
+        (ring, segment): (RingMemory, Segment),
+        contact: Contact,
+        process: Option<Process>,
+    ) -> Self {
+        Self { reader: Reader::new(ring), peer, segment, process, contact, hot: false, seen: (0, false) }
+    }
+
+    pub fn ring(&self) -> &RingMemory {
+        &self.reader.words
     }
 
     /// Delivers up to `most` records, and says whether the sink wants more.
     #[inline(always)]
-    fn deliver(&mut self, most: usize, sink: &mut dyn Sink, door: &Door) -> Result<Flow, Corrupt> {
+    fn deliver(&mut self, most: usize, sink: &mut dyn Sink, listener: &Listener) -> Result<Flow, Corrupt> {
         for _ in 0..most {
             let Some(label) = self.reader.peek() else { break };
             let (header, offset) = self.reader.record();
@@ -74,7 +68,7 @@ impl Inlet {
             if self.reader.advance(if pooled { 8 } else { length }, pooled)
                 && self.reader.words.word(WRITER_WAITS).load(Relaxed) != 0
             {
-                self.wake_writer(door);
+                self.wake_writer(listener);
             }
             if flow == Flow::Pause {
                 return Ok(flow);
@@ -84,21 +78,25 @@ impl Inlet {
     }
 
     /// Delivers what a peer wrote before it went: at most a ring's worth, whatever it does now.
-    pub fn drain(&mut self, sink: &mut dyn Sink, door: &Door) {
+    pub fn drain(&mut self, sink: &mut dyn Sink, listener: &Listener) {
         for _ in 0..ring::MOST_RECORDS {
-            if self.reader.peek().is_none() || self.deliver(1, sink, door).is_err() {
+            if self.reader.peek().is_none() || self.deliver(1, sink, listener).is_err() {
                 break;
             }
         }
     }
 
     #[cold]
-    pub fn wake_writer(&self, door: &Door) {
-        if let Some(contact) = &self.contact
-            && self.reader.words.word(WRITER_WAITS).swap(0, SeqCst) != 0
-            && self.segment.claim_waking()
-        {
-            door.wake(contact);
+    fn wake_writer(&self, listener: &Listener) {
+        if self.reader.words.word(WRITER_WAITS).swap(0, SeqCst) != 0 && self.segment.claim_waking() {
+            listener.wake(&self.contact);
+        }
+    }
+
+    /// Rings one of the peer's bells, and wakes it if it sleeps.
+    pub fn ring_bell(&self, bell: usize, listener: &Listener) {
+        if self.segment.ring(bell) {
+            listener.wake(&self.contact);
         }
     }
 
@@ -120,10 +118,11 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    /// Gives the inlet's bell, unless they are all taken.
+    /// Gives the inlet's bell. If they are all taken, it hangs up.
     pub fn add(&mut self, inlet: Inlet) -> Option<usize> {
         let bell = self.inlets.iter().position(Option::is_none).unwrap_or(self.inlets.len());
         if bell == HELPER_BELL {
+            inlet.ring().hang_up();
             return None;
         }
         if bell == self.inlets.len() {
@@ -155,7 +154,7 @@ impl Inbox {
 
     /// Says whether anything was delivered. The error names a peer whose ring is corrupt.
     #[inline(always)]
-    pub fn poll(&mut self, sink: &mut dyn Sink, door: &Door) -> Result<bool, PeerId> {
+    pub fn poll(&mut self, sink: &mut dyn Sink, listener: &Listener) -> Result<bool, PeerId> {
         let mut delivered = false;
         for turn in 0..self.hot.len() {
             let Some(inlet) =
@@ -164,7 +163,7 @@ impl Inbox {
                 continue;
             };
             delivered = true;
-            if inlet.deliver(BURST, sink, door).map_err(|Corrupt| inlet.peer)? == Flow::Pause {
+            if inlet.deliver(BURST, sink, listener).map_err(|Corrupt| inlet.peer)? == Flow::Pause {
                 // The rings that were not reached go first next time.
                 if turn + 1 < self.hot.len() {
                     self.hot.rotate_left(turn + 1);
@@ -205,6 +204,13 @@ impl Inbox {
             self.heat(bell);
         }
         waiting
+    }
+
+    /// Makes every ring hot that has something in it.
+    pub fn sweep(&mut self) {
+        for bell in 0..self.inlets.len() {
+            self.heat_if_waiting(bell);
+        }
     }
 
     /// Asks every writer to ring, and says whether all rings are empty.

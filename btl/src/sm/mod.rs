@@ -1,8 +1,9 @@
 //! `sm`: shared memory between the processes of one host.
 
 pub mod direct;
-mod door;
 mod inbox;
+mod listener;
+mod liveness;
 mod memory;
 mod outlet;
 mod peers;
@@ -17,16 +18,17 @@ use crate::{
     Reach, Sent, Sink, Unavailable, choices, params,
 };
 use direct::{Keys, Process};
-use door::{Contact, Door};
 use inbox::Inbox;
+use listener::{Contact, Listener};
+use liveness::Liveness;
 use outlet::Outlet;
 use pool::Pool;
 use segment::{HELPER_BELL, Segment};
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
-use weftline_opal::Watch;
 use weftline_opal::fork::Birth;
+use weftline_opal::{Diagnostics, Watch};
 
 choices! {
     enum Mechanism {
@@ -64,10 +66,15 @@ struct Peer {
     bell: Option<usize>,
     /// Set once the peer has been reported down or quiesced.
     gone: bool,
+    /// Until when it counts as alive without being asked after.
+    alive_until_ms: u64,
 }
 
 struct Sm {
     peers: Vec<Option<Box<Peer>>>,
+    /// Those that have a contact and are not gone.
+    known: Vec<PeerId>,
+    liveness: Liveness,
     inbox: Inbox,
     pool: Pool,
     /// The part of the pool that the next message will likely use. Idle polls take its lines back from
@@ -77,7 +84,8 @@ struct Sm {
     in_burst: bool,
     keys: Keys,
     segment: Arc<Segment>,
-    door: Arc<Door>,
+    listener: Arc<Listener>,
+    diagnostics: Diagnostics,
     /// Peers whose dial has to be tried again.
     undialled: Vec<PeerId>,
     /// Peers to report down, once what they sent has been delivered.
@@ -88,33 +96,26 @@ struct Sm {
     _watch: Watch,
 }
 
-/// Adds the way out to the errors that have one.
-fn explain(error: &std::io::Error) -> String {
-    match error.raw_os_error() {
-        Some(libc::EMFILE) => {
-            format!("{error}; each peer on this host takes two descriptors, so raise `ulimit -n`")
-        }
-        _ => error.to_string(),
-    }
-}
-
 impl Sm {
     fn open(env: &Environment<'_>) -> Result<Self, Unavailable> {
         let params = Params::read(env.params)?;
         if params.single_copy_mechanism == Mechanism::Cma {
             direct::allow_peers();
         }
-        let door = Arc::new(Door::open(env.runtime.diagnostics.clone())?);
+        let listener = Arc::new(Listener::open()?);
         Ok(Self {
             peers: Vec::new(),
+            known: Vec::new(),
+            liveness: Liveness::default(),
             inbox: Inbox::default(),
             pool: Pool::new(),
             upcoming: 0..0,
             in_burst: false,
             keys: Keys::new(),
-            segment: door.segment.clone(),
-            _watch: env.runtime.helper.watch(door.clone())?,
-            door,
+            segment: listener.segment.clone(),
+            _watch: env.runtime.helper.watch(listener.clone())?,
+            listener,
+            diagnostics: env.runtime.diagnostics.clone(),
             undialled: Vec::new(),
             failed: Vec::new(),
             own: None,
@@ -130,8 +131,11 @@ impl Sm {
 
     /// The peer's process and segment, while its pid is sure to be its own.
     fn process(&mut self, peer: PeerId) -> Option<(Process, &Segment)> {
+        if self.has_left(peer) || !self.was_alive(peer) {
+            return None;
+        }
         let inlet = self.inbox.get(self.peers.get(peer.index())?.as_ref()?.bell)?;
-        inlet.process.filter(|_| !inlet.line.is_hung_up()).map(|process| (process, &inlet.segment))
+        Some((inlet.process?, &inlet.segment))
     }
 
     #[inline(never)]
@@ -156,9 +160,9 @@ impl Sm {
         }
         if let Some(bell) = outlet.is_alerted().then(|| outlet.take_alert()).flatten() {
             match (self.inbox.get(state.bell), &state.contact) {
-                (Some(inlet), Some(contact)) if inlet.segment.ring(bell) => self.door.wake(contact),
-                (Some(_), Some(_)) => {}
-                _ => outlet.line.nudge(),
+                (Some(inlet), _) => inlet.ring_bell(bell, &self.listener),
+                (None, Some(contact)) => self.listener.nudge(contact),
+                (None, None) => {}
             }
         }
         Sent::Done
@@ -194,7 +198,7 @@ impl Module for Sm {
         let mut card = Card::new("sm", Reach::Host);
         (card.latency_ns, card.overhead_ns, card.bandwidth_mbps) = (150, 20, 100_000);
         (card.exclusivity, card.abilities) = (65_535, Abilities::LOSSLESS);
-        card.contact = postcard::to_stdvec(&self.door.contact).unwrap_or_default();
+        card.contact = postcard::to_stdvec(&self.listener.contact).unwrap_or_default();
         card
     }
 
@@ -204,13 +208,8 @@ impl Module for Sm {
     }
 
     fn connect(&mut self, peer: PeerId, _: &Address, card: &Card) {
-        let contact = postcard::from_bytes(&card.contact).ok();
-        let state = self.peer(peer);
-        state.contact = contact;
-        let bell = state.bell;
-        if let Some(inlet) = self.inbox.get(bell) {
-            inlet.contact = contact;
-            inlet.wake_writer(&self.door);
+        if let Ok(contact) = postcard::from_bytes(&card.contact) {
+            self.learn_contact(peer, contact);
         }
         self.dial(peer);
     }
@@ -256,11 +255,12 @@ impl Module for Sm {
 
     fn poll(&mut self, sink: &mut dyn Sink) -> bool {
         self.in_burst = false;
+        self.check_some_peers_if_due();
         let rung = self.segment.has_rung();
         if rung {
             self.answer_bells(sink);
         }
-        match self.inbox.poll(sink, &self.door) {
+        match self.inbox.poll(sink, &self.listener) {
             Ok(true) => true,
             Ok(false) => {
                 if !self.upcoming.is_empty() {
@@ -282,6 +282,7 @@ impl Module for Sm {
     }
 
     fn arm(&mut self) -> bool {
+        self.check_all_peers();
         self.segment.set_sleeping(true);
         let mut outlets = self.peers.iter_mut().flatten().filter_map(|peer| peer.outlet.as_mut());
         outlets.all(Outlet::arm) && self.inbox.arm() && !self.segment.has_rung()
@@ -289,11 +290,11 @@ impl Module for Sm {
 
     fn disarm(&mut self) {
         self.segment.set_sleeping(false);
-        self.door.silence_doorbell();
+        self.listener.silence_doorbell();
     }
 
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        Some(self.door.doorbell())
+        Some(self.listener.doorbell())
     }
 
     unsafe fn register(&mut self, peer: PeerId, buffer: *mut [u8]) -> Option<Key> {
@@ -342,7 +343,7 @@ impl Drop for Sm {
             }
         }
         if !std::thread::panicking() {
-            self.segment.close();
+            self.announce_closing();
         }
     }
 }

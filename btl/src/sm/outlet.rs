@@ -1,25 +1,26 @@
 //! The sending half of `sm`: one ring to one peer, and that peer's share of the pool.
 
 use super::POOLED;
-use super::door::Line;
 use super::pool::{Lease, Pool};
 use super::ring::{self, ALERT, RingMemory, WRITER_WAITS, Writer};
 use super::segment::Segment;
 use crate::Header;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 pub struct Outlet {
     writer: Writer<RingMemory>,
     pub lease: Lease,
-    pub line: Arc<Line>,
     /// Whether the last frame was refused, so that a sleeper needs to hear of room.
     pub blocked: bool,
 }
 
 impl Outlet {
-    pub fn new(line: Arc<Line>, ring: RingMemory) -> Self {
-        Self { writer: Writer::new(ring), lease: Lease::new(), line, blocked: false }
+    pub fn new(ring: RingMemory) -> Self {
+        Self { writer: Writer::new(ring), lease: Lease::new(), blocked: false }
+    }
+
+    pub fn ring(&self) -> &RingMemory {
+        &self.writer.words
     }
 
     /// Sends a frame whose payload lies in the ring, if there is room.

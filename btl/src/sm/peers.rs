@@ -1,16 +1,23 @@
 //! How peers of `sm` come and go.
 
-use super::door::{Caller, Notice};
+use super::direct::Process;
 use super::inbox::Inlet;
+use super::listener::{Caller, Contact, Notice};
+use super::liveness::missed;
 use super::outlet::Outlet;
-use super::{Mechanism, Peer, Sm, explain};
+use super::segment::HELPER_BELL;
+use super::{Mechanism, Peer, Sm};
 use crate::{Fault, PeerId, Sink};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
-use weftline_opal::Service;
+use weftline_opal::{Service, limits};
 
-fn missed() -> Fault {
-    Fault::Missed("it ended before it could be reached".into())
+fn cannot_share(error: &io::Error) -> Fault {
+    if limits::is_limit(error) {
+        Fault::Limit(error.to_string())
+    } else {
+        Fault::Peer(format!("cannot share memory with it: {error}"))
+    }
 }
 
 impl Sm {
@@ -21,22 +28,28 @@ impl Sm {
         self.peers[peer.index()].get_or_insert_default()
     }
 
+    /// From now on, the peer's end will be noticed.
+    pub(super) fn learn_contact(&mut self, peer: PeerId, contact: Contact) {
+        let state = self.peer(peer);
+        if !state.gone && state.contact.replace(contact).is_none() {
+            self.known.push(peer);
+        }
+    }
+
     pub(super) fn dial(&mut self, peer: PeerId) {
         let &mut Peer { contact, gone: false, outlet: None, .. } = self.peer(peer) else { return };
         let dialled = match (&contact, &self.own) {
-            (Some(contact), Some(own)) => self.door.dial(contact, own),
-            _ => Err(std::io::Error::other("its address is damaged")),
+            (Some(contact), Some(own)) => self.listener.dial(contact, own),
+            _ => Err(io::Error::other("its address is damaged")),
         };
         match dialled {
-            Ok((line, ring)) => return self.peer(peer).outlet = Some(Outlet::new(line, ring)),
+            Ok(ring) => return self.peer(peer).outlet = Some(Outlet::new(ring)),
             Err(error) => match error.kind() {
                 ErrorKind::WouldBlock => self.undialled.push(peer),
                 ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
                     self.failed.push((peer, missed()));
                 }
-                _ => self
-                    .failed
-                    .push((peer, Fault::Peer(format!("cannot share memory with it: {}", explain(&error))))),
+                _ => self.failed.push((peer, cannot_share(&error))),
             },
         }
         self.remind();
@@ -47,13 +60,14 @@ impl Sm {
             self.dial(peer);
         }
         self.read_notices(sink);
+        self.check_all_peers();
         while let Some((peer, fault)) = self.failed.pop() {
-            // The peer's greeting may still be at the door, with messages in its ring.
-            self.door.serve();
+            // The peer's handshake may not have been read yet, with messages in its ring.
+            self.listener.serve();
             self.read_notices(sink);
             let &mut Peer { bell, gone: false, .. } = self.peer(peer) else { continue };
             let closed = self.inbox.get(bell).is_some_and(|inlet| {
-                inlet.drain(sink, &self.door);
+                inlet.drain(sink, &self.listener);
                 inlet.segment.is_closed()
             });
             self.disconnect(peer);
@@ -69,70 +83,76 @@ impl Sm {
     }
 
     fn read_notices(&mut self, sink: &mut dyn Sink) {
-        while let Some(notice) = self.door.notices.pop() {
+        while let Some(notice) = self.listener.notices.pop() {
             match notice {
-                Notice::Greeted(caller) => self.admit(caller, sink),
-                Notice::Nudged(line) => {
-                    let bell = self.peer_on(line).and_then(|peer| self.peer(peer).bell);
-                    bell.into_iter().for_each(|bell| self.inbox.heat(bell));
-                }
-                Notice::HungUp(line) => {
-                    let peer = self.peer_on(line);
-                    self.failed.extend(peer.map(|peer| (peer, missed())));
-                }
+                Notice::Called(caller) => self.admit(caller, sink),
+                Notice::Nudged => self.inbox.sweep(),
             }
         }
     }
 
-    fn peer_on(&mut self, line: u64) -> Option<PeerId> {
-        let index = self.peers.iter().position(|peer| {
-            peer.as_ref().is_some_and(|peer| {
-                peer.outlet.as_ref().is_some_and(|outlet| outlet.line.id == line)
-                    || self.inbox.get(peer.bell).is_some_and(|inlet| inlet.line.id == line)
-            })
-        })?;
-        Some(PeerId(index as u32))
-    }
-
     fn admit(&mut self, caller: Caller, sink: &mut dyn Sink) {
-        let line = caller.line.clone();
-        let admitted = sink.introduced(&caller.address).and_then(|peer| {
-            let &mut Peer { contact, bell: None, gone: false, .. } = self.peer(peer) else { return None };
-            let mut inlet = Inlet::new(peer, caller, self.params.single_copy_mechanism == Mechanism::Cma);
-            inlet.contact = contact;
-            self.peer(peer).bell = Some(self.inbox.add(inlet)?);
-            Some(())
-        });
-        if admitted.is_none() {
-            self.door.hang_up(&line);
+        let is_new = |sm: &mut Self, peer| matches!(sm.peer(peer), Peer { bell: None, gone: false, .. });
+        match (sink.introduced(&caller.address).filter(|&peer| is_new(self, peer)), caller.memory) {
+            (Some(peer), Ok(memory)) => {
+                let single_copy = self.params.single_copy_mechanism == Mechanism::Cma;
+                let process =
+                    single_copy.then(|| Process::prove(caller.pid, caller.secret_place, caller.secret));
+                self.peer(peer).bell =
+                    self.inbox.add(Inlet::new(peer, memory, caller.contact, process.flatten()));
+                self.learn_contact(peer, caller.contact);
+            }
+            (Some(peer), Err(error)) => {
+                // Its sends wait for a reader, and this worker may have no request that would tell why.
+                self.diagnostics.warn(format_args!("sm turned a peer away: {error}"));
+                self.failed.push((peer, cannot_share(&error)));
+            }
+            (None, Ok((ring, _))) => ring.hang_up(),
+            (None, Err(_)) => {}
         }
     }
 
-    /// Waits out a put that is under way, which takes one system call of a living peer.
+    /// Waits out a put that is under way. That takes one system call, unless the peer is stopped in the middle of
+    /// it, and until then the buffer must not go back to its owner.
     pub(super) fn take_keys_back(&mut self, peer: PeerId) {
-        /// Only a peer that is stopped in mid-write, or that lies, takes this long.
-        const PATIENCE: Duration = Duration::from_secs(10);
-        let bell = self.peer(peer).bell;
-        let (inlet, began) = (self.inbox.get(bell), Instant::now());
+        const SUSPICIOUS: Duration = Duration::from_secs(10);
+        let (contact, began) = (self.peer(peer).contact, Instant::now());
         self.keys.release_all(&self.segment, peer, || {
-            std::thread::yield_now();
-            inlet.as_ref().is_some_and(|inlet| !inlet.line.is_hung_up()) && began.elapsed() < PATIENCE
+            std::thread::sleep(Duration::from_micros(100));
+            if began.elapsed() > SUSPICIOUS {
+                self.diagnostics.warn(
+                    "sm is waiting for a peer that was stopped while it wrote a message; resume or end it",
+                );
+            }
+            contact.is_some_and(|contact| self.listener.is_alive(&contact))
         });
     }
 
     pub(super) fn disconnect(&mut self, peer: PeerId) {
         self.take_keys_back(peer);
+        let reads_no_more = self.has_left(peer) || !self.was_alive(peer);
         let state = std::mem::replace(self.peer(peer), Peer { gone: true, ..Peer::default() });
-        let inlet = state.bell.and_then(|bell| self.inbox.remove(bell));
+        self.known.retain(|&known| known != peer);
         if let Some(outlet) = state.outlet {
-            let ended =
-                outlet.line.is_hung_up() || inlet.as_ref().is_some_and(|inlet| inlet.line.is_hung_up());
-            self.door.hang_up(&outlet.line);
+            outlet.ring().hang_up();
             // A peer that lives may yet read its blocks, and must not find another's messages there.
-            if ended {
+            if reads_no_more {
                 outlet.close(&mut self.pool);
             }
         }
-        inlet.iter().for_each(|inlet| self.door.hang_up(&inlet.line));
+        if let Some(inlet) = state.bell.and_then(|bell| self.inbox.remove(bell)) {
+            inlet.ring().hang_up();
+            inlet.ring_bell(HELPER_BELL, &self.listener);
+        }
+    }
+
+    /// Tells every peer that this worker has finished, and has not died.
+    pub(super) fn announce_closing(&mut self) {
+        self.segment.close();
+        for state in self.peers.iter().flatten() {
+            if let Some(inlet) = self.inbox.get(state.bell) {
+                inlet.ring_bell(HELPER_BELL, &self.listener);
+            }
+        }
     }
 }

@@ -26,8 +26,20 @@ const CONSUMED: usize = CONTROL;
 pub const ALERT: usize = CONTROL + 2 * WORDS_PER_LINE;
 /// Set by a writer that sleeps until there is room.
 pub const WRITER_WAITS: usize = CONTROL + 4 * WORDS_PER_LINE;
+/// Set by either end once it uses the ring no more.
+const HUNG_UP: usize = WRITER_WAITS + 1;
 
-pub type RingMemory = Memory<{ ((WRITER_WAITS + 1) * 8).next_multiple_of(4096) }>;
+pub type RingMemory = Memory<{ ((HUNG_UP + 1) * 8).next_multiple_of(4096) }>;
+
+impl RingMemory {
+    pub fn hang_up(&self) {
+        self.word(HUNG_UP).store(1, Release);
+    }
+
+    pub fn is_hung_up(&self) -> bool {
+        self.word(HUNG_UP).load(Acquire) != 0
+    }
+}
 
 /// The lines that a record with `bytes` after its header takes.
 #[inline(always)]

@@ -31,7 +31,7 @@ fn a_corrupt_ring_is_an_error() {
         let bench = bench("sm", &[]);
         let (mut victim, (sm, address)) = (Worker::new(bench.rail()), insider(&bench));
         let contact = postcard::from_bytes(&victim.card().contact).unwrap();
-        let (_line, memory) = sm.door.dial(&contact, &address).unwrap();
+        let memory = sm.listener.dial(&contact, &address).unwrap();
         let mut writer = ring::Writer::new(memory);
         let offset = writer.reserve(8).unwrap();
         writer.words.write(offset, &(segment::POOL_BYTES as u64 - 99).to_ne_bytes());
@@ -49,9 +49,13 @@ fn a_caller_without_the_key_is_not_admitted() {
     let (mut victim, (sm, address)) = (Worker::new(bench.rail()), insider(&bench));
     let mut contact = victim.card().contact;
     *contact.last_mut().unwrap() ^= 1;
-    let (line, _ring) = sm.door.dial(&postcard::from_bytes(&contact).unwrap(), &address).unwrap();
-    victim.poll_until(&mut [], |_| line.is_hung_up());
-    assert_eq!(victim.known_peers(), 0);
+    let _ring = sm.listener.dial(&postcard::from_bytes(&contact).unwrap(), &address).unwrap();
+    // Calls are taken in order, so the stranger's has been by the time that this one's has.
+    let mut friend = Worker::new(bench.rail());
+    let to = friend.connect(&victim.address());
+    friend.send(to, b"hello", &mut []);
+    assert!(matches!(victim.next_event(&mut []), Event::Frame(..)));
+    assert_eq!(victim.known_peers(), 1);
 }
 
 #[test]
@@ -97,4 +101,15 @@ fn peers_that_hold_the_whole_pool_stop_nobody_else() {
     assert_eq!(piece.len(), ring::LARGEST);
     sender.send(to, &piece, &mut []);
     assert!(matches!(reader.next_event(&mut []), Event::Frame(_, _, payload) if payload == piece));
+}
+
+#[test]
+fn a_peer_that_is_hung_up_on_hears_of_it() {
+    let bench = bench("sm", &[]);
+    let (mut first, mut second) = (Worker::new(bench.rail()), Worker::new(bench.rail()));
+    let to = first.connect(&second.address());
+    first.send(to, b"hello", &mut []);
+    let Event::Frame(from, ..) = second.next_event(&mut []) else { panic!("no frame") };
+    second.module().quiesce(from);
+    assert!(matches!(first.next_event(&mut []), Event::Down(peer, _) if peer == to));
 }

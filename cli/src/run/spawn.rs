@@ -39,7 +39,7 @@ fn shares(ranks: usize) -> Option<Vec<CpuSet>> {
 
 /// If this fails part way, the ranks that did start die with us.
 pub fn ranks(plan: &Plan<'_>) -> Result<Started> {
-    // We hold three descriptors for each rank, and a rank two for each peer.
+    // We hold three descriptors for each rank.
     let files = getrlimit(Resource::Nofile);
     let needed = 4 * u64::from(plan.ranks) + 256;
     if files.current.is_some_and(|current| current < needed) {

@@ -1,0 +1,304 @@
+//! The sockets of `sm`: handing over memory, waking a sleeper, and asking whether a peer lives.
+//!
+//! Each side dials the other once, sends one handshake with the ring that it will write and its segment, and hangs
+//! up. So no descriptor is kept for a peer. The helper thread takes the calls, and leaves [`Notice`]s for the worker.
+
+use super::ring::RingMemory;
+use super::segment::{HELPER_BELL, Segment};
+use crate::Address;
+use crossbeam::queue::SegQueue;
+use rustix::event::epoll::{self, EventData, EventFlags};
+use rustix::event::{EventfdFlags, eventfd};
+use rustix::io::Errno;
+use rustix::net::{
+    self, AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType, sockopt,
+};
+use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, Mutex, PoisonError};
+use weftline_opal::fork::Private;
+use weftline_opal::{Ready, Service, limits, random};
+
+/// The listening socket's token. A call's token is its descriptor.
+const LISTENING: u64 = u64::MAX;
+const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
+
+/// What a card holds. Anyone on the host can list the name, but the key travels only in addresses.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Contact {
+    name: u64,
+    key: [u8; 16],
+}
+
+impl Contact {
+    /// It allocates nothing, since a poll may ask whether the peer lives.
+    fn socket(&self, role: &str) -> rustix::io::Result<SocketAddrUnix> {
+        let mut name = io::Cursor::new([0; 64]);
+        write!(name, "weftline-{:x}-{role}", self.name).map_err(|_| Errno::NAMETOOLONG)?;
+        SocketAddrUnix::new_abstract_name(&name.get_ref()[..name.position() as usize])
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Handshake<'a> {
+    /// The key of the one that is called.
+    key: [u8; 16],
+    contact: Contact,
+    secret: u128,
+    secret_place: u64,
+    address: &'a [u8],
+}
+
+/// A peer that has dialled in.
+pub struct Caller {
+    pub address: Vec<u8>,
+    pub contact: Contact,
+    /// Its ring and its segment, unless this process could not map them.
+    pub memory: io::Result<(RingMemory, Segment)>,
+    pub pid: libc::pid_t,
+    pub secret: u128,
+    pub secret_place: u64,
+}
+
+pub enum Notice {
+    Called(Caller),
+    /// Somebody has written to a ring without being able to ring its bell.
+    Nudged,
+}
+
+struct Calls {
+    /// Those whose handshakes are still to come.
+    waiting: HashMap<u64, Private<OwnedFd>>,
+    /// Given up for a moment when descriptors run out, so that a caller can at least be named.
+    spare: Option<OwnedFd>,
+}
+
+pub struct Listener {
+    pub contact: Contact,
+    pub segment: Arc<Segment>,
+    pub notices: SegQueue<Notice>,
+    segment_file: Private<OwnedFd>,
+    secret: Box<u128>,
+    listening: Private<OwnedFd>,
+    doorbell: Private<OwnedFd>,
+    /// Connecting it to a peer's doorbell shows whether that still exists, and wakes nobody.
+    probe: Private<OwnedFd>,
+    epoll: Private<OwnedFd>,
+    calls: Mutex<Calls>,
+}
+
+fn socket(kind: SocketType) -> rustix::io::Result<Private<OwnedFd>> {
+    net::socket_with(AddressFamily::UNIX, kind, FLAGS, None).map(Private::new)
+}
+
+/// The pid of the other end, or 0 if it is outside our pid namespace. Other users are refused.
+fn same_user(socket: BorrowedFd<'_>) -> io::Result<libc::pid_t> {
+    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+    let mut length = size_of_val(&peer) as libc::socklen_t;
+    // SAFETY: `peer` has the type and the length that the option needs. The wrapper in rustix cannot hold pid 0.
+    if unsafe {
+        libc::getsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            (&raw mut peer).cast(),
+            &mut length,
+        )
+    } != 0
+    {
+        return Err(io::Error::last_os_error());
+    }
+    if peer.uid != rustix::process::geteuid().as_raw() {
+        return Err(io::Error::other("it runs as another user; set btl to ^sm"));
+    }
+    Ok(peer.pid)
+}
+
+impl Listener {
+    pub fn open() -> io::Result<Self> {
+        let contact = Contact { name: random()? as u64, key: random()?.to_ne_bytes() };
+        let (segment, segment_file) = Segment::create()?;
+        let (listening, doorbell) = (socket(SocketType::SEQPACKET)?, socket(SocketType::DGRAM)?);
+        net::bind(&listening, &contact.socket("calls")?)?;
+        net::listen(&listening, i32::MAX)?;
+        net::bind(&doorbell, &contact.socket("bell")?)?;
+        // Datagrams count against their sender until they are read, and many peers may be slow to wake.
+        sockopt::set_socket_send_buffer_size(&doorbell, 4 << 20)?;
+        let epoll = Private::new(epoll::create(epoll::CreateFlags::CLOEXEC)?);
+        epoll::add(&epoll, &listening, EventData::new_u64(LISTENING), EventFlags::IN)?;
+        let spare = Some(eventfd(0, EventfdFlags::CLOEXEC)?);
+        Ok(Self {
+            contact,
+            segment: Arc::new(segment),
+            notices: SegQueue::new(),
+            segment_file: Private::new(segment_file),
+            secret: Box::new(random()?),
+            listening,
+            doorbell,
+            probe: socket(SocketType::DGRAM)?,
+            epoll,
+            calls: Mutex::new(Calls { waiting: HashMap::new(), spare }),
+        })
+    }
+
+    fn call(to: &Contact) -> io::Result<Private<OwnedFd>> {
+        let socket = limits::with_descriptors(|| Ok(socket(SocketType::SEQPACKET)?))?;
+        net::connect(&socket, &to.socket("calls")?)?;
+        Ok(socket)
+    }
+
+    /// Hands a peer a new ring. `WouldBlock` means that the kernel's queues are full for now.
+    pub fn dial(&self, to: &Contact, own: &Address) -> io::Result<RingMemory> {
+        let (ring, ring_file) = limits::with_descriptors(|| RingMemory::create("weftline-ring"))?;
+        let handshake = Handshake {
+            key: to.key,
+            contact: self.contact,
+            secret: *self.secret,
+            secret_place: std::ptr::from_ref::<u128>(&self.secret).expose_provenance() as u64,
+            address: own.as_bytes(),
+        };
+        let handshake = postcard::to_stdvec(&handshake).map_err(io::Error::other)?;
+        let files = [ring_file.as_fd(), self.segment_file.as_fd()];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+        let mut control = net::SendAncillaryBuffer::new(&mut space);
+        control.push(net::SendAncillaryMessage::ScmRights(&files));
+
+        let socket = Self::call(to)?;
+        same_user(socket.as_fd())?;
+        match net::sendmsg(&socket, &[IoSlice::new(&handshake)], &mut control, SendFlags::NOSIGNAL) {
+            Ok(_) => Ok(ring),
+            Err(Errno::TOOMANYREFS) => Err(ErrorKind::WouldBlock.into()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Has a peer look at all of its rings, for a writer that doesn't have its segment yet.
+    pub fn nudge(&self, whom: &Contact) {
+        let _ = Self::call(whom);
+    }
+
+    /// Whether the peer's worker still exists. It does while its process is stopped.
+    pub fn is_alive(&self, peer: &Contact) -> bool {
+        peer.socket("bell").and_then(|bell| net::connect(&self.probe, &bell)) != Err(Errno::CONNREFUSED)
+    }
+
+    pub fn wake(&self, whom: &Contact) {
+        // A full queue means that the sleeper has been woken already, and a refusal that it is gone.
+        let _ = whom
+            .socket("bell")
+            .and_then(|bell| net::sendto(&self.doorbell, &[0], SendFlags::NOSIGNAL, &bell));
+    }
+
+    pub fn doorbell(&self) -> BorrowedFd<'_> {
+        self.doorbell.as_fd()
+    }
+
+    pub fn silence_doorbell(&self) {
+        let _ = net::recv(&self.doorbell, &mut [0; 1], RecvFlags::empty());
+    }
+
+    fn accept(&self, calls: &mut Calls) {
+        let accept = || Ok(Private::new(net::accept_with(&self.listening, FLAGS)?));
+        let accepted = limits::with_descriptors(accept).or_else(|error| {
+            calls.spare.take_if(|_| limits::is_limit(&error)).ok_or(error).map(drop)?;
+            accept()
+        });
+        let Some(call) = accepted.ok().filter(|call| same_user(call.as_fd()).is_ok()) else { return };
+        let token = call.as_fd().as_raw_fd() as u64;
+        if !self.hear(&call)
+            && epoll::add(&self.epoll, &call, EventData::new_u64(token), EventFlags::IN).is_ok()
+        {
+            calls.waiting.insert(token, call);
+        }
+    }
+
+    /// Leaves a notice for the worker. False if the caller has yet to speak.
+    fn hear(&self, call: &OwnedFd) -> bool {
+        match self.read_handshake(call) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return false,
+            Ok(Some(caller)) => self.notices.push(Notice::Called(caller)),
+            Ok(None) | Err(_) => self.notices.push(Notice::Nudged),
+        }
+        true
+    }
+
+    /// `None` for a stranger, or for a caller that left without a word.
+    fn read_handshake(&self, call: &OwnedFd) -> io::Result<Option<Caller>> {
+        let mut bytes = vec![0; Address::LARGEST + 128];
+        let (length, files) = peek(call, &mut bytes)?;
+        let handshake = postcard::from_bytes::<Handshake<'_>>(&bytes[..length]);
+        let Some(handshake) = handshake.ok().filter(|handshake| handshake.key == self.contact.key) else {
+            return Ok(None);
+        };
+        let mut first_files = Some(files);
+        let memory = limits::with_descriptors(|| match first_files.take() {
+            Some(files) => map(&files),
+            None => map(&peek(call, &mut [])?.1),
+        });
+        Ok(Some(Caller {
+            address: handshake.address.into(),
+            contact: handshake.contact,
+            memory,
+            pid: same_user(call.as_fd())?,
+            secret: handshake.secret,
+            secret_place: handshake.secret_place,
+        }))
+    }
+}
+
+/// The length of a call's message, and its descriptors. The message stays, so that they can be asked for again.
+fn peek(call: &OwnedFd, bytes: &mut [u8]) -> io::Result<(usize, Vec<OwnedFd>)> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut control = net::RecvAncillaryBuffer::new(&mut space);
+    let flags = RecvFlags::CMSG_CLOEXEC | RecvFlags::PEEK;
+    let received = net::recvmsg(call, &mut [IoSliceMut::new(bytes)], &mut control, flags)?;
+    let files = match control.drain().next() {
+        Some(net::RecvAncillaryMessage::ScmRights(files)) => files.collect(),
+        _ => Vec::new(),
+    };
+    Ok((received.bytes, files))
+}
+
+fn map(files: &[OwnedFd]) -> io::Result<(RingMemory, Segment)> {
+    // The kernel drops the descriptors for which this process has no room.
+    let [ring, segment] = files else { return Err(Errno::MFILE.into()) };
+    Ok((RingMemory::map(ring)?, Segment::map(segment)?))
+}
+
+impl AsFd for Listener {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.epoll.as_fd()
+    }
+}
+
+impl Service for Listener {
+    /// On return, every handshake that was sent before the call is among the notices.
+    fn serve(&self) {
+        /// Several for each peer that a worker can have, yet a caller that never stops cannot hold us.
+        const MOST_ROUNDS: usize = 4 * super::segment::BELLS;
+        let mut calls = self.calls.lock().unwrap_or_else(PoisonError::into_inner);
+        for _ in 0..MOST_ROUNDS {
+            let ready = Ready::now(&self.epoll);
+            if ready.is_empty() {
+                break;
+            }
+            for token in ready {
+                if token == LISTENING {
+                    self.accept(&mut calls);
+                } else if let Some(call) = calls.waiting.get(&token).filter(|call| self.hear(call)) {
+                    let _ = epoll::delete(&self.epoll, call);
+                    calls.waiting.remove(&token);
+                }
+            }
+            if calls.spare.is_none() {
+                calls.spare = eventfd(0, EventfdFlags::CLOEXEC).ok();
+            }
+        }
+        if !self.notices.is_empty() && self.segment.ring(HELPER_BELL) {
+            self.wake(&self.contact);
+        }
+    }
+}
