@@ -17,6 +17,11 @@ fn slot(ticket: u64) -> usize {
     (ticket >> 2) as usize % (1 << SLOT_BITS) % KEYS
 }
 
+/// False if the owner has taken the key back. Otherwise it must now wait for the write.
+pub fn claim_for_writing(owner: &Segment, ticket: u64) -> bool {
+    owner.key(slot(ticket)).compare_exchange(ticket, ticket | WRITING, AcqRel, Relaxed).is_ok()
+}
+
 /// The buffers that this worker offers.
 pub struct Keys {
     free: Vec<usize>,
@@ -106,7 +111,7 @@ impl Process {
         if from.len() as u64 > length {
             return Put::Refused;
         }
-        if state.compare_exchange(ticket, ticket | WRITING, AcqRel, Relaxed).is_err() {
+        if !claim_for_writing(theirs, ticket) {
             return Put::Revoked;
         }
         // SAFETY: this call only reads the local side.

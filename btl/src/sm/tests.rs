@@ -113,3 +113,19 @@ fn a_peer_that_is_hung_up_on_hears_of_it() {
     second.module().quiesce(from);
     assert!(matches!(first.next_event(&mut []), Event::Down(peer, _) if peer == to));
 }
+
+#[test]
+fn a_buffer_is_not_given_back_while_a_living_peer_may_still_write_to_it() {
+    let bench = bench("sm", &[]);
+    let ((mut sm, _), writer) = (insider(&bench), Worker::new(bench.rail()));
+    sm.connect(PeerId(0), &writer.address(), &writer.card());
+    let key =
+        sm.keys.register(&sm.segment, PeerId(0), std::ptr::slice_from_raw_parts_mut(std::ptr::null_mut(), 0));
+    direct::claim_for_writing(&sm.segment, key.unwrap().0[2]);
+    let quiescing = std::thread::spawn(move || sm.quiesce(PeerId(0)));
+    // Past the point at which the wait is reported.
+    std::thread::sleep(std::time::Duration::from_millis(10_500));
+    assert!(!quiescing.is_finished());
+    drop(writer);
+    quiescing.join().unwrap();
+}
