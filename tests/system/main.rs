@@ -14,6 +14,7 @@ mod guest;
 mod hooks;
 mod launcher;
 mod libfabric;
+mod limits;
 mod network;
 mod open_mpi;
 mod panics;
