@@ -11,7 +11,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
-use weftline_btl::{Card, Fault, Header, Limits, Module, PeerId, Sent, Sink};
+use weftline_btl::{Abilities, Card, Fault, Header, Limits, Module, PeerId, Sent, Sink};
 use weftline_opal::fork::{Birth, Private};
 use weftline_opal::{Alarm, Quiet, Runtime, Service, Watch};
 use weftline_pml::{Bond, Surroundings};
@@ -21,19 +21,23 @@ const LINGER: Duration = Duration::from_millis(500);
 
 type Modules = Vec<Box<dyn Module>>;
 
-/// Gives the engine's modules, started, and for each card the index of the one that serves it.
+/// Gives the engine's modules, started, and for each of `modules` the index of the one that serves it.
+///
+/// Their cards are those of `address` from `first_card` on.
 pub fn assemble(
     modules: Modules,
-    lossless: &[bool],
+    first_card: usize,
     address: &Address,
     runtime: &Runtime,
     peer_timeout: Duration,
     world: &Surroundings,
 ) -> Result<(Modules, Vec<usize>)> {
-    let (mut carriers, mut members) = (Vec::new(), Vec::new());
+    let cards = address.profile().cards.into_iter().skip(first_card).take(modules.len());
+    let lossless: Vec<_> = cards.map(|card| card.abilities.contains(Abilities::LOSSLESS)).collect();
     let network = lossless.iter().filter(|&&lossless| lossless).count();
-    let (mut carrier_of_card, mut member_of_card) = (Vec::new(), Vec::new());
-    for (mut module, &lossless) in modules.into_iter().zip(lossless) {
+    let (mut carriers, mut members) = (Vec::new(), Vec::new());
+    let (mut carrier_of_card, mut member_of_card) = (Vec::new(), vec![None; first_card]);
+    for (mut module, lossless) in modules.into_iter().zip(lossless) {
         module.start(address).map_err(Error::system)?;
         carrier_of_card.push(if lossless { carriers.len() } else { network });
         member_of_card.push((!lossless).then_some(members.len()));

@@ -86,6 +86,14 @@ impl Worker {
         Ok(rank)
     }
 
+    /// Opens the network components that a job on one host has kept closed. The worker's address then has more
+    /// rails; peers that have the old one still reach it as before.
+    #[doc(hidden)]
+    pub fn open_network(&mut self) -> Result<()> {
+        self.address = abort_on_panic(|| self.context.open_network(&mut self.engine, &self.address))?;
+        Ok(())
+    }
+
     /// A peer's address.
     pub fn peer_address(&mut self, rank: Rank) -> Result<Address> {
         let peer = self.peer(rank)?;

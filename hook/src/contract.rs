@@ -29,6 +29,9 @@ pub struct Message {
 /// One worker's instance of a hook. It overrides only what it needs.
 ///
 /// The calls come in the order in which they stand here. An error is a sentence for the user.
+///
+/// A job on one host opens its network only when a process from another host joins it. The new modules are then
+/// wrapped, and [`Hook::start`] comes again with their cards after the old ones.
 pub trait Hook: Send {
     /// Wraps a byte transport's module, usually with [`Frames`](crate::Frames). Peers, `explain` and events
     /// know the rail by `card` as the last hook leaves it.

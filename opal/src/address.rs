@@ -25,6 +25,16 @@ pub struct Absent {
     pub reason: String,
 }
 
+impl Absent {
+    pub(crate) const DEFERRED: &str =
+        "it stays closed in a job on one host, until it is named or a peer needs it";
+
+    /// Whether it opens once a peer needs it. A matching transport cannot, since it would lower the bounds on tags.
+    pub fn opens_later(&self) -> bool {
+        self.framework == "btl" && self.reason == Self::DEFERRED
+    }
+}
+
 /// What an address says.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -43,6 +53,13 @@ pub struct Profile {
     pub cards: Vec<Card>,
     /// The components that have none.
     pub absent: Vec<Absent>,
+}
+
+impl Profile {
+    /// Whether the worker has network components that it has not needed yet.
+    pub fn has_closed_network(&self) -> bool {
+        self.absent.iter().any(Absent::opens_later)
+    }
 }
 
 /// Names the worker as users know it: `rank 3 on node07`.

@@ -31,10 +31,8 @@ impl<'a> Environment<'a> {
             .parameters()
             .iter()
             .any(|p| p.setting.is_some() && p.declaration.name.contains("_exclusivity"));
-        if self.runtime.job.one_host && has_memory && !reranked && !self.is_asked_for {
-            return Err(Unavailable::Unusable(
-                "it stays closed in a job on one host, unless it is named".into(),
-            ));
+        if !self.runtime.needs_network() && has_memory && !reranked && !self.is_asked_for {
+            return Err(Unavailable::Unusable(Absent::DEFERRED.into()));
         }
         limits::leave_descriptors(limits::WORKER_DESCRIPTORS);
         Ok(())
@@ -248,10 +246,15 @@ impl<M> Framework<M> {
         }
     }
 
-    /// Opens every component for one worker. The error is that of a misconfigured one.
-    pub fn open(&self, params: &Registry, runtime: &Runtime) -> Result<Opened<M>, String> {
+    /// Opens the components that `wanted` accepts, for one worker. The error is that of a misconfigured one.
+    pub fn open(
+        &self,
+        wanted: &dyn Fn(&str) -> bool,
+        params: &Registry,
+        runtime: &Runtime,
+    ) -> Result<Opened<M>, String> {
         let mut opened = Opened { modules: Vec::new(), absent: Vec::new() };
-        for entry in &self.entries {
+        for entry in self.entries.iter().filter(|entry| wanted(&entry.name)) {
             let component = &entry.name;
             let is_asked_for = self.list.requested().contains(component);
             match self.open_one(entry, is_asked_for, params, runtime) {
@@ -276,9 +279,8 @@ impl<M> Framework<M> {
                 }
             }
         }
-        for component in
-            self.list.requested().iter().filter(|name| self.entries.iter().all(|entry| entry.name != **name))
-        {
+        let is_unknown = |name: &str| self.entries.iter().all(|entry| entry.name != name);
+        for component in self.list.requested().iter().filter(|name| wanted(name) && is_unknown(name)) {
             info!(self.log, "rejected {component}: Weftline has no such component");
             opened.absent.push(Absent {
                 framework: self.name.into(),

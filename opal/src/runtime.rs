@@ -2,6 +2,7 @@
 
 use crate::{Diagnostics, Events, Helper, Host};
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// What the embedder knows about the job that this process belongs to.
 #[derive(Clone, Debug, Default)]
@@ -30,6 +31,7 @@ pub struct Runtime {
     pub events: Events,
     /// The helper thread.
     pub helper: Helper,
+    needs_network: AtomicBool,
 }
 
 impl Runtime {
@@ -38,6 +40,17 @@ impl Runtime {
         crate::limits::note_job_size(job.size.unwrap_or(0));
         let host = Host::here()?;
         let diagnostics = Diagnostics::new(&job.name, &host.name, job.rank);
-        Ok(Self { job, host, diagnostics, events: Events::new()?, helper: Helper::new()? })
+        let needs_network = AtomicBool::new(!job.one_host);
+        Ok(Self { job, host, diagnostics, events: Events::new()?, helper: Helper::new()?, needs_network })
+    }
+
+    pub(crate) fn needs_network(&self) -> bool {
+        self.needs_network.load(Relaxed)
+    }
+
+    /// A peer has turned up that shared memory does not reach.
+    #[doc(hidden)]
+    pub fn call_for_network(&self) {
+        self.needs_network.store(true, Relaxed);
     }
 }

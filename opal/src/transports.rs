@@ -48,7 +48,17 @@ impl<M: 'static> Transports<M> {
 
     /// Opens the modules of one worker. Overrides go on the cards here, so that both ends see the same figures.
     pub fn open(&self, params: &Registry, runtime: &Runtime) -> Result<Rails<M>, String> {
-        let opened = self.framework.open(params, runtime)?;
+        self.open_some(&|_| true, params, runtime)
+    }
+
+    /// The same for the components that `wanted` accepts.
+    pub fn open_some(
+        &self,
+        wanted: &dyn Fn(&str) -> bool,
+        params: &Registry,
+        runtime: &Runtime,
+    ) -> Result<Rails<M>, String> {
+        let opened = self.framework.open(wanted, params, runtime)?;
         let rail = |(component, module): (String, M)| {
             let mut card = Card { component, ..(self.card)(&module) };
             apply_overrides(&mut card, params);

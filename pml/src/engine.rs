@@ -159,6 +159,30 @@ impl Engine {
         Self { modules, core }
     }
 
+    /// The hooks, to put around modules that open later.
+    pub fn hooks(&mut self) -> &mut Stack {
+        &mut self.core.hooks
+    }
+
+    /// What the engine was handed of the world.
+    pub fn surroundings(&self) -> &Surroundings {
+        &self.core.world
+    }
+
+    /// Takes more modules, started. `address` has their cards after the old ones, and `carrier_of_card` gives for
+    /// each of those an index into `modules`.
+    pub fn add_modules(
+        &mut self,
+        address: &Address,
+        modules: Vec<Box<dyn Module>>,
+        carrier_of_card: &[usize],
+    ) {
+        let first = self.modules.len();
+        self.core.carrier_of_card.extend(carrier_of_card.iter().map(|carrier| first + carrier));
+        self.modules.extend(modules);
+        self.core.profile = address.profile();
+    }
+
     /// Makes a peer known, without connecting. A worker that is known already keeps its number.
     pub fn add_peer(&mut self, address: Address) -> PeerId {
         self.core.peers.add(address)

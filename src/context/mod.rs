@@ -1,21 +1,18 @@
 //! What the workers of one process share.
 
+mod opening;
+
 use crate::host::ComponentInfo;
-use crate::observer::observer;
-use crate::{Address, Config, Error, Job, Rank, Result, Worker, network, vocabulary};
+use crate::{Config, Error, Job, Result, vocabulary};
 use slog::Logger;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Instant;
-use weftline_btl::Abilities;
-use weftline_hook::{Hooks, Stack};
+use weftline_hook::Hooks;
 use weftline_mca_params::{Declaration, Error as ParamError, Kind, Registry, Sources};
 use weftline_opal::{
-    Diagnostics, Environment, Events, Profile, Runtime, WorkerId, declare_log, limits, log_settings, random,
+    Diagnostics, Environment, Events, Runtime, Transports, declare_log, limits, log_settings,
 };
-use weftline_opal::{Rails, Transports};
-use weftline_pml::{Engine, Setup, Surroundings, first_credit};
 use weftline_selection::FabricMap;
 
 /// The settled parameters and the registered components. Clones share them.
@@ -136,70 +133,6 @@ impl Context {
         let mut params = Registry::new(sources, vocabulary::OPEN_MPI);
         Parts::register(&mut params, &runtime).map_err(Error::parameter)?;
         Ok(params.parameters().iter().map(|parameter| parameter.declaration.clone()).collect())
-    }
-
-    /// Opens the transports for a new worker, which its peers will know as `rank`.
-    pub fn worker(&self, rank: Rank) -> Result<Worker> {
-        let Shared { parts: Parts { pml, pml_log, map, .. }, runtime, .. } = &*self.0;
-        let (mut hooks, rails, matching) = self.open_rails().map_err(Error::Parameter)?;
-        let (matching_cards, mut matchers): (Vec<_>, Vec<_>) =
-            matching.open.into_iter().map(|rail| (rail.card, rail.module)).unzip();
-        let (cards, modules): (Vec<_>, Vec<_>) =
-            rails.open.into_iter().map(|rail| (rail.card, rail.module)).unzip();
-
-        let mut profile = Profile::default();
-        profile.worker = WorkerId(random().map_err(Error::system)?.to_ne_bytes());
-        profile.job = runtime.job.name.chars().take(64).collect();
-        profile.credit = first_credit(pml.unexpected_limit.0, runtime.job.size);
-        (profile.rank, profile.host, profile.cards, profile.absent) = (
-            rank.0,
-            runtime.host.clone(),
-            [cards, matching_cards].concat(),
-            [rails.absent, matching.absent].concat(),
-        );
-        hooks.start(&profile).map_err(Error::Hook)?;
-        let address = Address::new(&profile)?;
-        let lossless: Vec<_> = profile.cards[..modules.len()]
-            .iter()
-            .map(|card| card.abilities.contains(Abilities::LOSSLESS))
-            .collect();
-
-        let began = Instant::now();
-        let surroundings = Surroundings {
-            clock: Arc::new(move || began.elapsed().as_nanos() as u64),
-            observer: observer(runtime, rank.0, pml_log.clone()),
-            map: map.clone(),
-            log: pml_log.clone(),
-        };
-        let (modules, mut carrier_of_card) =
-            network::assemble(modules, &lossless, &address, runtime, pml.peer_timeout, &surroundings)?;
-        matchers.iter_mut().try_for_each(|matcher| matcher.start(&address)).map_err(Error::system)?;
-        carrier_of_card.extend(0..matchers.len());
-        let setup = Setup {
-            matchers,
-            hooks,
-            params: pml,
-            peers: runtime.job.size,
-            address: &address,
-            modules,
-            carrier_of_card,
-            surroundings,
-        };
-        self.0.workers_made.fetch_add(1, Relaxed);
-        Worker::new(self.clone(), Engine::new(setup), address)
-    }
-
-    /// One worker's hooks, and its modules inside them.
-    fn open_rails(&self) -> Result<(Stack, Rails<Carrier>, Rails<Matcher>), String> {
-        let Shared { params, parts, runtime, .. } = &*self.0;
-        let (mut hooks, mut rails, mut matching) = (
-            parts.hooks.open(params, runtime)?,
-            parts.transports.open(params, runtime)?,
-            parts.matchers.open(params, runtime)?,
-        );
-        rails.open = rails.open.into_iter().map(|rail| hooks.wrap_frames(rail)).collect();
-        matching.open = matching.open.into_iter().map(|rail| hooks.wrap_matcher(rail)).collect();
-        Ok((hooks, rails, matching))
     }
 
     /// Runs a conformance suite on a component inside the hooks. A broken rule is a panic.

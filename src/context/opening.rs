@@ -1,0 +1,118 @@
+//! Opening a worker's transports: at its start, and its network when a peer first needs that.
+
+use super::{Carrier, Context, Matcher, Parts, Shared};
+use crate::observer::observer;
+use crate::{Address, Error, Rank, Result, Worker, network};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+use weftline_hook::Stack;
+use weftline_opal::{Absent, Profile, Rails, Reach, WorkerId, random};
+use weftline_pml::{Engine, Setup, Surroundings, first_credit};
+
+/// Puts the rails' cards and the absent components in `profile`, and gives the modules.
+fn enlist<M>(rails: Rails<M>, profile: &mut Profile) -> Vec<M> {
+    let (cards, modules): (Vec<_>, _) = rails.open.into_iter().map(|rail| (rail.card, rail.module)).unzip();
+    profile.cards.extend(cards);
+    profile.absent.extend(rails.absent);
+    modules
+}
+
+impl Context {
+    /// Opens the transports for a new worker, which its peers will know as `rank`.
+    pub fn worker(&self, rank: Rank) -> Result<Worker> {
+        let Shared { parts: Parts { pml, .. }, runtime, .. } = &*self.0;
+        let (mut hooks, rails, matching) = self.open_rails().map_err(Error::Parameter)?;
+        let mut profile = self.new_profile(rank)?;
+        let modules = enlist(rails, &mut profile);
+        let mut matchers = enlist(matching, &mut profile);
+        hooks.start(&profile).map_err(Error::Hook)?;
+        let address = Address::new(&profile)?;
+
+        let surroundings = self.surroundings(rank);
+        let (modules, mut carrier_of_card) =
+            network::assemble(modules, 0, &address, runtime, pml.peer_timeout, &surroundings)?;
+        matchers.iter_mut().try_for_each(|matcher| matcher.start(&address)).map_err(Error::system)?;
+        carrier_of_card.extend(0..matchers.len());
+        let setup = Setup {
+            matchers,
+            hooks,
+            params: pml,
+            peers: runtime.job.size,
+            address: &address,
+            modules,
+            carrier_of_card,
+            surroundings,
+        };
+        self.0.workers_made.fetch_add(1, Relaxed);
+        let mut worker = Worker::new(self.clone(), Engine::new(setup), address)?;
+        if let Some(reason) = lack_of_shared_memory(&profile).filter(|_| profile.has_closed_network()) {
+            let host = &runtime.host.name;
+            runtime
+                .diagnostics
+                .warn(format_args!("sm is unusable on {host}, so the network is used: {reason}"));
+            worker.open_network()?;
+        }
+        Ok(worker)
+    }
+
+    fn new_profile(&self, rank: Rank) -> Result<Profile> {
+        let Shared { parts, runtime, .. } = &*self.0;
+        let mut profile = Profile::default();
+        profile.worker = WorkerId(random().map_err(Error::system)?.to_ne_bytes());
+        profile.job = runtime.job.name.chars().take(64).collect();
+        profile.rank = rank.0;
+        profile.host = runtime.host.clone();
+        profile.credit = first_credit(parts.pml.unexpected_limit.0, runtime.job.size);
+        Ok(profile)
+    }
+
+    fn surroundings(&self, rank: Rank) -> Surroundings {
+        let Shared { parts: Parts { pml_log, map, .. }, runtime, .. } = &*self.0;
+        let began = Instant::now();
+        Surroundings {
+            clock: Arc::new(move || began.elapsed().as_nanos() as u64),
+            observer: observer(runtime, rank.0, pml_log.clone()),
+            map: map.clone(),
+            log: pml_log.clone(),
+        }
+    }
+
+    /// One worker's hooks, and its modules inside them.
+    pub(super) fn open_rails(&self) -> Result<(Stack, Rails<Carrier>, Rails<Matcher>), String> {
+        let Shared { params, parts, runtime, .. } = &*self.0;
+        let mut hooks = parts.hooks.open(params, runtime)?;
+        let mut rails = parts.transports.open(params, runtime)?;
+        let mut matching = parts.matchers.open(params, runtime)?;
+        rails.open = rails.open.into_iter().map(|rail| hooks.wrap_frames(rail)).collect();
+        matching.open = matching.open.into_iter().map(|rail| hooks.wrap_matcher(rail)).collect();
+        Ok((hooks, rails, matching))
+    }
+
+    /// Gives `engine` the components that the worker at `old` has kept closed, and returns its new address.
+    pub(crate) fn open_network(&self, engine: &mut Engine, old: &Address) -> Result<Address> {
+        let Shared { params, parts, runtime, .. } = &*self.0;
+        let mut profile = old.profile();
+        let closed: Vec<_> = profile.absent.extract_if(.., |absent| absent.opens_later()).collect();
+        let was_closed = |name: &str| closed.iter().any(|absent| absent.component == name);
+        runtime.call_for_network();
+        let mut rails = parts.transports.open_some(&was_closed, params, runtime).map_err(Error::Parameter)?;
+        rails.open = rails.open.into_iter().map(|rail| engine.hooks().wrap_frames(rail)).collect();
+
+        let first_card = profile.cards.len();
+        let modules = enlist(rails, &mut profile);
+        engine.hooks().start(&profile).map_err(Error::Hook)?;
+        let address = Address::new(&profile)?;
+        let timeout = parts.pml.peer_timeout;
+        let (modules, carrier_of_card) =
+            network::assemble(modules, first_card, &address, runtime, timeout, engine.surroundings())?;
+        engine.add_modules(&address, modules, &carrier_of_card);
+        Ok(address)
+    }
+}
+
+/// Why no module reaches the other workers of the host, if none does.
+fn lack_of_shared_memory(profile: &Profile) -> Option<&str> {
+    let Absent { reason, .. } = profile.absent.iter().find(|absent| absent.component == "sm")?;
+    profile.cards.iter().all(|card| card.reach != Reach::Host).then_some(reason)
+}
