@@ -25,7 +25,7 @@ static int add_procs(ompi_proc_t **procs, size_t count) {
     int error = mca_pml_base_pml_check_selected("weftline", procs, count);
     if (!error && !begun && core_explains()) explain();
     begun = true;
-    return error;
+    return error ? error : shim_welcome(procs, count);
 }
 
 static int del_procs(ompi_proc_t **procs, size_t count) {
@@ -76,8 +76,7 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
         .name = shim_job_name(),
         .rank = OMPI_PROC_MY_NAME->vpid,
         .size = ompi_process_info.num_procs,
-        /* A spawned job's parent may be anywhere. */
-        .one_host = (uint32_t)ompi_process_info.num_local_peers + 1 == ompi_process_info.num_procs && !getenv("OMPI_PARENT_PORT"),
+        .one_host = (uint32_t)ompi_process_info.num_local_peers + 1 == ompi_process_info.num_procs,
         .threaded = progress_threads || mpi_threads || opal_using_threads(),
         .complete = shim_complete,
         .progress = progress,

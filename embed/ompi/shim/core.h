@@ -68,6 +68,13 @@ void core_bound(uint32_t *context, int *tag);
 
 /* Gives CORE_ANY_PEER, and prints why, if `address` is not one. */
 uint32_t core_add_peer(const unsigned char *address, size_t length, uint32_t rank);
+/* A job on one host keeps its network closed. If no path leads to a process of another job, core_welcome opens it
+ * and publishes a second address. It gives false, and prints why, if the network cannot be opened. */
+bool core_has_closed_network(void);
+bool core_welcome(const unsigned char *address, size_t length,
+                  void (*publish)(const char *name, const unsigned char *address, size_t length));
+/* Whether the process of another job at `address` publishes a second address for this one, and under what name. */
+bool core_second_address(const unsigned char *address, size_t length, char name[static 64]);
 /* Whether this rank is to print the paths between the job's ranks, and doing so. */
 bool core_explains(void);
 void core_explain(const uint32_t *peers, size_t count);

@@ -22,14 +22,45 @@ const char *shim_job_name(void) {
     return name.text;
 }
 
+static bool is_of_another_job(ompi_proc_t *proc) { return proc->super.proc_name.jobid != OMPI_PROC_MY_NAME->jobid; }
+
+static shim_bytes first_address(ompi_proc_t *proc) {
+    shim_bytes address = {NULL, 0};
+    int found;
+    OPAL_MODEX_RECV(found, &mca_pml_weftline_component.pmlm_version, &proc->super.proc_name, &address.bytes, &address.length);
+    if (found != OPAL_SUCCESS) address.length = 0;
+    return address;
+}
+
+/* Both sides hear of each other in the same collective call, so neither waits long for the other's second address. */
+int shim_welcome(ompi_proc_t **procs, size_t count) {
+    bool went_well = true;
+    for (size_t i = 0; i < count && went_well; i++) {
+        if (!is_of_another_job(procs[i])) continue;
+        if (!core_has_closed_network()) break;
+        shim_bytes address = first_address(procs[i]);
+        went_well = core_welcome(address.bytes, address.length, shim_publish);
+        free(address.bytes);
+    }
+    return went_well ? OMPI_SUCCESS : OMPI_ERR_UNREACH;
+}
+
+static shim_bytes latest_address(ompi_proc_t *proc) {
+    shim_bytes first = first_address(proc);
+    char name[64];
+    if (!is_of_another_job(proc) || !core_second_address(first.bytes, first.length, name)) return first;
+    shim_bytes second = shim_fetch_published(name);
+    if (!second.bytes) return first;
+    free(first.bytes);
+    return second;
+}
+
 /* Peers are looked up on first use, so that start-up doesn't grow with the job. */
 uint32_t shim_look_up(ompi_proc_t *proc) {
-    unsigned char *address = NULL;
-    size_t length = 0;
-    int found, saved_errno = errno;
-    OPAL_MODEX_RECV(found, &mca_pml_weftline_component.pmlm_version, &proc->super.proc_name, &address, &length);
-    uint32_t peer = core_add_peer(address, found == OPAL_SUCCESS ? length : 0, proc->super.proc_name.vpid);
-    free(address);
+    int saved_errno = errno;
+    shim_bytes address = latest_address(proc);
+    uint32_t peer = core_add_peer(address.bytes, address.length, proc->super.proc_name.vpid);
+    free(address.bytes);
     proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML] = (void *)(uintptr_t)(uint32_t)(peer + 1);
     errno = saved_errno;
     return peer;

@@ -13,7 +13,9 @@
 #define SERIES_BSEND_FINI() mca_pml_base_bsend_fini()
 #define SERIES_IN_JOB (OMPI_PROC_MY_NAME->jobid != ORTE_JOBID_INVALID)
 #pragma weak mca_pml_base_bsend_fini
+#pragma weak ompi_group_get_proc_ptr_raw
 #pragma weak opal_pmix
+#pragma weak opal_pmix_pdata_t_class
 #pragma weak opal_value_t_class
 #pragma weak orte_process_info
 #elif OMPI_MAJOR_VERSION == 5
@@ -27,6 +29,8 @@
 #define SERIES_BSEND_FINI() OMPI_SUCCESS
 #define SERIES_IN_JOB (OMPI_PROC_MY_NAME->jobid != OPAL_JOBID_INVALID)
 #pragma weak PMIx_Get
+#pragma weak PMIx_Lookup
+#pragma weak PMIx_Publish
 #pragma weak PMIx_Put
 #pragma weak PMIx_Value_free
 #pragma weak opal_pmix_convert_jobid

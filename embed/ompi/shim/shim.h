@@ -15,10 +15,21 @@
 
 #define HOT static inline __attribute__((always_inline))
 
+typedef struct {
+    unsigned char *bytes;
+    size_t length;
+} shim_bytes;
+
 /* component.c */
 extern mca_pml_base_component_t mca_pml_weftline_component;
 
+/* names.c */
+void shim_publish(const char *name, const unsigned char *bytes, size_t length);
+/* Waits for a name to be published. The bytes are the caller's to free, and null if it never is. */
+shim_bytes shim_fetch_published(const char *name);
+
 /* peers.c */
+int shim_welcome(ompi_proc_t **procs, size_t count);
 const char *shim_job_name(void);
 uint32_t shim_look_up(ompi_proc_t *proc);
 bool shim_sender(uint32_t context, uint32_t index, uint32_t *peer);

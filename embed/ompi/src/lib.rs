@@ -6,6 +6,7 @@
 mod blocks;
 mod lifecycle;
 mod messages;
+mod newcomers;
 mod parameters;
 mod senders;
 mod state;

@@ -38,14 +38,21 @@ unsafe extern "C" fn core_close() {
     drop(unsafe { state::replace(None, false) });
 }
 
+/// # Safety
+/// There must be `length` bytes at `bytes`.
+pub unsafe fn address_at(bytes: *const u8, length: usize) -> Result<Address, String> {
+    if length == 0 {
+        return Err("it published no address; run every rank with --mca pml weftline".into());
+    }
+    // SAFETY: the caller vouches for it.
+    Address::from_bytes(unsafe { std::slice::from_raw_parts(bytes, length) })
+        .map_err(|error| error.to_string())
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn core_add_peer(address: *const u8, length: usize, rank: u32) -> u32 {
-    let address = match length {
-        0 => Err("it published no address; run every rank with --mca pml weftline".into()),
-        // SAFETY: the shim passes what it fetched.
-        _ => Address::from_bytes(unsafe { std::slice::from_raw_parts(address, length) })
-            .map_err(|error| error.to_string()),
-    };
+    // SAFETY: the shim passes what it fetched.
+    let address = unsafe { address_at(address, length) };
     with(|plugin| match address {
         Ok(address) => plugin.engine().add_peer(address).0,
         Err(problem) => {
