@@ -65,7 +65,7 @@ fn xtask(arguments: &[&str]) -> Ran {
 
 /// One test, since each of its steps links a plug-in in the same place.
 #[test]
-fn the_packages_run_a_job_and_the_plugin_serves_open_mpi_5_and_no_other_series() {
+fn the_packages_run_a_job_and_an_installation_says_what_its_plugin_lacks() {
     let (lab, second) = (mpi!("dpkg-deb"), second_release!());
     let made = xtask(&["dist"]);
     let files: Vec<_> = made.ok().err.lines().filter_map(|line| line.strip_prefix("made ")).collect();
@@ -81,27 +81,24 @@ fn the_packages_run_a_job_and_the_plugin_serves_open_mpi_5_and_no_other_series()
     let (five, mpicc) = (lab.folder.path().join("five"), format!("{second}/bin/mpicc"));
     let install = ["install", "--prefix", five.to_str().unwrap(), "--mpicc", &mpicc];
     xtask(&install).ok().says("plug-in is left out").says("--ompi-headers");
-    xtask(&[&install[..], &["--ompi-headers", &format!("{second}/internal")]].concat()).ok();
-    let refusal = "this plug-in was built for Open MPI";
-    lab.sh("five/bin/weftline mpirun -np 1 torture")
-        .says(&format!("{refusal} 5, not for Open MPI v4"))
-        .require_no_crash();
-    let (with_five, run) = (
-        format!(
-            "export PATH=$PWD/bin:{second}/bin:$PATH OMPI_CC=cc PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe;"
-        ),
-        "mpirun --bind-to none -np",
-    );
-    let build = format!(
-        "for source in {ROOT}/tests/mpi/*.c; do mpicc -O2 -pthread $source -lm -o bin/$(basename $source .c); done"
-    );
-    lab.sh(&format!("{with_five} mkdir bin; {build}; weftline {run} 1 torture"))
-        .says(&format!("{refusal} 4, not for Open MPI v5"))
-        .require_no_crash();
-    lab.sh(&format!("{with_five} five/bin/weftline {run} 2 contract shapes")).quiet().prints("ok");
-    stress(
-        &lab,
-        &format!("{with_five} five/bin/weftline {run} 2"),
-        &format!("{with_five} five/bin/weftline {run} 4"),
-    );
+}
+
+#[test]
+fn the_plugin_serves_open_mpi_5() {
+    let lab = mpi!().with_open_mpi_5(second_release!());
+    lab.build("contract").sh("weftline mpirun -np 2 contract shapes").quiet().prints("ok");
+    stress(&lab, "weftline mpirun -np 2", "weftline mpirun -np 4");
+}
+
+#[test]
+fn a_plugin_for_the_other_series_is_refused() {
+    let [four, five] = each_series!();
+    for (lab, other, mismatch) in
+        [(&four, &five, "5, not for Open MPI v4"), (&five, &four, "4, not for Open MPI v5")]
+    {
+        lab.build("torture")
+            .sh(&format!("{}/bin/weftline mpirun -np 1 torture", other.prefix.display()))
+            .says(&format!("this plug-in was built for Open MPI {mismatch}"))
+            .require_no_crash();
+    }
 }

@@ -43,6 +43,13 @@ macro_rules! second_release {
     };
 }
 
+/// Gives a [`Lab`] for each series of Open MPI, or ends the test as skipped.
+macro_rules! each_series {
+    ($($program:expr),*) => {
+        [mpi!($($program),*), mpi!($($program),*).with_open_mpi_5(second_release!())]
+    };
+}
+
 pub fn skip(reason: &str) {
     assert!(std::env::var_os("CI").is_none(), "no test may be skipped in CI: {reason}");
     // Not `eprintln!`, which the test harness would hide.
@@ -109,6 +116,8 @@ pub struct Lab {
     /// The script in `tests/lab` that commands run under.
     pub stage: &'static str,
     pub seconds: u32,
+    /// The prefix of Open MPI 5, if that is to be used.
+    pub open_mpi_5: Option<String>,
 }
 
 #[derive(Debug)]
@@ -140,7 +149,18 @@ impl Lab {
             prefix,
             stage: "offline",
             seconds: 240,
+            open_mpi_5: None,
         })
+    }
+
+    pub fn with_open_mpi_5(self, prefix: String) -> Self {
+        Self { prefix: self.prefix.with_file_name("stage-5"), open_mpi_5: Some(prefix), ..self }
+    }
+
+    /// Where [`Lab::build`] puts its programs.
+    fn programs(&self) -> PathBuf {
+        let name = if self.open_mpi_5.is_some() { "programs-5" } else { "programs" };
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join(name)
     }
 
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
@@ -161,10 +181,11 @@ impl Lab {
             "-c",
             script,
         ]);
+        let open_mpi = self.open_mpi_5.as_ref().map(|prefix| format!("{prefix}/bin:")).unwrap_or_default();
         let path = format!(
-            "{}/bin:{ROOT}/tests/lab:{}:{}",
+            "{}/bin:{ROOT}/tests/lab:{}:{open_mpi}{}",
             self.prefix.display(),
-            programs().display(),
+            self.programs().display(),
             system_path()
         );
         command
@@ -181,6 +202,9 @@ impl Lab {
             .env("OMPI_MCA_rmaps_base_oversubscribe", "1");
         // Tests run side by side, and would otherwise all be bound to the first cores.
         command.env("OMPI_MCA_hwloc_base_binding_policy", "none");
+        if self.open_mpi_5.is_some() {
+            command.env("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe");
+        }
         command
     }
 
@@ -191,11 +215,14 @@ impl Lab {
 
     /// Builds `tests/mpi/NAME.c`, for scripts to run as `NAME`.
     pub fn build(&self, name: &str) -> &Self {
-        static BUILT: Mutex<Vec<String>> = Mutex::new(Vec::new());
+        static BUILT: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
         let mut built = BUILT.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        if !built.iter().any(|done| done == name) {
-            std::fs::create_dir_all(programs()).unwrap();
-            let mut compile = Command::new("mpicc.openmpi");
+        let program = self.programs().join(name);
+        if !built.contains(&program) {
+            std::fs::create_dir_all(self.programs()).unwrap();
+            let mpicc = self.open_mpi_5.as_ref().map(|prefix| format!("{prefix}/bin/mpicc"));
+            let mut compile = Command::new(mpicc.unwrap_or("mpicc.openmpi".into()));
+            compile.env("OMPI_CC", "cc");
             compile.args([
                 "-O2",
                 "-pthread",
@@ -206,8 +233,8 @@ impl Lab {
                 "-lm",
                 "-o",
             ]);
-            Ran::of(compile.arg(programs().join(name))).ok();
-            built.push(name.into());
+            Ran::of(compile.arg(&program)).ok();
+            built.push(program);
         }
         self
     }
@@ -223,10 +250,6 @@ impl Lab {
 
 fn system_path() -> String {
     std::env::var("PATH").unwrap_or_default() + ":/usr/sbin"
-}
-
-fn programs() -> PathBuf {
-    Path::new(env!("CARGO_TARGET_TMPDIR")).join("programs")
 }
 
 impl Ran {

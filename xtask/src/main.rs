@@ -98,7 +98,10 @@ fn run(task: Task) -> Result<()> {
         Task::Test { arguments } => {
             let prefix = stage(&shell)?;
             match packages::second_release(&shell) {
-                Ok(second) => shell.set_var("WEFTLINE_TEST_SECOND", second),
+                Ok(second) => {
+                    install::into(&shell, &target().join("stage-5"), &plugin::Choice::of_second(&second))?;
+                    shell.set_var("WEFTLINE_TEST_SECOND", second);
+                }
                 Err(_) => eprintln!(
                     "The tests of Open MPI 5 and libfabric 2 will be skipped. They need micromamba and Debian."
                 ),

@@ -15,6 +15,13 @@ pub struct Choice {
     pub ompi_headers: Option<PathBuf>,
 }
 
+impl Choice {
+    /// The Open MPI 5 that the tests fetch.
+    pub fn of_second(prefix: &Path) -> Self {
+        Self { mpicc: Some(prefix.join("bin/mpicc")), ompi_headers: Some(prefix.join("internal")) }
+    }
+}
+
 fn ask(shell: &Shell, mpicc: &Path, what: &str) -> Option<Vec<String>> {
     Some(
         cmd!(shell, "{mpicc} --showme:{what}")

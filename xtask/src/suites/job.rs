@@ -73,7 +73,7 @@ impl OpenMpi {
         };
         let prefix = crate::packages::second_release(shell)?;
         let (mpicc, mpirun) = (prefix.join("bin/mpicc"), prefix.join("bin/mpirun"));
-        let choice = Choice { mpicc: Some(mpicc.clone()), ompi_headers: Some(prefix.join("internal")) };
+        let choice = Choice::of_second(&prefix);
         let variables = vec![
             ("MPI4PY_MPIABI", "openmpi".into()),
             ("OMPI_CC", crate::install::compiler()),
