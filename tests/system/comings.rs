@@ -2,10 +2,63 @@
 
 use crate::lab::{as_rank, wait_for_file};
 use crate::libfabric::TAGS;
-use crate::network::TCP;
+use crate::network::{TCP, on_two_hosts};
 use weftline::{Error, Rank, Tag};
 
 const MAY_DIE: &str = "weftline mpirun -np 1 --mca orte_allowed_exit_without_sync 1";
+
+#[test]
+fn a_job_on_one_host_reaches_the_processes_that_it_starts_on_another() {
+    for lab in each_series!().map(on_two_hosts) {
+        for case in ["spawn", "bridge"] {
+            let job = format!("weftline mpirun --host a:2,b:2 -np 2 $(which comings) {case} b");
+            lab.build("comings").sh(&job).quiet().prints("ok");
+        }
+    }
+}
+
+#[test]
+fn a_network_that_opens_late_is_inside_the_hooks() {
+    let lab = on_two_hosts(mpi!());
+    let job = "weftline mpirun --host a:1,b:2 -np 1 --mca pml_weftline_hook perf";
+    // The workers inherit the job's settings, and their ranks have the same numbers.
+    let apart = "env WEFTLINE_MCA_hook_perf_dir=parent $(which comings) spawn b";
+    let ran = lab.build("comings").sh(&format!("{job} {apart} && weftline report parent"));
+    ran.ok().prints("all  tcp");
+}
+
+#[test]
+fn processes_that_are_started_on_the_same_host_open_no_network() {
+    let job = "weftline mpirun -np 1 --mca pml_weftline_btl_base_verbose 1 comings spawn";
+    let ran = mpi!().build("comings").sh(job);
+    ran.ok().prints("ok").says("opened sm").require(!ran.err.contains("opened tcp"), "no TCP");
+}
+
+#[test]
+fn two_jobs_on_two_hosts_meet_through_a_port_or_a_socket() {
+    let lab = on_two_hosts(mpi!("ompi-server"));
+    let server = "ompi-server --no-daemonize -r uri & until test -s uri; do sleep 0.05; done";
+    let run = "weftline mpirun --ompi-server file:uri";
+    for (first, second) in
+        [("-np 2 comings accept", "-np 2 comings connect"), ("-np 1 comings listen", "-np 1 comings join a")]
+    {
+        let script = format!("rm -f uri; {server}; {run} {first} & on b '{run} {second}' && wait $!");
+        lab.build("comings").sh(&script).ok().prints("ok");
+    }
+}
+
+#[test]
+fn a_process_that_was_started_without_mpirun_starts_others() {
+    let lab = mpi!();
+    let plugin =
+        format!("mkdir -p .openmpi && ln -sfn {}/lib/openmpi .openmpi/components", lab.prefix.display());
+    let settings = "OMPI_MCA_pml=weftline OMPI_MCA_pml_weftline_btl_base_verbose=1";
+    lab.build("comings")
+        .sh(&format!("{plugin}; {settings} comings spawn"))
+        .ok()
+        .prints("ok")
+        .says("opened sm");
+}
 
 #[test]
 fn the_death_of_a_disconnected_process_fails_no_receive_on_another_communicator() {
