@@ -35,6 +35,12 @@ impl Engine {
         all.reduce(|a, b| Bounds::new(a.context.min(b.context), a.tag.min(b.tag), a.length.min(b.length)))
     }
 
+    /// The same for the module that matches for this peer, if one does. It connects to the peer.
+    pub fn bounds_for(&mut self, peer: PeerId) -> Option<Bounds> {
+        self.touch(peer);
+        self.core.matcher_of(peer).map(|matcher| matcher.bounds())
+    }
+
     /// The worker has slept.
     pub fn wake(&mut self) {
         self.core.offload.matchers.iter_mut().for_each(|matcher| matcher.wake());

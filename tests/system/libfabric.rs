@@ -131,3 +131,10 @@ fn a_tag_past_the_providers_bits_and_a_death_are_errors() {
     });
     lab!().ranks("weftline run -n 2 --mca btl self --mca mtl ofi @RANK").quiet();
 }
+
+#[test]
+fn every_tag_of_open_mpis_own_works_behind_the_provider() {
+    for lab in each_series!() {
+        lab.build("internal").sh(&format!("weftline mpirun -np 3 {TAGS} internal")).quiet().prints("ok");
+    }
+}

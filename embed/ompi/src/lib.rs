@@ -10,6 +10,7 @@ mod newcomers;
 mod parameters;
 mod senders;
 mod state;
+mod tags;
 mod waiting;
 
 #[global_allocator]

@@ -1,6 +1,7 @@
 //! Sending, receiving and probing.
 
 use crate::state::{PENDING, Plugin, Status, with};
+use crate::tags;
 use crate::waiting::{core_progress, wait_for};
 use std::ffi::c_void;
 use std::num::NonZeroU64;
@@ -23,12 +24,26 @@ struct Route {
 
 impl Route {
     #[inline(always)]
+    fn envelope(&self, engine: &mut Engine) -> Envelope {
+        let tag = tags::for_peer(self.tag, PeerId(self.peer), engine);
+        Envelope { context: self.context, tag, rank: self.rank }
+    }
+
+    #[inline(always)]
     fn pattern(&self) -> Pattern {
-        Pattern::new(
-            self.context,
-            (self.peer != ANY_PEER).then_some(PeerId(self.peer)),
-            (self.tag != ANY_TAG).then_some(self.tag),
-        )
+        self.pattern_with(self.tag)
+    }
+
+    /// Open MPI's collectives never probe, so only a receive needs this.
+    #[inline(always)]
+    fn folded_pattern(&self, engine: &mut Engine) -> Pattern {
+        self.pattern_with(tags::for_peer(self.tag, PeerId(self.peer), engine))
+    }
+
+    #[inline(always)]
+    fn pattern_with(&self, tag: i32) -> Pattern {
+        let source = (self.peer != ANY_PEER).then_some(PeerId(self.peer));
+        Pattern::new(self.context, source, (tag != ANY_TAG).then_some(tag))
     }
 }
 
@@ -109,11 +124,13 @@ unsafe extern "C" fn core_send(
     handle: *mut u64,
     status: *mut Status,
 ) -> u32 {
-    let envelope = Envelope { context: to.context, tag: to.tag, rank: to.rank };
     let mode = if mode == SYNCHRONOUS { Mode::Synchronous } else { Mode::Standard };
     // SAFETY: the shim describes the user's buffer.
     let buffer = unsafe { memory.buffer() };
-    run(request, handle, status, |engine, token| engine.send(PeerId(to.peer), envelope, buffer, mode, token))
+    run(request, handle, status, |engine, token| {
+        let envelope = to.envelope(engine);
+        engine.send(PeerId(to.peer), envelope, buffer, mode, token)
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -142,7 +159,10 @@ unsafe extern "C" fn core_receive(
 ) -> u32 {
     // SAFETY: the shim describes the user's buffer.
     let buffer = unsafe { memory.buffer() };
-    run(request, handle, status, |engine, token| engine.receive(from.pattern(), buffer, token))
+    run(request, handle, status, |engine, token| {
+        let pattern = from.folded_pattern(engine);
+        engine.receive(pattern, buffer, token)
+    })
 }
 
 #[unsafe(no_mangle)]
