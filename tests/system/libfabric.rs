@@ -138,3 +138,10 @@ fn every_tag_of_open_mpis_own_works_behind_the_provider() {
         lab.build("internal").sh(&format!("weftline mpirun -np 3 {TAGS} internal")).quiet().prints("ok");
     }
 }
+
+#[test]
+fn requests_beyond_the_providers_queue_wait_in_weftline() {
+    let ran = mpi!().build("outstanding").sh(&format!("weftline mpirun -np 2 {TAGS} outstanding"));
+    // In the provider's own buffers, the messages would take over 1,500.
+    assert!(ran.quiet().figure("growth_mib") < 500.0, "{ran:?}");
+}

@@ -1,6 +1,7 @@
 //! Sends, receives and claims in the provider's terms.
 
 use super::tags::{Layout, RANK_BITS};
+use super::window::{Signal, Window};
 use crate::{Address, Bounds, Card, Claimed, Envelope, Event, Fault, PeerId};
 use hashbrown::{HashMap, HashSet};
 use std::collections::VecDeque;
@@ -45,6 +46,7 @@ struct Lane {
     /// The synchronous sends that wait for a receipt, and those that have had either that or their completion.
     unanswered: HashMap<Receipt, VecDeque<u64>>,
     half_ended: HashSet<u64>,
+    window: Window,
     serial: u8,
     is_busy: bool,
     has_finished: bool,
@@ -60,6 +62,8 @@ pub struct Matcher {
     lanes: Vec<Lane>,
     busy: Vec<usize>,
     posted: usize,
+    /// Whether the last receive found no room, so that its message would be unexpected here.
+    is_full: bool,
     events: Vec<Event>,
 }
 
@@ -71,6 +75,7 @@ impl Matcher {
             lanes: Vec::new(),
             busy: Vec::new(),
             posted: 0,
+            is_full: false,
             events: Vec::new(),
         }
     }
@@ -141,7 +146,24 @@ impl Matcher {
 
     /// Says whether the send has ended, unless there is no room for it.
     #[inline]
-    fn transmit(
+    fn transmit(&mut self, link: usize, send: Outgoing) -> Option<bool> {
+        if !self.lanes[link].window.is_open() {
+            return None;
+        }
+        let has_ended = self.hand_to_provider(link, send)?;
+        if self.lanes[link].window.count() && !self.signal(link, false) {
+            self.rouse(link);
+        }
+        Some(has_ended)
+    }
+
+    /// Sends what the link's window has to say, and says whether nothing is left.
+    fn signal(&mut self, link: usize, may_answer: bool) -> bool {
+        self.lanes[link].window.signal(may_answer, |signal| self.hub.emit(link, [&[signal as u8], &[]]))
+    }
+
+    #[inline]
+    fn hand_to_provider(
         &mut self,
         link: usize,
         Outgoing { envelope, bytes, synchronous, token }: Outgoing,
@@ -190,13 +212,11 @@ impl Matcher {
         into: *mut [u8],
         token: u64,
     ) -> bool {
-        let Some(link) = self
-            .hub
-            .link(peer)
-            .filter(|&link| !self.hub.has_failed(link) && self.posted < self.hub.room_for_receives())
-        else {
+        let Some(link) = self.hub.link(peer).filter(|&link| !self.hub.has_failed(link)) else { return false };
+        self.is_full = self.posted >= self.hub.room_for_receives();
+        if self.is_full {
             return false;
-        };
+        }
         let (ignore, tag) = (
             self.layout.for_receive(tag.is_none()),
             self.layout.label(link as u64, context, tag.unwrap_or(0), false),
@@ -358,11 +378,14 @@ impl Matcher {
                 News::Caller(link) => {
                     self.events.extend(self.hub.address(link).cloned().map(Event::Introduced))
                 }
-                News::Datagram(link, letter) => self
-                    .hub
-                    .read(letter, |bytes| Receipt::read_from_bytes(bytes).ok())
-                    .into_iter()
-                    .for_each(|receipt| self.answered(link, receipt)),
+                News::Datagram(link, letter) => {
+                    let parse = |bytes: &[u8]| (Receipt::read_from_bytes(bytes).ok(), Signal::parse(bytes));
+                    match self.hub.read(letter, parse) {
+                        (Some(receipt), _) => self.answered(link, receipt),
+                        (_, Some(signal)) => self.rouse(link).window.hear(signal),
+                        _ => {}
+                    }
+                }
                 News::Down(link, fault) => {
                     let lane = self.lane(link);
                     (lane.has_finished, lane.is_lost) = (fault == Fault::Closed, fault != Fault::Closed);
@@ -385,10 +408,11 @@ impl Matcher {
     }
 
     #[inline]
-    fn advance(&mut self) {
+    fn advance(&mut self, may_answer: bool) {
         self.hear();
         for position in (0..self.busy.len()).rev() {
-            if self.pump(self.busy[position]) {
+            let link = self.busy[position];
+            if self.pump(link) & self.signal(link, may_answer) {
                 self.lanes[self.busy.swap_remove(position)].is_busy = false;
             }
         }
@@ -397,7 +421,7 @@ impl Matcher {
     #[inline]
     pub fn poll(&mut self, events: &mut Vec<Event>) -> bool {
         let moved = self.hub.poll();
-        self.advance();
+        self.advance(true);
         let happened = moved || !self.events.is_empty();
         events.append(&mut self.events);
         happened
@@ -406,7 +430,8 @@ impl Matcher {
     /// The helper's turn. Says when the next is due.
     pub fn visit(&mut self) -> Instant {
         let next = self.hub.visit();
-        self.advance();
+        // Only the caller can post the receives that found no room.
+        self.advance(!self.is_full);
         next
     }
 

@@ -2,6 +2,7 @@
 
 mod matcher;
 mod tags;
+mod window;
 
 use crate::{
     Activity, Address, Bounds, Card, Claimed, Component, Envelope, Environment, Event, Fault, Module, PeerId,
