@@ -1,7 +1,7 @@
 //! `weftline params`: each parameter's value, and where it comes from.
 
 use crate::settings::Settings;
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use serde_json::json;
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -27,6 +27,9 @@ pub struct Args {
 
 pub fn main(args: Args) -> Result<ExitCode> {
     let context = Context::new(args.settings.config())?;
+    if let Some(conflict) = context.registry().conflicts().first() {
+        bail!("{conflict}");
+    }
     let prefix = context.registry().canonical_name(args.prefix.as_deref().unwrap_or_default());
     let mut listed: Vec<_> =
         context.registry().parameters().iter().filter(|p| p.declaration.name.starts_with(&prefix)).collect();

@@ -75,6 +75,8 @@ pub struct Registry {
     /// By canonical name. The number is the position among all settings.
     settings: BTreeMap<String, Vec<(usize, Setting)>>,
     parameters: Vec<Parameter>,
+    /// Pairs of lists that contradict each other. That is an error only for whoever reads one of them.
+    conflicts: Vec<Error>,
     warnings: Vec<Warning>,
 }
 
@@ -112,7 +114,7 @@ impl Registry {
         let instances = self.instances(&declaration);
         let parameter = self.settle(declaration, default)?;
         self.parameters.push(parameter);
-        self.settle_include_and_exclude(&name)?;
+        self.settle_include_and_exclude(&name);
         instances.into_iter().try_for_each(|instance| self.declare(instance))
     }
 
@@ -219,9 +221,9 @@ impl Registry {
     }
 
     /// Once `X_include` and `X_exclude` are both declared, only the one from the stronger source stays set.
-    fn settle_include_and_exclude(&mut self, name: &str) -> Result<(), Error> {
+    fn settle_include_and_exclude(&mut self, name: &str) {
         let Some(stem) = name.strip_suffix("_include").or(name.strip_suffix("_exclude")) else {
-            return Ok(());
+            return;
         };
         let (include, exclude) = (format!("{stem}_include"), format!("{stem}_exclude"));
         let in_force = |name: &str| {
@@ -231,9 +233,9 @@ impl Registry {
                 self.settings.get(name).and_then(|all| all.iter().rfind(|(_, s)| s == setting)).map(|s| s.0);
             Some(((setting.origin.level, position), setting.origin.clone(), index))
         };
-        let (Some(a), Some(b)) = (in_force(&include), in_force(&exclude)) else { return Ok(()) };
+        let (Some(a), Some(b)) = (in_force(&include), in_force(&exclude)) else { return };
         if same_source(&a.1, &b.1) {
-            return Err(Error::IncludeAndExclude { include, exclude, origin: b.1 });
+            return self.conflicts.push(Error::IncludeAndExclude { include, exclude, origin: b.1 });
         }
         let ((_, by, _), (_, lost, index)) = if a.0 > b.0 { (a, b) } else { (b, a) };
         let loser = &mut self.parameters[index];
@@ -242,7 +244,6 @@ impl Registry {
         }
         loser.hidden.splice(..0, loser.setting.take());
         loser.value = loser.default.clone();
-        Ok(())
     }
 
     /// Looks for settings that nothing has declared. Call it once every component has registered.
@@ -303,10 +304,20 @@ impl Registry {
 
     /// A parameter's value. Read one that may be unset as an `Option`.
     pub fn get<T: Typed>(&self, name: &str) -> Result<T, Error> {
+        let concerns = |conflict: &&Error| matches!(conflict, Error::IncludeAndExclude { include, exclude, .. } if include == name || exclude == name);
+        if let Some(conflict) = self.conflicts.iter().find(concerns) {
+            return Err(conflict.clone());
+        }
         T::from_value(self.find(name)?.value.as_ref()).ok_or_else(|| Error::BadDeclaration {
             name: name.into(),
             problem: "it is unset or of another type".into(),
         })
+    }
+
+    /// The errors that await whoever reads a list whose opposite is set in the same source.
+    #[doc(hidden)]
+    pub fn conflicts(&self) -> &[Error] {
+        &self.conflicts
     }
 
     /// The warnings since the last call.

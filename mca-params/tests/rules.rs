@@ -97,9 +97,8 @@ fn of_include_and_exclude_the_stronger_source_wins() {
         ["if_include", "if_exclude"]
             .into_iter()
             .try_for_each(|name| params.declare(declaration(name, <Vec<String>>::kind(), "")))?;
-        Ok::<_, Error>(
-            ["if_include", "if_exclude"].map(|name| params.get::<Vec<String>>(name).unwrap().concat()),
-        )
+        let list = |name| params.get::<Vec<String>>(name).map(|items| items.concat());
+        Ok::<_, Error>([list("if_include")?, list("if_exclude")?])
     };
     assert_eq!(
         lists(&[(Level::User, "if_include = a"), (Level::System, "if_exclude = b")]).unwrap(),

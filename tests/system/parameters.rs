@@ -1,6 +1,7 @@
 //! Parameters as users set them.
 
 use crate::lab::{Lab, ROOT};
+use crate::network::on_two_hosts;
 use serde_json::Value;
 
 /// Each case lists one parameter with `cli` added, the variables `env`, and the files `user` and `tune`.
@@ -155,4 +156,18 @@ fn tune_writes_a_file_that_a_job_uses_and_bench_draws() {
         .quiet()
         .prints("<svg")
         .prints("bandwidth (GB/s)");
+}
+
+#[test]
+fn an_include_and_an_exclude_list_stop_only_a_job_that_needs_them() {
+    let lab = on_two_hosts(mpi!());
+    let run = |options: &str, stem: &str| {
+        let lists = format!("--mca {stem}_include rail0 --mca {stem}_exclude rail1");
+        lab.build("torture").sh(&format!("weftline mpirun {options} {lists} torture 1 10"))
+    };
+    run("-np 2", "btl_tcp_if").quiet().prints("messages 10");
+    run("--host a,b", "btl_tcp_if").require_no_crash().says("are both set; keep one");
+    if !std::path::Path::new("/dev/infiniband").exists() {
+        run("--host a,b", "pml_weftline_btl_verbs_if").quiet().prints("messages 10");
+    }
 }

@@ -56,13 +56,18 @@ pub fn declare(params: &mut Registry) -> Result<(), ParamError> {
 
 pub fn open(env: &Environment<'_>) -> Result<Vec<Box<dyn Module>>, Unavailable> {
     env.require_network()?;
-    let (params, mut query) = (Params::read(env.params)?, weftline_common_verbs::query(env.params)?);
+    let params = Params::read(env.params)?;
+    let unusable = |why: NoPorts| Unavailable::Unusable(why.to_string());
+    let mut query = match weftline_common_verbs::query(env.params) {
+        Ok(query) => query,
+        Err(error) => {
+            // Lists that contradict each other matter only where there is a device.
+            weftline_common_verbs::discover(env, &Default::default()).map_err(unusable)?;
+            return Err(error.into());
+        }
+    };
     query.abilities.push(Ability::Reliable);
-    let ports =
-        weftline_common_verbs::discover(env, &query).and_then(Survey::usable).map_err(|why| match why {
-            NoPorts::BothLists => Unavailable::Misconfigured(why.to_string()),
-            _ => Unavailable::Unusable(why.to_string()),
-        })?;
+    let ports = weftline_common_verbs::discover(env, &query).and_then(Survey::usable).map_err(unusable)?;
     let (mut modules, mut problems) = (Vec::<Box<dyn Module>>::new(), Vec::new());
     for (name, port, device) in ports {
         match module(env, &params, &name, port, device) {
