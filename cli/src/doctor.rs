@@ -1,6 +1,7 @@
 //! `weftline doctor`: what on this host would stop a job or slow it down, and how to fix that.
 
-use crate::settings::Settings;
+use crate::open_mpi::plugin;
+use crate::settings::JobSettings;
 use anyhow::Result;
 use rustix::process::{Resource, getrlimit};
 use serde::Serialize;
@@ -16,7 +17,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    settings: Settings,
+    settings: JobSettings,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -178,12 +179,10 @@ impl Findings {
             );
         }
         let fix = "build it for this Open MPI with `cargo xtask install --mpicc PATH`";
-        match crate::mpirun::plugin_folder() {
+        match plugin::folder() {
             Ok(_) => self.judge(
                 "Open MPI plug-in",
-                crate::mpirun::check_plugin()
-                    .map(|()| "Open MPI loads it")
-                    .map_err(|error| format!("{error:#}")),
+                plugin::check().map(|()| "Open MPI loads it").map_err(|error| format!("{error:#}")),
                 Status::Warning,
                 fix,
             ),

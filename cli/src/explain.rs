@@ -1,7 +1,7 @@
 //! `weftline explain`: the paths between the ranks of a job, and why they were chosen.
 
 use crate::run;
-use crate::settings::Settings;
+use crate::settings::JobSettings;
 use anyhow::Result;
 use std::io::Write;
 use std::process::ExitCode;
@@ -16,13 +16,13 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    settings: Settings,
+    settings: JobSettings,
 }
 
 /// It sends no message, so it also works for a job whose ranks cannot reach each other.
 pub fn main(args: Args) -> Result<ExitCode> {
     if !weftline::raw::is_launched() {
-        return run::relaunch(args.ranks, &args.settings);
+        return run::relaunch(args.ranks, &args.settings.own);
     }
     let mut world = World::init_with(args.settings.config())?;
 

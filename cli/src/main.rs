@@ -8,6 +8,7 @@ mod fabric;
 mod info;
 mod manuals;
 mod mpirun;
+mod open_mpi;
 mod pair;
 mod params;
 mod plot;

@@ -1,6 +1,6 @@
 //! `weftline params`: each parameter's value, and where it comes from.
 
-use crate::settings::Settings;
+use crate::settings::JobSettings;
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
 use std::io::{self, Write};
@@ -22,7 +22,7 @@ pub struct Args {
     #[arg(long, conflicts_with = "json")]
     markdown: bool,
     #[command(flatten)]
-    settings: Settings,
+    settings: JobSettings,
 }
 
 pub fn main(args: Args) -> Result<ExitCode> {

@@ -43,6 +43,23 @@ impl Settings {
     }
 }
 
+/// The settings of a command that shows what a job would do.
+#[derive(clap::Args)]
+pub struct JobSettings {
+    #[command(flatten)]
+    pub own: Settings,
+    /// Leave out Open MPI's variables and files, which only MPI programs read
+    #[arg(long)]
+    without_open_mpi: bool,
+}
+
+impl JobSettings {
+    pub fn config(&self) -> Config {
+        let own = self.own.config();
+        if self.without_open_mpi { own } else { crate::open_mpi::settings::add_to(own) }
+    }
+}
+
 /// Rewrites Open MPI's `-mca` and `-np` among our own options, and leaves a started program's arguments alone.
 pub fn with_long_mca(arguments: impl Iterator<Item = OsString>) -> Vec<OsString> {
     let mut arguments: Vec<_> = arguments.collect();

@@ -253,7 +253,8 @@ impl Registry {
         {
             let closest = || nearest(name, self.parameters.iter().map(|p| p.declaration.name.as_str()));
             let mut origins = settings.iter().map(|(_, setting)| &setting.origin);
-            if let Some(origin) = origins.clone().find(|origin| origin.level == Level::Explicit) {
+            let is_typed = |origin: &&Origin| matches!(origin.level, Level::Launcher | Level::Explicit);
+            if let Some(origin) = origins.clone().find(is_typed) {
                 return Err(Error::Unknown {
                     name: name.clone(),
                     origin: origin.clone(),

@@ -25,6 +25,8 @@ pub enum Level {
     Tune,
     /// An environment variable.
     Environment,
+    /// A setting made for Weftline on the command line or in the environment of the embedder's launcher.
+    Launcher,
     /// The command line or the API.
     Explicit,
     /// The administrator's override file.

@@ -171,3 +171,23 @@ fn an_include_and_an_exclude_list_stop_only_a_job_that_needs_them() {
         run("--host a,b", "pml_weftline_btl_verbs_if").quiet().prints("messages 10");
     }
 }
+
+#[test]
+fn params_and_explain_show_what_a_job_gets_from_open_mpi() {
+    let lab = mpi!();
+    let file = "pml_weftline_btl_sm_eager_limit = 2k\npml_weftline_btl_sm_latency = 3\nbtl_tcp_if_include = lo\nbtl = self";
+    lab.build("torture").write(".openmpi/mca-params.conf", file);
+    let variables =
+        "export OMPI_MCA_pml_weftline_btl_sm_latency=4 OMPI_MCA_pml_weftline_btl=tcp WEFTLINE_MCA_btl=sm;";
+    let listed = lab.sh(&format!("{variables} weftline params --changed --json")).quiet().json();
+    let job = lab
+        .sh(&format!("{variables} weftline mpirun -np 1 --mca pml_weftline_btl_base_verbose 1 torture 1 1"));
+    assert_eq!(listed.as_array().unwrap().len(), 4, "{listed}");
+    for read in ["btl_sm_eager_limit = 2k", "btl_sm_latency = 4", "btl_tcp_if_include = lo", "btl = tcp"] {
+        job.ok().says(&format!("read {read}"));
+        lab.sh(&format!("{variables} weftline params --changed")).prints(read);
+    }
+    lab.sh(&format!("{variables} weftline explain")).quiet().prints("every size: tcp/lo");
+    lab.sh(&format!("{variables} weftline explain --without-open-mpi")).quiet().prints("every size: sm");
+    lab.sh(&format!("{variables} weftline explain --mca btl sm")).quiet().prints("every size: sm");
+}

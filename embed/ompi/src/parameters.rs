@@ -25,7 +25,7 @@ fn heard() -> MutexGuard<'static, Heard> {
 }
 
 fn launcher() -> Origin {
-    Origin::new(Level::Explicit, "mpirun's command line or environment")
+    Origin::new(Level::Launcher, "mpirun's command line or environment")
 }
 
 /// # Safety
@@ -47,7 +47,7 @@ pub fn config() -> Config {
         &launcher(),
     );
     let unregistered =
-        variables.iter().filter(|(name, _)| !from_shim.contains_key(&(name.clone(), Level::Explicit)));
+        variables.iter().filter(|(name, _)| !from_shim.contains_key(&(name.clone(), Level::Launcher)));
     let read_here = |name: &String, setting: &Setting| {
         from_files.iter().any(|(n, s)| n == name && s.origin.place == setting.origin.place)
     };
