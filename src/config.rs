@@ -1,10 +1,11 @@
 //! What a context is made from.
 
+use crate::forwarded::Forwarded;
 use crate::{Error, Job, Result};
 use std::path::{Path, PathBuf};
 use weftline_mca_params::{Level, Origin, Sources};
 
-const VARIABLE_PREFIX: &str = "WEFTLINE_MCA_";
+pub(crate) const VARIABLE_PREFIX: &str = "WEFTLINE_MCA_";
 /// How `weftline run` hands its `--mca` pairs to the ranks, so that they keep their strength.
 pub const CLI_PREFIX: &str = "WEFTLINE_CLI_";
 /// The same for its `--tune` files, joined as in `PATH`.
@@ -57,7 +58,8 @@ impl Config {
     /// These settings, and those of every other source.
     pub(crate) fn gather(self) -> Result<Sources> {
         let mut sources = self.sources;
-        let variables: Vec<_> = std::env::vars_os().collect();
+        let mut variables = std::env::vars_os().collect();
+        Forwarded::received()?.add_to(&mut sources, &mut variables);
         sources.add_variables(&variables, VARIABLE_PREFIX, &Origin::new(Level::Environment, "environment"));
         sources.add_variables(&variables, CLI_PREFIX, &Origin::new(Level::Explicit, "command line"));
 

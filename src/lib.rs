@@ -24,6 +24,7 @@ mod config;
 mod context;
 mod error;
 mod explain;
+mod forwarded;
 mod host;
 mod idle;
 mod launcher;
@@ -55,6 +56,7 @@ pub use world::World;
 pub mod raw {
     pub use crate::config::{CLI_PREFIX, TUNE_VARIABLE};
     pub use crate::explain::describe_job;
+    pub use crate::forwarded::{FORWARDED_VARIABLE, Forwarded};
     pub use crate::host::{ComponentInfo, PortInfo};
     pub use crate::idle::{Idle, Nap, Rest};
     pub use crate::launcher::is_launched;

@@ -15,6 +15,7 @@ mod hooks;
 mod launcher;
 mod libfabric;
 mod limits;
+mod mpirun;
 mod network;
 mod open_mpi;
 mod panics;

@@ -1,0 +1,52 @@
+//! `weftline mpirun`: the user's `mpirun`, told where the plug-in is and what the user's settings are.
+
+mod options;
+
+use crate::open_mpi::{self, plugin};
+use anyhow::{Context, Result, ensure};
+use options::Options;
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+use weftline::raw::{FORWARDED_VARIABLE, Forwarded, Level, Sources};
+
+/// Linux allows a variable twice as much.
+const MOST_FORWARDED: usize = 64 << 10;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Arguments for mpirun
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
+}
+
+/// A name that is no file here may be one of the sets that come with Open MPI.
+fn read_tune_files(files: &[String]) -> Sources {
+    let mut sources = Sources::default();
+    for file in files.iter().map(Path::new).filter(|file| file.is_file()) {
+        if let Err(error) = sources.add_file(file, Level::Tune) {
+            eprintln!("weftline: warning: {error}\n  only Open MPI reads this file");
+        }
+    }
+    sources
+}
+
+pub fn main(args: Args) -> Result<ExitCode> {
+    let launcher = open_mpi::launcher().context(
+        "there is no mpirun of Open MPI on PATH; install it (Debian: openmpi-bin) or load its module",
+    )?;
+    let options = Options::find(&args.arguments);
+    let tuned = read_tune_files(&options.tune);
+    let forwarded = Forwarded::encode(&tuned)?;
+    ensure!(
+        forwarded.len() <= MOST_FORWARDED,
+        "the --tune files and WEFTLINE_MCA_ variables are too long to send along, at over {} KiB; \
+         put them in ~/.weftline/mca-params.conf on each host",
+        MOST_FORWARDED >> 10
+    );
+    let mut command = Command::new(launcher);
+    plugin::offer_to(&mut command)?.env(FORWARDED_VARIABLE, forwarded);
+    command.env("OMPI_MCA_pml", "weftline");
+    Err(command.args(args.arguments).exec()).with_context(|| format!("cannot run {launcher}"))
+}

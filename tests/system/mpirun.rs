@@ -1,0 +1,20 @@
+//! What `weftline mpirun` does with the user's options and variables.
+
+use crate::network::on_two_hosts;
+
+#[test]
+fn variables_and_tune_files_reach_every_host() {
+    for lab in each_series!().map(on_two_hosts) {
+        lab.build("torture").write("tuned", "btl_tcp_eager_limit = 3k\n");
+        // As over ssh, the other host gets a fresh environment.
+        lab.write("fresh", "#!/bin/sh\nunset WEFTLINE_MCA_btl_base_verbose\nexec on \"$@\"");
+        let agent =
+            "chmod +x fresh; export OMPI_MCA_plm_rsh_agent=$PWD/fresh PRTE_MCA_plm_ssh_agent=$PWD/fresh;";
+        let job = "WEFTLINE_MCA_btl_base_verbose=1 weftline mpirun --host a,b --tune tuned torture 1 10";
+        let ran = lab.sh(&format!("{agent} {job}"));
+        for rank in ["[a:0]", "[b:1]"] {
+            ran.ok().says(&format!("{rank} read btl_tcp_eager_limit = 3k source=\"tuned:1\""));
+        }
+        ran.require(!ran.err.contains("warning"), "no warning");
+    }
+}
