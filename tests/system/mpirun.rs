@@ -18,3 +18,27 @@ fn variables_and_tune_files_reach_every_host() {
         ran.require(!ran.err.contains("warning"), "no warning");
     }
 }
+
+#[test]
+fn the_users_choice_of_pml_holds_and_a_job_without_weftline_says_so() {
+    for lab in each_series!() {
+        lab.build("torture").write("stock", "--mca pml ob1\n");
+        for (variable, options, uses_weftline) in [
+            ("", "--mca pml ^ucx", true),
+            ("OMPI_MCA_pml=^ucx,cm", "", true),
+            ("OMPI_MCA_pml=ob1", "--mca pml ob1,weftline", true),
+            ("OMPI_MCA_pml=ob1", "", false),
+            ("", "--mca pml ^ucx,weftline", false),
+            ("", "--tune stock", false),
+        ] {
+            let ran = lab.sh(&format!(
+                "{variable} WEFTLINE_MCA_explain=1 weftline mpirun -np 1 {options} torture 1 1"
+            ));
+            ran.ok().require(ran.out.contains("every size: self") == uses_weftline, "the user's choice");
+            ran.require(
+                ran.err.contains("does not use Weftline") != uses_weftline,
+                "a word if it is left out",
+            );
+        }
+    }
+}

@@ -1,5 +1,6 @@
 //! `weftline mpirun`: the user's `mpirun`, told where the plug-in is and what the user's settings are.
 
+mod choice;
 mod options;
 
 use crate::open_mpi::{self, plugin};
@@ -32,7 +33,7 @@ fn read_tune_files(files: &[String]) -> Sources {
     sources
 }
 
-pub fn main(args: Args) -> Result<ExitCode> {
+pub fn main(mut args: Args) -> Result<ExitCode> {
     let launcher = open_mpi::launcher().context(
         "there is no mpirun of Open MPI on PATH; install it (Debian: openmpi-bin) or load its module",
     )?;
@@ -47,6 +48,6 @@ pub fn main(args: Args) -> Result<ExitCode> {
     );
     let mut command = Command::new(launcher);
     plugin::offer_to(&mut command)?.env(FORWARDED_VARIABLE, forwarded);
-    command.env("OMPI_MCA_pml", "weftline");
+    choice::choose(&options, &tuned, &mut args.arguments, &mut command);
     Err(command.args(args.arguments).exec()).with_context(|| format!("cannot run {launcher}"))
 }
