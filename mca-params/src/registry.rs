@@ -275,6 +275,25 @@ impl Registry {
         Ok(())
     }
 
+    /// The parameter that a setting made for other software looks meant for: one of that name which takes such
+    /// a value, or one that the name is a slip for.
+    #[doc(hidden)]
+    pub fn likely_meaning(&self, name: &str, text: &str) -> Option<String> {
+        let name = self.words.parameter(name);
+        if let Some(declared) = self.answering_to(&name) {
+            return declared
+                .kind
+                .parse(text, &self.words, &mut Vec::new())
+                .ok()
+                .map(|_| declared.name.clone());
+        }
+        self.nearest_name(&name).filter(|_| !self.words.is_foreign_parameter(&name))
+    }
+
+    fn nearest_name(&self, name: &str) -> Option<String> {
+        nearest(name, self.parameters.iter().map(|parameter| parameter.declaration.name.as_str()))
+    }
+
     /// Whether any parameter of this owner has been declared.
     pub fn has_owner(&self, owner: &str) -> bool {
         self.parameters.iter().any(|parameter| parameter.declaration.owner == owner)

@@ -120,9 +120,9 @@ impl Context {
         })))
     }
 
-    /// Every parameter's declaration, even if some settings are wrong. It prints nothing about those.
+    /// Every parameter at its default, even if some settings are wrong. It prints nothing about those.
     #[doc(hidden)]
-    pub fn declarations(config: Config) -> Result<Vec<Declaration>> {
+    pub fn declarations(config: Config) -> Result<Registry> {
         let runtime = Runtime::new(config.job.clone()).map_err(Error::system)?;
         let mut sources = Sources::default();
         for (name, setting) in config.gather().unwrap_or_default().iter() {
@@ -132,7 +132,7 @@ impl Context {
         }
         let mut params = Registry::new(sources, vocabulary::OPEN_MPI);
         Parts::register(&mut params, &runtime).map_err(Error::parameter)?;
-        Ok(params.parameters().iter().map(|parameter| parameter.declaration.clone()).collect())
+        Ok(params)
     }
 
     /// Runs a conformance suite on a component inside the hooks. A broken rule is a panic.

@@ -42,3 +42,17 @@ fn the_users_choice_of_pml_holds_and_a_job_without_weftline_says_so() {
         }
     }
 }
+
+#[test]
+fn a_setting_that_misses_weftline_gets_a_hint() {
+    let lab = mpi!();
+    let run = |before: &str, options: &str| {
+        lab.build("torture").sh(&format!("{before} weftline mpirun -np 1 {options}"))
+    };
+    run("", "--mca hook perf torture 1 1").says("did you mean --mca pml_weftline_hook?");
+    run("", "--mca btl_tcp_if_inclde x torture 1 1").ok().says("did you mean --mca btl_tcp_if_include?");
+    run("OMPI_MCA_pml_unexpected_limit=1m", "torture 1 1")
+        .ok()
+        .says("mean OMPI_MCA_pml_weftline_pml_unexpected_limit?");
+    run("", "--mca btl self,vader --mca coll ^han --mca btl_tcp_if_include lo true --mca hook perf").quiet();
+}

@@ -1,6 +1,7 @@
 //! `weftline mpirun`: the user's `mpirun`, told where the plug-in is and what the user's settings are.
 
 mod choice;
+mod hints;
 mod options;
 
 use crate::open_mpi::{self, plugin};
@@ -48,6 +49,8 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     );
     let mut command = Command::new(launcher);
     plugin::offer_to(&mut command)?.env(FORWARDED_VARIABLE, forwarded);
-    choice::choose(&options, &tuned, &mut args.arguments, &mut command);
+    if choice::choose(&options, &tuned, &mut args.arguments, &mut command) {
+        hints::print(&options);
+    }
     Err(command.args(args.arguments).exec()).with_context(|| format!("cannot run {launcher}"))
 }

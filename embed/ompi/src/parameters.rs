@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use weftline::raw::{Level, Origin, Setting, Sources};
+use weftline::raw::{Level, Origin, Parameter, Setting, Sources};
 use weftline::{Config, Context, Job};
 
 const PREFIX: &str = "pml_weftline_";
@@ -70,9 +70,11 @@ unsafe extern "C" fn core_list_parameters(
     // SAFETY: the shim passes a C string.
     job.name = unsafe { text(job_name) };
     // Whatever makes this fail is reported when the core opens.
-    for declaration in Context::declarations(config().job(job)).unwrap_or_default() {
-        let [name, default, help] = [declaration.name, declaration.default, declaration.help]
-            .map(|text| CString::new(text).unwrap_or_default());
+    for Parameter { declaration, .. } in
+        Context::declarations(config().job(job)).unwrap_or_default().parameters()
+    {
+        let [name, default, help] = [&declaration.name, &declaration.default, &declaration.help]
+            .map(|text| CString::new(text.as_str()).unwrap_or_default());
         // SAFETY: the strings outlive the call.
         unsafe { declare(name.as_ptr(), default.as_ptr(), help.as_ptr()) };
     }
