@@ -35,7 +35,7 @@ enum Command {
     /// Start the ranks of a program on this host
     Run(run::Args),
     /// Run Open MPI's mpirun with Weftline carrying the messages
-    #[command(disable_help_flag = true)]
+    #[command(after_help = mpirun::HELP)]
     Mpirun(mpirun::Args),
     /// Measure latency, message rate and bandwidth between two ranks
     Bench(bench::Args),

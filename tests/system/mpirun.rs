@@ -56,3 +56,10 @@ fn a_setting_that_misses_weftline_gets_a_hint() {
         .says("mean OMPI_MCA_pml_weftline_pml_unexpected_limit?");
     run("", "--mca btl self,vader --mca coll ^han --mca btl_tcp_if_include lo true --mca hook perf").quiet();
 }
+
+#[test]
+fn its_help_is_its_own_and_a_programs_is_the_programs() {
+    let lab = mpi!();
+    lab.sh("weftline mpirun --help").quiet().prints("Usage: weftline mpirun").prints("pml_weftline_NAME");
+    lab.sh("weftline mpirun -host localhost -np 1 ls --help").quiet().prints("Usage: ls");
+}

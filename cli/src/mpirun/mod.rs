@@ -16,6 +16,17 @@ use weftline::raw::{FORWARDED_VARIABLE, Forwarded, Level, Sources};
 /// Linux allows a variable twice as much.
 const MOST_FORWARDED: usize = 64 << 10;
 
+pub const HELP: &str = "\
+Every argument goes to mpirun, and `mpirun --help` describes them. These also concern Weftline:
+  --mca pml_weftline_NAME VALUE  Set one of the parameters that `weftline params` lists
+  --tune FILE                    Read parameters from a file, such as one that `weftline tune` wrote
+  --mca pml ob1                  Run without Weftline, as does OMPI_MCA_pml=ob1
+
+WEFTLINE_MCA_NAME variables and --tune files reach the ranks on every host.
+
+Example:
+  weftline mpirun -np 4 --mca pml_weftline_hook perf ./app";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Arguments for mpirun
