@@ -19,6 +19,7 @@
 //! Matching follows MPI: two messages from one sender that fit one receive never overtake each other, and a
 //! message goes to the earliest receive that fits.
 
+mod agreement;
 mod blocking;
 mod config;
 mod context;

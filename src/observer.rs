@@ -1,14 +1,18 @@
 //! Turns what the engine notices into events and warnings.
 
+use crate::agreement::Agreement;
 use std::sync::Arc;
 use weftline_opal::Runtime;
 use weftline_pml::{Change, Observer};
 
 /// The observer for the worker with this rank.
-pub fn observer(runtime: &Runtime, own: u32, log: slog::Logger) -> Observer {
+pub fn observer(runtime: &Runtime, own: u32, agreement: Agreement, log: slog::Logger) -> Observer {
     let (events, diagnostics) = (runtime.events.clone(), runtime.diagnostics.clone());
     Arc::new(move |peer, change| match change {
-        Change::Connected { path } => events.peer_connected(peer.rank(), path.into()),
+        Change::Connected { path } => {
+            agreement.check(peer).iter().for_each(|difference| diagnostics.warn(difference));
+            events.peer_connected(peer.rank(), path.into());
+        }
         Change::Lost(fault) => {
             slog::info!(log, "lost {}: {fault}", peer.profile());
             events.peer_lost(peer.rank(), fault.to_string());

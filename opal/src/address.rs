@@ -49,6 +49,8 @@ pub struct Profile {
     pub host: Host,
     /// The bytes that any peer may send it before being granted more.
     pub credit: u32,
+    /// A digest of each parameter that is set, with its value.
+    pub settings: Vec<u32>,
     /// One card for each module.
     pub cards: Vec<Card>,
     /// The components that have none.

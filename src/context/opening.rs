@@ -1,6 +1,7 @@
 //! Opening a worker's transports: at its start, and its network when a peer first needs that.
 
 use super::{Carrier, Context, Matcher, Parts, Shared};
+use crate::agreement::{self, Agreement};
 use crate::observer::observer;
 use crate::{Address, Error, Rank, Result, Worker, network};
 use std::sync::Arc;
@@ -29,7 +30,7 @@ impl Context {
         hooks.start(&profile).map_err(Error::Hook)?;
         let address = Address::new(&profile)?;
 
-        let surroundings = self.surroundings(rank);
+        let surroundings = self.surroundings(&profile);
         let (modules, mut carrier_of_card) =
             network::assemble(modules, 0, &address, runtime, pml.peer_timeout, &surroundings)?;
         matchers.iter_mut().try_for_each(|matcher| matcher.start(&address)).map_err(Error::system)?;
@@ -57,22 +58,23 @@ impl Context {
     }
 
     fn new_profile(&self, rank: Rank) -> Result<Profile> {
-        let Shared { parts, runtime, .. } = &*self.0;
+        let Shared { params, parts, runtime, .. } = &*self.0;
         let mut profile = Profile::default();
         profile.worker = WorkerId(random().map_err(Error::system)?.to_ne_bytes());
         profile.job = runtime.job.name.chars().take(64).collect();
         profile.rank = rank.0;
         profile.host = runtime.host.clone();
         profile.credit = first_credit(parts.pml.unexpected_limit.0, runtime.job.size);
+        profile.settings = agreement::digests(params);
         Ok(profile)
     }
 
-    fn surroundings(&self, rank: Rank) -> Surroundings {
-        let Shared { parts: Parts { pml_log, map, .. }, runtime, .. } = &*self.0;
+    fn surroundings(&self, own: &Profile) -> Surroundings {
+        let Shared { params, parts: Parts { pml_log, map, .. }, runtime, .. } = &*self.0;
         let began = Instant::now();
         Surroundings {
             clock: Arc::new(move || began.elapsed().as_nanos() as u64),
-            observer: observer(runtime, rank.0, pml_log.clone()),
+            observer: observer(runtime, own.rank, Agreement::new(params, own), pml_log.clone()),
             map: map.clone(),
             log: pml_log.clone(),
         }

@@ -191,3 +191,18 @@ fn params_and_explain_show_what_a_job_gets_from_open_mpi() {
     lab.sh(&format!("{variables} weftline explain --without-open-mpi")).quiet().prints("every size: sm");
     lab.sh(&format!("{variables} weftline explain --mca btl sm")).quiet().prints("every size: sm");
 }
+
+#[test]
+fn a_setting_that_one_host_lacks_is_reported_once() {
+    let lab = on_two_hosts(mpi!());
+    let job = |on_a: &str, on_b: &str| {
+        let ranks = |host, value| {
+            format!("--host {host}:2 -np 2 env WEFTLINE_MCA_btl_tcp_eager_limit={value} torture 1 200")
+        };
+        lab.build("torture").sh(&format!("weftline mpirun {} : {}", ranks("a", on_a), ranks("b", on_b)))
+    };
+    let ran = job("4k", "8k");
+    ran.ok().says("btl_tcp_eager_limit is \"4k\" on a, but not on b\n  set in: environment");
+    ran.require(ran.err.matches("warning").count() == 2, "one warning from each host");
+    job("4k", "4096").quiet();
+}
