@@ -55,13 +55,23 @@ impl Hooks {
                 open(&Environment::new(params, runtime, &self.log)).map_err(|why| refusal(name, &why))?,
             ))
         };
-        params
-            .get::<Vec<String>>("hook")
-            .unwrap_or_default()
-            .iter()
-            .map(open)
-            .collect::<Result<_, _>>()
-            .map(Stack)
+        let names: Vec<String> = params.get("hook").unwrap_or_default();
+        let stack = Stack(names.iter().map(open).collect::<Result<_, String>>()?);
+        warn_of_unused_settings(&stack, params, runtime);
+        Ok(stack)
+    }
+}
+
+fn warn_of_unused_settings(stack: &Stack, params: &Registry, runtime: &Runtime) {
+    for Declaration { owner, name, .. } in params.parameters().iter().map(|parameter| &parameter.declaration)
+    {
+        if let Some(hook) = owner.strip_prefix("hook_")
+            && stack.0.iter().all(|(installed, _)| *installed != hook)
+            && let Some(warning) =
+                params.without_effect(name, &format!("since the parameter hook does not name {hook}"))
+        {
+            runtime.diagnostics.warn(warning);
+        }
     }
 }
 

@@ -39,6 +39,8 @@ pub enum Warning {
     Doubtful { name: String, setting: Setting, remark: String },
     #[error("{name:?} is not a parameter and is ignored; did you mean {nearest}?\n  set in: {}", origin.spelled())]
     Misspelled { name: String, origin: Origin, nearest: String },
+    #[error("{name:?} is not a parameter and is ignored; `weftline params` lists them all\n  set in: {}", origin.spelled())]
+    Unknown { name: String, origin: Origin },
     #[error("{name} is set again in {}, which replaces line {earlier_line}", origin.spelled())]
     Repeated { name: String, origin: Origin, earlier_line: usize },
     #[error("{name} is fixed by {}, so its value from {} is ignored", by.spelled(), lost.spelled())]

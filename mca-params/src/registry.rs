@@ -248,31 +248,47 @@ impl Registry {
 
     /// Looks for settings that nothing has declared. Call it once every component has registered.
     pub fn check_names(&mut self) -> Result<(), Error> {
-        for (name, settings) in
-            self.settings.iter().filter(|(name, _)| self.answering_to(name).is_none()).collect::<Vec<_>>()
-        {
-            let closest = || nearest(name, self.parameters.iter().map(|p| p.declaration.name.as_str()));
-            let mut origins = settings.iter().map(|(_, setting)| &setting.origin);
-            let is_typed = |origin: &&Origin| matches!(origin.level, Level::Launcher | Level::Explicit);
-            if let Some(origin) = origins.clone().find(is_typed) {
-                return Err(Error::Unknown {
-                    name: name.clone(),
-                    origin: origin.clone(),
-                    nearest: closest(),
-                });
+        let mut warnings = Vec::new();
+        for (name, settings) in self.settings.iter().filter(|(name, _)| self.answering_to(name).is_none()) {
+            let name = name.clone();
+            let from = |wanted: fn(Level) -> bool| {
+                settings
+                    .iter()
+                    .map(|(_, setting)| &setting.origin)
+                    .find(|origin| wanted(origin.level))
+                    .cloned()
+            };
+            if let Some(origin) = from(|level| matches!(level, Level::Launcher | Level::Explicit)) {
+                return Err(Error::Unknown { nearest: self.nearest_name(&name), name, origin });
             }
-            if !self.words.is_foreign_parameter(name)
-                && let Some(origin) = origins.find(|origin| origin.level != Level::Inherited)
-                && let Some(nearest) = closest()
+            if self.words.is_foreign_parameter(&name) {
+                continue;
+            }
+            if let Some(origin) = from(|level| level != Level::Inherited)
+                && let Some(nearest) = self.nearest_name(&name)
             {
-                self.warnings.push(Warning::Misspelled {
-                    name: name.clone(),
-                    origin: origin.clone(),
-                    nearest,
-                });
+                warnings.push(Warning::Misspelled { name, origin, nearest });
+            } else if let Some(origin) =
+                from(|level| matches!(level, Level::EmbedderFile | Level::Environment))
+            {
+                // There, a prefix has said that the setting is ours.
+                warnings.push(Warning::Unknown { name, origin });
             }
         }
+        self.warnings.append(&mut warnings);
         Ok(())
+    }
+
+    /// A warning that a parameter has no effect, if it was set for this job. Files serve many hosts and jobs.
+    #[doc(hidden)]
+    pub fn without_effect(&self, name: &str, why: &str) -> Option<Warning> {
+        let setting = self.find(name).ok()?.setting.clone()?;
+        let is_for_this_job = (Level::Environment..=Level::Explicit).contains(&setting.origin.level);
+        is_for_this_job.then(|| Warning::Doubtful {
+            name: name.into(),
+            setting,
+            remark: format!("it has no effect, {why}"),
+        })
     }
 
     /// The parameter that a setting made for other software looks meant for: one of that name which takes such

@@ -64,7 +64,36 @@ impl<M: 'static> Transports<M> {
             apply_overrides(&mut card, params);
             Rail { card, module }
         };
-        Ok(Rails { open: opened.modules.into_iter().map(rail).collect(), absent: opened.absent })
+        let open: Vec<_> = opened.modules.into_iter().map(rail).collect();
+        for of_component in open.chunk_by(|a, b| a.card.component == b.card.component) {
+            let cards: Vec<_> = of_component.iter().map(|rail| &rail.card).collect();
+            warn_of_missing_rails(&cards, params, runtime);
+        }
+        Ok(Rails { open, absent: opened.absent })
+    }
+}
+
+fn override_name(card: &Card, what: &str) -> String {
+    format!("{}_{}_{what}", card.framework(), card.component)
+}
+
+/// The rail's name as it ends a parameter's.
+fn suffix(card: &Card) -> String {
+    card.rail.to_ascii_lowercase().replace([':', ';'], "_")
+}
+
+/// `cards` are all that one component has, and at least one.
+fn warn_of_missing_rails(cards: &[&Card], params: &Registry, runtime: &Runtime) {
+    let rails: Vec<_> = cards.iter().map(|card| suffix(card)).collect();
+    let why = format!("since the rails on {} are {}", runtime.host.name, rails.join(", "));
+    let stems = ["latency", "bandwidth", "exclusivity"].map(|what| override_name(cards[0], what) + "_");
+    for name in params.parameters().iter().map(|parameter| &parameter.declaration.name) {
+        if let Some(rail) = stems.iter().find_map(|stem| name.strip_prefix(stem))
+            && rails.iter().all(|known| known != rail)
+            && let Some(warning) = params.without_effect(name, &why)
+        {
+            runtime.diagnostics.warn(warning);
+        }
     }
 }
 
@@ -85,8 +114,8 @@ pub fn declare_overrides(framework: &str, component: &str, params: &mut Registry
 
 fn apply_overrides(card: &mut Card, params: &Registry) {
     fn read<T: Typed>(card: &Card, what: &str, params: &Registry) -> Option<T> {
-        let general = format!("{}_{}_{what}", card.framework(), card.component);
-        let for_rail = format!("{general}_{}", card.rail.to_ascii_lowercase().replace([':', ';'], "_"));
+        let general = override_name(card, what);
+        let for_rail = format!("{general}_{}", suffix(card));
         params.get(&for_rail).or_else(|_| params.get(&general)).ok()
     }
     if let Some(latency) = read::<Duration>(card, "latency", params) {

@@ -165,7 +165,9 @@ fn an_include_and_an_exclude_list_stop_only_a_job_that_needs_them() {
         let lists = format!("--mca {stem}_include rail0 --mca {stem}_exclude rail1");
         lab.build("torture").sh(&format!("weftline mpirun {options} {lists} torture 1 10"))
     };
-    run("-np 2", "btl_tcp_if").quiet().prints("messages 10");
+    // Open MPI remarks on its own two parameters.
+    let ran = run("-np 2", "btl_tcp_if");
+    ran.ok().prints("messages 10").require(!ran.err.contains("weftline:"), "no word from Weftline");
     run("--host a,b", "btl_tcp_if").require_no_crash().says("are both set; keep one");
     if !std::path::Path::new("/dev/infiniband").exists() {
         run("--host a,b", "pml_weftline_btl_verbs_if").quiet().prints("messages 10");
@@ -205,4 +207,19 @@ fn a_setting_that_one_host_lacks_is_reported_once() {
     ran.ok().says("btl_tcp_eager_limit is \"4k\" on a, but not on b\n  set in: environment");
     ran.require(ran.err.matches("warning").count() == 2, "one warning from each host");
     job("4k", "4096").quiet();
+}
+
+#[test]
+fn a_setting_that_has_no_effect_is_not_dropped_in_silence() {
+    let lab = lab!();
+    for (setting, warning) in [
+        ("hook_perf_dir=out", "hook does not name perf"),
+        ("btl_tcp_bandwidth_eth9=10", "no effect, since the rails on"),
+        ("btl_tcp_silence_timeout=1s", "so 2s is used"),
+        ("no_such_thing=1", "is not a parameter and is ignored"),
+    ] {
+        lab.sh(&format!("WEFTLINE_MCA_{setting} weftline explain --mca btl tcp")).ok().says(warning);
+    }
+    lab.write(".weftline/mca-params.conf", "hook_perf_dir = out\nbtl_tcp_bandwidth_eth9 = 10");
+    lab.sh("weftline explain --mca btl tcp --mca btl_tcp_bandwidth_lo 10").quiet();
 }

@@ -45,7 +45,13 @@ pub fn open(env: &Environment<'_>) -> Result<Vec<Box<dyn Module>>, Unavailable> 
 
 pub(super) fn modules(env: &Environment<'_>) -> Result<Vec<Tcp>, Unavailable> {
     env.require_network()?;
-    let (params, all) = (Params::read(env.params)?, interfaces::all()?);
+    let (mut params, all) = (Params::read(env.params)?, interfaces::all()?);
+    let silence = params.silence_timeout.clamp(Duration::from_secs(2), Duration::from_secs(86_400));
+    if std::mem::replace(&mut params.silence_timeout, silence) != silence {
+        env.runtime
+            .diagnostics
+            .warn(format_args!("btl_tcp_silence_timeout goes from 2s to a day, so {silence:?} is used"));
+    }
     let mut modules = Vec::new();
     for interface in interfaces::allowed(env, &all)? {
         modules.extend(module(env, &params, interface, &all)?);
@@ -95,8 +101,7 @@ fn module(
     if listeners.is_empty() {
         return Ok(None);
     }
-    let (alarm, silence) =
-        (Alarm::new()?, params.silence_timeout.clamp(Duration::from_secs(2), Duration::from_secs(86_400)));
+    let (alarm, silence) = (Alarm::new()?, params.silence_timeout);
     let (window, target_window) = (params.connect_window as usize, params.connect_window_per_host as usize);
     Ok(Some(Tcp {
         links: Default::default(),

@@ -125,7 +125,11 @@ fn module(
     let buffers = match params.receive_buffers {
         0 if is_iwarp => 4096,
         0 => 512,
-        chosen => chosen.max(32) as usize,
+        1..32 => {
+            env.runtime.diagnostics.warn("btl_verbs_receive_buffers is too low, so 32 is used");
+            32
+        }
+        chosen => chosen as usize,
     };
     let (label, limits) = (format!("verbs/{name}"), memory::Params::read(env.params)?);
     let adapter = Adapter::new(device.clone(), buffers, limits, label, env.runtime).map_err(|error| {
