@@ -42,9 +42,12 @@ struct Finding {
 struct Findings(Vec<Finding>);
 
 impl Findings {
+    /// One bad parameter fails every check that reads it, and is listed at the first.
     fn add(&mut self, check: &str, status: Status, cause: impl ToString, fix: &str) {
-        let fix = (status != Status::Ok).then(|| fix.into());
-        self.0.push(Finding { check: check.into(), status, cause: cause.to_string(), fix });
+        let (cause, fix) = (cause.to_string(), (status != Status::Ok).then(|| fix.into()));
+        if !self.0.iter().any(|earlier| earlier.status == Status::Error && earlier.cause == cause) {
+            self.0.push(Finding { check: check.into(), status, cause, fix });
+        }
     }
 
     /// Adds what is good, or else what is wrong with this status.

@@ -200,6 +200,18 @@ fn without_devices_verbs_is_quiet_unless_asked_for() {
 }
 
 #[test]
+fn the_doctor_says_each_thing_once() {
+    for (settings, text) in [
+        ("--mca btl_tcp_if_include lo --mca btl_tcp_if_exclude lo", "are both set"),
+        ("--mca btl_tcp_if_include eth9", "eth9"),
+        ("--mca pml_unexpected_limit 010", "octal"),
+    ] {
+        let ran = lab!().sh(&format!("weftline doctor {settings} 2>&1"));
+        ran.require(ran.out.matches(text).count() == 1, &format!("{text:?} once"));
+    }
+}
+
+#[test]
 fn the_doctor_names_causes_and_fixes() {
     let lab = mpi!();
     lab.sh("weftline doctor").ok().prints("ok       Open MPI plug-in").prints("ok       single copy");
