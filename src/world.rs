@@ -33,6 +33,10 @@ impl World {
         let mut worker = Context::new(config.job(job))?.worker(rank)?;
         let launcher = launcher.map(|launcher| Self::exchange(&mut worker, size, launcher)).transpose()?;
         let mut world = Self { worker, size, launcher };
+        if world.context().has_hooks() {
+            let first = world.peer_address(Rank(0))?;
+            world.context().meet_rank_0(&first);
+        }
         if rank == Rank(0) && world.context().explains() {
             let addresses = world.addresses()?;
             let _ = std::io::stdout().write_all(describe_job(world.context(), &addresses).as_bytes());

@@ -6,7 +6,8 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use weftline_opal::limits;
+use std::sync::{Arc, OnceLock};
+use weftline_opal::{WorkerId, limits};
 
 /// What a file holds: `perf` or `trace`.
 #[derive(Clone, Copy)]
@@ -38,6 +39,9 @@ impl Kind {
 pub struct Origin {
     pub version: u32,
     pub job: String,
+    /// Random, and the same in all files of one job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
     pub ranks: Option<u32>,
     pub rank: u32,
     pub host: String,
@@ -78,7 +82,8 @@ pub fn write_whole(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result
 pub struct Destination {
     kind: Kind,
     folder: PathBuf,
-    pub origin: Origin,
+    origin: Origin,
+    first_worker: Arc<OnceLock<WorkerId>>,
 }
 
 impl Destination {
@@ -92,12 +97,19 @@ impl Destination {
             kind,
             folder: std::path::absolute(Path::new(".").join(folder)).unwrap_or(folder.into()),
             origin,
+            first_worker: env.runtime.first_worker.clone(),
         };
         this.attempt(|| tempfile::tempfile_in(&this.folder).map(drop)).map(|()| this)
     }
 
     pub fn identify(&mut self, own: Identity<'_>) {
         (self.origin.rank, self.origin.host) = (own.rank, own.host.into());
+    }
+
+    pub fn origin(&self) -> Origin {
+        let run =
+            self.first_worker.get().map(|worker| format!("{:08x}", u128::from_le_bytes(worker.0) as u32));
+        Origin { run, ..self.origin.clone() }
     }
 
     pub fn write(&self, contents: &impl Serialize) -> Result<(), String> {

@@ -280,7 +280,7 @@ impl Hook for Perf {
             }));
         }
         self.destination.write(&Counts {
-            origin: self.destination.origin.clone(),
+            origin: self.destination.origin(),
             unexpected_peak: self.unexpected_peak as u64,
             sent,
             calls,

@@ -97,7 +97,7 @@ impl Serialize for Trace {
         reason = "hooks close with the program's floating-point state set aside"
     )]
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (own, mut seen) = (self.destination.origin.rank, HashMap::<_, u64>::new());
+        let (own, mut seen) = (self.destination.origin().rank, HashMap::<_, u64>::new());
         serializer.collect_seq(self.records.iter().map(|&Record { nanoseconds, message: Message { peer, envelope, length }, rail }| {
             let (other, is_send) = (self.ranks.get(&peer).copied().unwrap_or_default(), rail.is_some());
             let key = (if is_send { (own, other) } else { (other, own) }, envelope.context, envelope.tag);
@@ -135,7 +135,7 @@ impl Hook for Trace {
     }
 
     fn close(&mut self) -> Result<(), String> {
-        let (origin, dropped) = (self.destination.origin.clone(), self.dropped);
+        let (origin, dropped) = (self.destination.origin(), self.dropped);
         if dropped > 0 {
             self.diagnostics.warn(format_args!(
                 "the trace of rank {} lacks its last {dropped} events; raise hook_trace_events",

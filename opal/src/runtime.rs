@@ -1,8 +1,9 @@
 //! What all the components of one context share.
 
-use crate::{Diagnostics, Events, Helper, Host};
+use crate::{Diagnostics, Events, Helper, Host, WorkerId};
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 /// What the embedder knows about the job that this process belongs to.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +32,9 @@ pub struct Runtime {
     pub events: Events,
     /// The helper thread.
     pub helper: Helper,
+    /// The worker of rank 0, once it is known. It tells apart two jobs that have one name.
+    #[doc(hidden)]
+    pub first_worker: Arc<OnceLock<WorkerId>>,
     needs_network: AtomicBool,
 }
 
@@ -41,7 +45,8 @@ impl Runtime {
         let host = Host::here()?;
         let diagnostics = Diagnostics::new(&job.name, &host.name, job.rank);
         let needs_network = AtomicBool::new(!job.one_host);
-        Ok(Self { job, host, diagnostics, events: Events::new()?, helper: Helper::new()?, needs_network })
+        let (events, helper) = (Events::new()?, Helper::new()?);
+        Ok(Self { job, host, diagnostics, events, helper, first_worker: Arc::default(), needs_network })
     }
 
     pub(crate) fn needs_network(&self) -> bool {

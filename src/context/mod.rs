@@ -3,7 +3,7 @@
 mod opening;
 
 use crate::host::ComponentInfo;
-use crate::{Config, Error, Job, Result, vocabulary};
+use crate::{Address, Config, Error, Job, Result, vocabulary};
 use slog::Logger;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -152,6 +152,18 @@ impl Context {
     /// What has happened to the peers, paths and ports of this context's workers.
     pub fn events(&self) -> &Events {
         &self.0.runtime.events
+    }
+
+    /// Whether the files of a hook need [`Context::meet_rank_0`].
+    #[doc(hidden)]
+    pub fn has_hooks(&self) -> bool {
+        self.0.params.get::<Vec<String>>("hook").is_ok_and(|names| !names.is_empty())
+    }
+
+    /// Rank 0's address marks the files of this job, whatever its name.
+    #[doc(hidden)]
+    pub fn meet_rank_0(&self, address: &Address) {
+        self.0.runtime.first_worker.get_or_init(|| address.worker());
     }
 
     pub(crate) fn job(&self) -> &Job {

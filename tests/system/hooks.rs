@@ -88,6 +88,21 @@ fn a_damaged_or_missing_file_is_named_and_names_stay_text() {
 }
 
 #[test]
+fn a_report_keeps_apart_two_jobs_that_have_one_name_and_skips_a_fifo() {
+    let lab = mpi!();
+    // Each script has its own process ids, from which Open MPI makes the job's.
+    let job = "weftline mpirun -np 2 --mca pml_weftline_hook perf torture 1 10";
+    lab.build("torture").sh(&format!("{job} && mv weftline-perf/perf-1.json earlier")).quiet();
+    lab.sh(&format!("{job} && mv earlier weftline-perf/perf-1.json")).quiet();
+    let name = |rank| lab.sh(&format!("cat weftline-perf/perf-{rank}.json")).json()["job"].clone();
+    assert_eq!(name(0), name(1));
+    let ran = lab.sh("mkfifo weftline-perf/perf-2.json && weftline report weftline-perf --json");
+    ran.says("perf-1.json is left out: it is from an earlier job, \"ompi-").says("and the newest is \"ompi-");
+    ran.says("perf-2.json is left out: it is not a regular file");
+    assert_eq!(ran.json()["ranks"].as_array().unwrap().len(), 1);
+}
+
+#[test]
 fn hooks_work_under_mpirun() {
     let lab = mpi!();
     let ran = lab.build("flood").sh("weftline mpirun -np 2 --mca pml_weftline_hook perf flood 5000 >/dev/null && weftline report weftline-perf --json").json();

@@ -39,7 +39,8 @@ pub fn read<T: DeserializeOwned>(
         let checked = parse(&path).and_then(|contents| {
             let own = origin(&contents);
             ensure!(own.rank == rank && !seen.contains(&rank), "it holds rank {}", own.rank);
-            ensure!(job.get_or_insert_with(|| own.clone()).job == own.job, "it is from an earlier job");
+            let [newest, own] = [&*job.get_or_insert_with(|| own.clone()), own].map(job_of);
+            ensure!(newest == own, "it is from an earlier job, {own}, and the newest is {newest}");
             Ok(contents)
         });
         seen.insert(rank);
@@ -64,12 +65,21 @@ pub fn read<T: DeserializeOwned>(
     Ok(problems)
 }
 
+/// All that tells one job from another.
+fn job_of(origin: &Origin) -> String {
+    let run = origin.run.as_ref().map(|run| format!(" (run {})", run.escape_debug()));
+    let size = origin.ranks.map(|ranks| format!(" of {ranks} ranks"));
+    format!("{:?}{}{}", origin.job, run.unwrap_or_default(), size.unwrap_or_default())
+}
+
 fn parse<T: DeserializeOwned>(path: &Path) -> Result<T> {
     const LARGEST: u64 = 4 << 30;
     #[derive(Deserialize)]
     struct Versioned {
         version: u32,
     }
+    // Opening a FIFO would wait for a writer.
+    ensure!(path.metadata()?.is_file(), "it is not a regular file");
     let text = weftline::raw::read_text(path, LARGEST)?;
     match serde_json::from_str(&text).context("it is damaged")? {
         Versioned { version: Kind::VERSION } => serde_json::from_str(&text).context("it is damaged"),

@@ -19,13 +19,21 @@ static void explain(void) {
     free(peers), free(world);
 }
 
+static void meet_rank_0(void) {
+    opal_process_name_t name = {.jobid = OMPI_PROC_MY_NAME->jobid, .vpid = 0};
+    ompi_proc_t *proc = (ompi_proc_t *)ompi_proc_for_name(name);
+    if (proc) core_meet_rank_0(shim_look_up(proc));
+}
+
 /* The first call comes once the job's addresses can be fetched. */
 static int add_procs(ompi_proc_t **procs, size_t count) {
     static bool begun;
     int error = mca_pml_base_pml_check_selected("weftline", procs, count);
-    if (!error && !begun && core_explains()) explain();
+    if (error) return error;
+    if (!begun && core_has_hooks()) meet_rank_0();
+    if (!begun && core_explains()) explain();
     begun = true;
-    return error ? error : shim_welcome(procs, count);
+    return shim_welcome(procs, count);
 }
 
 static int del_procs(ompi_proc_t **procs, size_t count) {

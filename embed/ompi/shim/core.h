@@ -75,6 +75,9 @@ bool core_welcome(const unsigned char *address, size_t length,
                   void (*publish)(const char *name, const unsigned char *address, size_t length));
 /* Whether the process of another job at `address` publishes a second address for this one, and under what name. */
 bool core_second_address(const unsigned char *address, size_t length, char name[static 64]);
+/* Hooks mark their files with something of rank 0's, since two jobs can have one name. */
+bool core_has_hooks(void);
+void core_meet_rank_0(uint32_t peer);
 /* Whether this rank is to print the paths between the job's ranks, and doing so. */
 bool core_explains(void);
 void core_explain(const uint32_t *peers, size_t count);

@@ -77,6 +77,20 @@ extern "C" fn core_forget_context(context: u32) {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn core_has_hooks() -> bool {
+    with(|plugin| plugin.worker.context().has_hooks()) == Some(true)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn core_meet_rank_0(peer: u32) {
+    with(|plugin| {
+        if let Some(address) = plugin.engine().address(PeerId(peer)).cloned() {
+            plugin.worker.context().meet_rank_0(&address);
+        }
+    });
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn core_explains() -> bool {
     with(|plugin| plugin.worker.rank() == Rank(0) && plugin.worker.context().explains()) == Some(true)
 }
