@@ -25,6 +25,7 @@ pub struct Config {
     sources: Sources,
     tune: Vec<PathBuf>,
     pub(crate) job: Job,
+    pub(crate) withholds_warnings: bool,
 }
 
 impl Config {
@@ -53,6 +54,12 @@ impl Config {
     pub fn set_from(mut self, name: &str, value: &str, origin: Origin) -> Self {
         self.sources.set(name, value, origin);
         self
+    }
+
+    /// For a caller that shows [`Context::warnings`](crate::Context::warnings) itself.
+    #[doc(hidden)]
+    pub fn withhold_warnings(self) -> Self {
+        Self { withholds_warnings: true, ..self }
     }
 
     /// These settings, and those of every other source.

@@ -204,7 +204,7 @@ fn load(library: &Path) -> Result<&'static str, libloading::Error> {
 pub fn main(args: Args) -> Result<ExitCode> {
     let mut findings = Findings::default();
     let fix = "correct it where it is set; `weftline params` lists what is allowed";
-    match Context::new(args.settings.config()) {
+    match Context::new(args.settings.config().withhold_warnings()) {
         Ok(context) => {
             context
                 .warnings()

@@ -106,11 +106,14 @@ impl Context {
     pub fn new(config: Config) -> Result<Self> {
         limits::leave_descriptors(LOCAL_DESCRIPTORS);
         let runtime = Runtime::new(config.job.clone()).map_err(Error::io)?;
+        let prints_warnings = !config.withholds_warnings;
         let mut params = Registry::new(config.gather()?, vocabulary::OPEN_MPI);
         let parts =
             Parts::register(&mut params, &runtime).and_then(|parts| params.check_names().map(|()| parts));
         let warnings: Vec<_> = params.take_warnings().iter().map(ToString::to_string).collect();
-        warnings.iter().for_each(|warning| runtime.diagnostics.warn(warning));
+        if prints_warnings {
+            warnings.iter().for_each(|warning| runtime.diagnostics.warn(warning));
+        }
         Ok(Self(Arc::new(Shared {
             parts: parts.map_err(Error::parameter)?,
             params,
