@@ -12,7 +12,9 @@ fn a_job_on_one_host_reaches_the_processes_that_it_starts_on_another() {
     for lab in each_series!().map(on_two_hosts) {
         for case in ["spawn", "bridge"] {
             let job = format!("weftline mpirun --host a:2,b:2 -np 2 $(which comings) {case} b");
-            lab.build("comings").sh(&job).quiet().prints("ok");
+            // The launcher of Open MPI 5 prints errors of its own, on stock Open MPI too.
+            let ran = lab.build("comings").sh(&job);
+            ran.ok().prints("ok").require(!ran.err.contains("weftline:"), "no word from Weftline");
         }
     }
 }

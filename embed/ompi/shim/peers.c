@@ -33,7 +33,7 @@ static shim_bytes first_address(ompi_proc_t *proc) {
 }
 
 /* Both sides hear of each other in the same collective call, so neither waits long for the other's second address. */
-int shim_welcome(ompi_proc_t **procs, size_t count) {
+static int welcome(ompi_proc_t **procs, size_t count) {
     bool went_well = true;
     for (size_t i = 0; i < count && went_well; i++) {
         if (!is_of_another_job(procs[i])) continue;
@@ -43,6 +43,17 @@ int shim_welcome(ompi_proc_t **procs, size_t count) {
         free(address.bytes);
     }
     return went_well ? OMPI_SUCCESS : OMPI_ERR_UNREACH;
+}
+
+/* After a spawn or a connect, Open MPI 5 passes an empty list, so every process that it knows is looked at. */
+int shim_welcome(ompi_proc_t **procs, size_t count) {
+    if (count || !core_has_closed_network()) return welcome(procs, count);
+    ompi_proc_t **known = ompi_proc_all(&count);
+    if (!known) return OMPI_ERR_OUT_OF_RESOURCE;
+    int error = welcome(known, count);
+    for (size_t i = 0; i < count; i++) OBJ_RELEASE(known[i]);
+    free(known);
+    return error;
 }
 
 static shim_bytes latest_address(ompi_proc_t *proc) {
