@@ -10,7 +10,7 @@ fn variables_and_tune_files_reach_every_host() {
         lab.write("fresh", "#!/bin/sh\nunset WEFTLINE_MCA_btl_base_verbose\nexec on \"$@\"");
         let agent =
             "chmod +x fresh; export OMPI_MCA_plm_rsh_agent=$PWD/fresh PRTE_MCA_plm_ssh_agent=$PWD/fresh;";
-        let job = "WEFTLINE_MCA_btl_base_verbose=1 weftline mpirun --host a,b --tune tuned torture 1 10";
+        let job = "WEFTLINE_MCA_btl_base_verbose=1 weftline mpirun --host a,b --map-by node --tune tuned torture 1 10";
         let ran = lab.sh(&format!("{agent} {job}"));
         for rank in ["[a:0]", "[b:1]"] {
             ran.ok().says(&format!("{rank} read btl_tcp_eager_limit = 3k source=\"tuned:1\""));

@@ -3,15 +3,15 @@
 mod choice;
 mod hints;
 mod options;
+mod tune;
 
 use crate::open_mpi::{self, plugin};
 use anyhow::{Context, Result, ensure};
 use options::Options;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::{Command, ExitCode};
-use weftline::raw::{FORWARDED_VARIABLE, Forwarded, Level, Sources};
+use weftline::raw::{FORWARDED_VARIABLE, Forwarded};
 
 /// Linux allows a variable twice as much.
 const MOST_FORWARDED: usize = 64 << 10;
@@ -34,23 +34,12 @@ pub struct Args {
     arguments: Vec<OsString>,
 }
 
-/// A name that is no file here may be one of the sets that come with Open MPI.
-fn read_tune_files(files: &[String]) -> Sources {
-    let mut sources = Sources::default();
-    for file in files.iter().map(Path::new).filter(|file| file.is_file()) {
-        if let Err(error) = sources.add_file(file, Level::Tune) {
-            eprintln!("weftline: warning: {error}\n  only Open MPI reads this file");
-        }
-    }
-    sources
-}
-
 pub fn main(mut args: Args) -> Result<ExitCode> {
     let launcher = open_mpi::launcher().context(
         "there is no mpirun of Open MPI on PATH; install it (Debian: openmpi-bin) or load its module",
     )?;
     let options = Options::find(&args.arguments);
-    let tuned = read_tune_files(&options.tune);
+    let tuned = tune::read(&options.tune);
     let forwarded = Forwarded::encode(&tuned)?;
     ensure!(
         forwarded.len() <= MOST_FORWARDED,
@@ -58,10 +47,13 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
          put them in ~/.weftline/mca-params.conf on each host",
         MOST_FORWARDED >> 10
     );
-    let mut command = Command::new(launcher);
+    let mut command = Command::new(launcher.name);
     plugin::offer_to(&mut command)?.env(FORWARDED_VARIABLE, forwarded);
     if choice::choose(&options, &tuned, &mut args.arguments, &mut command) {
         hints::print(&options);
     }
-    Err(command.args(args.arguments).exec()).with_context(|| format!("cannot run {launcher}"))
+    if !launcher.is_series_4 {
+        tune::respell(&options, &mut args.arguments)?;
+    }
+    Err(command.args(args.arguments).exec()).with_context(|| format!("cannot run {}", launcher.name))
 }

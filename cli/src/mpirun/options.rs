@@ -24,6 +24,8 @@ pub struct Pair {
 pub struct Options {
     pub mca: Vec<Pair>,
     pub tune: Vec<String>,
+    /// The indices of the arguments that name those files.
+    pub tune_places: Vec<usize>,
 }
 
 impl Options {
@@ -31,7 +33,7 @@ impl Options {
     pub fn find(arguments: &[OsString]) -> Self {
         let mut options = Self::default();
         let mut words = arguments.iter().map(|word| word.to_string_lossy().into_owned()).enumerate();
-        while let Some((_, word)) = words.next() {
+        while let Some((place, word)) = words.next() {
             match word.strip_prefix('-').map(|name| name.trim_start_matches('-')) {
                 Some("mca" | "gmca" | "omca" | "gomca") => {
                     if let (Some((_, name)), Some((place, value))) = (words.next(), words.next()) {
@@ -39,8 +41,12 @@ impl Options {
                     }
                 }
                 Some("pmixmca" | "gpmixmca" | "prtemca") => _ = words.nth(1),
-                Some("tune") => options.add_files(&words.next().unwrap_or_default().1),
-                Some(name) if name.starts_with("tune=") => options.add_files(&name["tune=".len()..]),
+                Some("tune") => {
+                    if let Some((place, list)) = words.next() {
+                        options.add_files(&list, place);
+                    }
+                }
+                Some(name) if name.starts_with("tune=") => options.add_files(&name["tune=".len()..], place),
                 Some(name) if WITH_A_VALUE.split(' ').any(|option| option == name) => _ = words.next(),
                 Some(name) if !name.is_empty() => {}
                 _ => _ = words.find(|(_, word)| word == ":"),
@@ -49,7 +55,8 @@ impl Options {
         options
     }
 
-    fn add_files(&mut self, list: &str) {
+    fn add_files(&mut self, list: &str, place: usize) {
+        self.tune_places.push(place);
         self.tune.extend(list.split(',').map(String::from));
     }
 }
@@ -60,8 +67,6 @@ fn a_programs_own_arguments_are_not_options() {
         "-np 2 --map-by node --tune a,b -mca x 1 app --mca y 2 : --oversubscribe --gmca z 3 app --tune c";
     let options = Options::find(&line.split(' ').map(OsString::from).collect::<Vec<_>>());
     let pair = |name: &str, value: &str, place| Pair { name: name.into(), value: value.into(), place };
-    assert_eq!(
-        options,
-        Options { mca: vec![pair("x", "1", 8), pair("z", "3", 17)], tune: vec!["a".into(), "b".into()] }
-    );
+    assert_eq!(options.mca, [pair("x", "1", 8), pair("z", "3", 17)]);
+    assert_eq!((options.tune, options.tune_places), (vec!["a".into(), "b".into()], vec![5]));
 }

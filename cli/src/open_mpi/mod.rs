@@ -17,10 +17,17 @@ fn folder(name: &str) -> Option<PathBuf> {
     Some(answer.trim().strip_prefix(&format!("path:{name}:"))?.into())
 }
 
-/// The name of its `mpirun`. Where Debian has MPICH too, plain `mpirun` may be that one's.
-pub fn launcher() -> Option<&'static str> {
-    ["mpirun", "mpirun.openmpi"].into_iter().find(|launcher| {
-        output_of(launcher, &["--version"])
-            .is_some_and(|says| says.contains("Open MPI") || says.contains("OpenRTE"))
+/// Its `mpirun`.
+pub struct Launcher {
+    pub name: &'static str,
+    pub is_series_4: bool,
+}
+
+/// Where Debian has MPICH too, plain `mpirun` may be that one's.
+pub fn launcher() -> Option<Launcher> {
+    ["mpirun", "mpirun.openmpi"].into_iter().find_map(|name| {
+        let says = output_of(name, &["--version"])?;
+        let is_open_mpis = says.contains("Open MPI") || says.contains("OpenRTE");
+        is_open_mpis.then(|| Launcher { name, is_series_4: says.contains(") 4.") })
     })
 }
