@@ -34,8 +34,7 @@ impl Output {
                 .map(|from| std::thread::spawn(move || copy_lines(from, io::stderr(), &for_errors))),
         );
         // Reading the terminal from the background would stop us.
-        let foreground = rustix::termios::tcgetpgrp(io::stdin()) == Ok(rustix::process::getpgrp());
-        if let Some(mut to) = child.stdin.take().filter(|_| foreground) {
+        if let Some(mut to) = child.stdin.take().filter(|_| is_in_foreground()) {
             std::thread::spawn(move || io::copy(&mut io::stdin(), &mut to));
         }
     }
@@ -74,4 +73,10 @@ fn copy_lines(mut from: impl Read + AsFd, mut to: impl Write, job_ended: &Atomic
             return Ok(());
         }
     }
+}
+
+/// Not through rustix, which cannot express the 0 that stands for a group outside our PID namespace.
+fn is_in_foreground() -> bool {
+    // SAFETY: neither call takes a pointer.
+    unsafe { libc::tcgetpgrp(libc::STDIN_FILENO) == libc::getpgrp() }
 }
