@@ -20,4 +20,5 @@ mod network;
 mod open_mpi;
 mod panics;
 mod parameters;
+mod released;
 mod verbs;
