@@ -59,6 +59,16 @@ fn a_c_program_runs_alone_and_under_each_launcher_on_two_hosts() {
     lab.sh("SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=0 ./program").says("srun --mpi=pmix");
 }
 
+#[test]
+fn slurm_starts_a_job_through_either_of_its_interfaces() {
+    let lab = Lab { stage: "slurm", ..mpi!("slurmctld", "slurmd", "srun", "pkg-config") };
+    compile(&lab, "tests/data/api.c", SHARED);
+    for interface in ["pmix", "pmi2"] {
+        lab.sh(&format!("srun --mpi={interface} -n 3 ./program")).ok().prints("3 ranks: ");
+    }
+    lab.sh("srun --mpi=none -n 2 ./program").says("srun --mpi=pmix");
+}
+
 fn xtask(arguments: &[&str]) -> Ran {
     Ran::of(Command::new("timeout").args(["1200", env!("CARGO"), "xtask"]).args(arguments).current_dir(ROOT))
 }

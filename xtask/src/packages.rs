@@ -32,6 +32,9 @@ const NEEDED: &[&str] = &[
     "opensm",
     "procps",
     "python3-venv",
+    "slurm-client",
+    "slurmctld",
+    "slurmd",
     "util-linux",
 ];
 
