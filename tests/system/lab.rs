@@ -148,7 +148,7 @@ impl Lab {
             folder: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(),
             prefix,
             stage: "offline",
-            seconds: 240,
+            seconds: std::env::var("WEFTLINE_TEST_SECONDS").map_or(240, |text| text.parse().unwrap()),
             open_mpi_5: None,
         })
     }

@@ -2,7 +2,7 @@
 
 use crate::plugin::{self, Choice};
 use anyhow::{Context, Result};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use xshell::{Shell, cmd};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -14,15 +14,25 @@ pub fn compiler() -> String {
 }
 
 pub fn into(shell: &Shell, prefix: &Path, choice: &Choice) -> Result<()> {
+    lay_out(shell, &build(shell)?, prefix, choice)
+}
+
+/// Gives the folder that has the results.
+pub fn build(shell: &Shell) -> Result<PathBuf> {
     cmd!(shell, "cargo build --release --package weftline-cli --package weftline-c --package weftline-ompi")
         .run()?;
-    let (built, root) = (crate::target().join("release"), crate::root());
+    Ok(crate::target().join("release"))
+}
+
+/// Installs what Cargo has put in the folder `built`.
+pub fn lay_out(shell: &Shell, built: &Path, prefix: &Path, choice: &Choice) -> Result<()> {
+    let root = crate::root();
     place(&built.join("weftline"), &prefix.join("bin/weftline"))?;
     place(&root.join("embed/c/include/weftline.h"), &prefix.join("include/weftline.h"))?;
     place(&root.join("btl/include/weftline_btl.h"), &prefix.join("include/weftline_btl.h"))?;
-    libraries(shell, &built, &prefix.join("lib"))?;
+    libraries(shell, built, &prefix.join("lib"))?;
     cmd!(shell, "{built}/weftline manuals {prefix}/share").quiet().run()?;
-    plugin::build(shell, choice, &built)?
+    plugin::build(shell, choice, built)?
         .map_or(Ok(()), |plugin| place(&plugin, &prefix.join("lib/openmpi/mca_pml_weftline.so")))
 }
 
@@ -32,7 +42,7 @@ fn libraries(shell: &Shell, built: &Path, folder: &Path) -> Result<()> {
         ["libweftline_c.a", SHARED, "exports.map", "weftline.pc"].map(|name| built.join(name));
     let (compiler, system) = (compiler(), ["-lpthread", "-ldl", "-lm"]);
     shell.write_file(&exports, "{ global: weft_*; local: *; };")?;
-    cmd!(shell, "{compiler} -shared -o {shared} -u weft_version {archive} -Wl,-soname,{SHARED},--gc-sections,-z,defs,-z,nodelete -Xlinker --version-script={exports} {system...}").quiet().run()?;
+    cmd!(shell, "{compiler} -shared -o {shared} -Wl,--whole-archive {archive} -Wl,--no-whole-archive,-soname,{SHARED},--gc-sections,-z,defs,-z,nodelete -Xlinker --version-script={exports} {system...}").quiet().run()?;
     let lines = [
         "prefix=${pcfiledir}/../..",
         "libdir=${prefix}/lib",

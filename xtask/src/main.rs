@@ -6,6 +6,7 @@ mod install;
 mod packages;
 mod plugin;
 mod suites;
+mod test;
 
 use anyhow::Result;
 use clap::Parser;
@@ -27,11 +28,7 @@ enum Task {
         seed: u32,
     },
     /// Install what the tests need, build everything, and run every test
-    Test {
-        /// Arguments for `cargo test`, in place of --workspace
-        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-        arguments: Vec<String>,
-    },
+    Test(test::Args),
     /// Run MPICH's and mpi4py's own tests over Weftline (needs root, and takes hours in all)
     Suites(suites::Args),
     /// Make a tarball and a Debian package in target/dist
@@ -95,21 +92,6 @@ fn run(task: Task) -> Result<()> {
                 .run()?)
         }
         Task::Suites(args) => suites::run(&shell, &args),
-        Task::Test { arguments } => {
-            let prefix = stage(&shell)?;
-            match packages::second_release(&shell) {
-                Ok(second) => {
-                    install::into(&shell, &target().join("stage-5"), &plugin::Choice::of_second(&second))?;
-                    shell.set_var("WEFTLINE_TEST_SECOND", second);
-                }
-                Err(_) => eprintln!(
-                    "The tests of Open MPI 5 and libfabric 2 will be skipped. They need micromamba and Debian."
-                ),
-            }
-            let arguments = if arguments.is_empty() { vec!["--workspace".into()] } else { arguments };
-            Ok(cmd!(shell, "cargo test --no-fail-fast {arguments...}")
-                .env("WEFTLINE_TEST_PREFIX", prefix)
-                .run()?)
-        }
+        Task::Test(args) => test::run(&shell, &args),
     }
 }

@@ -75,7 +75,8 @@ pub fn build(shell: &Shell, choice: &Choice, built: &Path) -> Result<Option<Path
     cmd!(
         shell,
         "{compiler} -O2 -g -Wall -Wextra -Werror -fPIC -fno-plt -shared -fvisibility=hidden {wide_atomics...} {version...} {includes...}
-         {sources...} {core} -o {plugin} -Wl,--exclude-libs,ALL,--gc-sections,-z,now,-z,nodelete {link...} -lm"
+         {sources...} -o {plugin} -Wl,--whole-archive {core} -Wl,--no-whole-archive
+         -Wl,--exclude-libs,ALL,--gc-sections,-z,now,-z,nodelete {link...} -lm"
     )
     .quiet()
     .run()?;
