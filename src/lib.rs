@@ -29,7 +29,6 @@ mod forwarded;
 mod host;
 mod idle;
 mod launcher;
-mod network;
 mod observer;
 mod pending;
 mod scope;

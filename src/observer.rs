@@ -2,8 +2,8 @@
 
 use crate::agreement::Agreement;
 use std::sync::Arc;
+use weftline_bml::{Change, Observer};
 use weftline_opal::Runtime;
-use weftline_pml::{Change, Observer};
 
 /// The observer for the worker with this rank.
 pub fn observer(runtime: &Runtime, own: u32, agreement: Agreement, log: slog::Logger) -> Observer {

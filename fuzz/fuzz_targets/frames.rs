@@ -4,7 +4,8 @@
 use std::sync::Arc;
 use weftline_btl::{Abilities, Address, Card, Fault, Header, Limits, Module, PeerId, Reach, Sent, Sink};
 use weftline_opal::{Profile, WorkerId};
-use weftline_pml::{Bond, Buffer, Engine, Envelope, Mode, Params, Pattern, Setup, Surroundings};
+use weftline_bml::{Bond, Surroundings};
+use weftline_pml::{Buffer, Engine, Envelope, Mode, Params, Pattern, Setup};
 
 /// A header, the length of a payload with that start, and whether to ask for its place.
 type Frame = ([u64; 3], u16, [u8; 40], bool);

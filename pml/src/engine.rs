@@ -8,19 +8,19 @@ use crate::receive::{Receive, Unexpected};
 use crate::send::Outgoing;
 use crate::senders::{Ending, Membership};
 use crate::slots::Slots;
-use crate::store::Store;
 use crate::transfer::Transfers;
 use crate::tuner::Protocol;
-use crate::{Change, Completion, Handle, Loss, Observer, Outcome, wire};
-use slog::{Logger, info};
+use crate::{Completion, Handle, Loss, Outcome, wire};
+use slog::info;
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::time::Duration;
+use weftline_bml::store::Store;
+use weftline_bml::{Change, Surroundings};
 use weftline_btl::{Address, Bytes, Card, Fault, Key, Module, PeerId};
 use weftline_hook::Stack;
 use weftline_mca_params::params;
 use weftline_opal::{Abilities, Profile};
-use weftline_selection::{FabricMap, select};
+use weftline_selection::select;
 
 params! {
     /// The parameters of the matching layer.
@@ -35,22 +35,6 @@ params! {
         /// How long a peer that no path reaches is waited for, before the operations that need it fail.
         peer_timeout: Duration = "30s";
     }
-}
-
-/// Nanoseconds since any fixed moment. It is read for large messages only.
-pub type Clock = Arc<dyn Fn() -> u64 + Send + Sync>;
-
-/// What an engine and its bond are handed of the world.
-#[derive(Clone)]
-pub struct Surroundings {
-    /// The time.
-    pub clock: Clock,
-    /// Who hears of peers and paths that come and go.
-    pub observer: Observer,
-    /// The fabric, for selection.
-    pub map: Arc<FabricMap>,
-    /// Where to tell the details.
-    pub log: Logger,
 }
 
 /// What an engine is made from.

@@ -4,8 +4,9 @@ use crate::engine::{Chore, Core};
 use crate::peers::Link;
 use crate::receive::Stage;
 use crate::senders::Ending;
-use crate::{Change, Engine, Failure, Hoarder, Loss};
+use crate::{Engine, Failure, Hoarder, Loss};
 use hashbrown::HashMap;
+use weftline_bml::Change;
 use weftline_btl::{Fault, PeerId};
 
 impl Core {

@@ -4,7 +4,6 @@
 //! a simulated network.
 
 mod arrive;
-mod bond;
 mod buffer;
 mod credit;
 mod engine;
@@ -17,19 +16,15 @@ mod receive;
 mod send;
 mod senders;
 mod slots;
-mod store;
 mod transfer;
 mod tuner;
 mod types;
 mod wire;
 
-pub use bond::Bond;
 pub use buffer::{Buffer, Mover};
 pub use credit::first_credit;
-pub use engine::{Clock, Engine, Params, Setup, Surroundings};
+pub use engine::{Engine, Params, Setup};
 pub use matcher::Pattern;
 pub use senders::Membership;
-pub use types::{
-    Change, Completion, Failure, Handle, Hoarder, Loss, Message, Mode, Observer, Outcome, Started, Token,
-};
+pub use types::{Completion, Failure, Handle, Hoarder, Loss, Message, Mode, Outcome, Started, Token};
 pub use weftline_mtl::Envelope;

@@ -6,10 +6,10 @@
 
 use crate::engine::{Chore, Core};
 use crate::receive::{Body, Receive, Stage, Unexpected};
-use crate::store::Stored;
 use crate::{Buffer, Engine, Failure, Handle, Outcome, Pattern, Started, Token, slots};
 use hashbrown::HashMap;
 use std::collections::VecDeque;
+use weftline_bml::store::Stored;
 use weftline_btl::{Card, Fault, PeerId};
 use weftline_mtl::{Activity, Bounds, Claimed, Event, Module};
 

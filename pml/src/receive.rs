@@ -2,12 +2,12 @@
 
 use crate::engine::Core;
 use crate::peers::{Arriving, Destination};
-use crate::store::Stored;
 use crate::wire::Control;
 use crate::{
     Buffer, Completion, Engine, Envelope, Failure, Handle, Message, Outcome, Pattern, Started, Token, credit,
     slots,
 };
+use weftline_bml::store::Stored;
 use weftline_btl::{Flow, Key, PeerId};
 use weftline_mtl::Claimed;
 

@@ -2,12 +2,12 @@
 
 use crate::engine::{Chore, Core, SEND};
 use crate::peers::Link;
-use crate::store::{Store, Stored};
 use crate::wire::{self, Control};
 use crate::{
     Buffer, Completion, Engine, Envelope, Failure, Handle, Mode, Outcome, Started, Token, credit, invitation,
 };
 use std::ops::Range;
+use weftline_bml::store::{Store, Stored};
 use weftline_btl::{Key, Module, PeerId, Put, Sent};
 use zerocopy::IntoBytes;
 

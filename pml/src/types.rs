@@ -1,8 +1,7 @@
 //! What callers hand to the engine, and get back.
 
 use std::num::NonZeroU64;
-use std::sync::Arc;
-use weftline_btl::{Address, Fault, PeerId};
+use weftline_btl::{Fault, PeerId};
 use weftline_mtl::Envelope;
 use weftline_selection::Candidate;
 
@@ -102,19 +101,6 @@ pub struct Completion {
     /// How it ended.
     pub outcome: Outcome,
 }
-
-/// Something that has happened to a peer. Paths are named as in `tcp/eth0`.
-#[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
-pub enum Change<'a> {
-    Connected { path: &'a str },
-    Lost(&'a Fault),
-    PathDown { path: &'a str, cause: &'a str },
-    PathUp { path: &'a str },
-}
-
-/// Hears of changes, on the caller's thread or the helper's.
-pub type Observer = Arc<dyn Fn(&Address, Change<'_>) + Send + Sync>;
 
 /// Why a peer cannot be reached.
 #[derive(Clone, Debug, PartialEq)]

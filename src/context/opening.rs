@@ -3,13 +3,14 @@
 use super::{Carrier, Context, Matcher, Parts, Shared};
 use crate::agreement::{self, Agreement};
 use crate::observer::observer;
-use crate::{Address, Error, Rank, Result, Worker, network};
+use crate::{Address, Error, Rank, Result, Worker};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
+use weftline_bml::Surroundings;
 use weftline_hook::Stack;
 use weftline_opal::{Absent, Profile, Rails, Reach, WorkerId, random};
-use weftline_pml::{Engine, Setup, Surroundings, first_credit};
+use weftline_pml::{Engine, Setup, first_credit};
 
 /// Puts the rails' cards and the absent components in `profile`, and gives the modules.
 fn enlist<M>(rails: Rails<M>, profile: &mut Profile) -> Vec<M> {
@@ -32,7 +33,8 @@ impl Context {
 
         let surroundings = self.surroundings(&profile);
         let (modules, mut carrier_of_card) =
-            network::assemble(modules, 0, &address, runtime, pml.peer_timeout, &surroundings)?;
+            weftline_bml::assemble(modules, 0, &address, runtime, pml.peer_timeout, &surroundings)
+                .map_err(Error::io)?;
         matchers.iter_mut().try_for_each(|matcher| matcher.start(&address)).map_err(Error::system)?;
         carrier_of_card.extend(0..matchers.len());
         let setup = Setup {
@@ -107,7 +109,8 @@ impl Context {
         let address = Address::new(&profile)?;
         let timeout = parts.pml.peer_timeout;
         let (modules, carrier_of_card) =
-            network::assemble(modules, first_card, &address, runtime, timeout, engine.surroundings())?;
+            weftline_bml::assemble(modules, first_card, &address, runtime, timeout, engine.surroundings())
+                .map_err(Error::io)?;
         engine.add_modules(&address, modules, &carrier_of_card);
         Ok(address)
     }

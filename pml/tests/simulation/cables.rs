@@ -2,9 +2,9 @@
 
 use crate::network::Shared;
 use std::collections::{BTreeMap, VecDeque};
+use weftline_bml::Bond;
 use weftline_btl::{Address, Card, Fault, Header, Limits, Module, PeerId, Placement, Reach, Sent, Sink};
 use weftline_hook::Frames;
-use weftline_pml::Bond;
 
 pub const RAILS: u32 = 3;
 

@@ -7,13 +7,13 @@ use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
+use weftline_bml::{Bond, Change, Surroundings};
 use weftline_btl::{Address, Module, PeerId};
 use weftline_hook::Frames;
 use weftline_mca_params::{Level, Origin, Registry, Sources, Vocabulary};
 use weftline_opal::{Profile, WorkerId};
 use weftline_pml::{
-    Bond, Buffer, Change, Engine, Envelope, Failure, Mode, Outcome, Params, Pattern, Setup, Started,
-    Surroundings, first_credit,
+    Buffer, Engine, Envelope, Failure, Mode, Outcome, Params, Pattern, Setup, Started, first_credit,
 };
 
 const UNTOUCHED: u8 = 0xA5;

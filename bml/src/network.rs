@@ -3,7 +3,7 @@
 //! The helper finishes handshakes, writes what a burst has left and fails over while the caller is away. The
 //! lock that this takes is never touched by a lossless module's traffic.
 
-use crate::{Address, Error, Result};
+use crate::{Bond, Surroundings};
 use rustix::event::{EventfdFlags, epoll, eventfd};
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -11,10 +11,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
-use weftline_btl::{Abilities, Card, Fault, Header, Limits, Module, PeerId, Sent, Sink};
+use weftline_btl::{Abilities, Address, Card, Fault, Header, Limits, Module, PeerId, Sent, Sink};
 use weftline_opal::fork::{Birth, Private};
 use weftline_opal::{Alarm, Quiet, Runtime, Service, Watch};
-use weftline_pml::{Bond, Surroundings};
 
 /// How long a farewell is given to leave.
 const LINGER: Duration = Duration::from_millis(500);
@@ -31,21 +30,21 @@ pub fn assemble(
     runtime: &Runtime,
     peer_timeout: Duration,
     world: &Surroundings,
-) -> Result<(Modules, Vec<usize>)> {
+) -> std::io::Result<(Modules, Vec<usize>)> {
     let cards = address.profile().cards.into_iter().skip(first_card).take(modules.len());
     let lossless: Vec<_> = cards.map(|card| card.abilities.contains(Abilities::LOSSLESS)).collect();
     let network = lossless.iter().filter(|&&lossless| lossless).count();
     let (mut carriers, mut members) = (Vec::new(), Vec::new());
     let (mut carrier_of_card, mut member_of_card) = (Vec::new(), vec![None; first_card]);
     for (mut module, lossless) in modules.into_iter().zip(lossless) {
-        module.start(address).map_err(Error::system)?;
+        module.start(address).map_err(std::io::Error::other)?;
         carrier_of_card.push(if lossless { carriers.len() } else { network });
         member_of_card.push((!lossless).then_some(members.len()));
         if lossless { &mut carriers } else { &mut members }.push(module);
     }
     if !members.is_empty() {
         let bond = Bond::new(address, members, member_of_card, peer_timeout, world.clone());
-        carriers.push(Box::new(Network::new(bond, runtime).map_err(Error::io)?));
+        carriers.push(Box::new(Network::new(bond, runtime)?));
     }
     Ok((carriers, carrier_of_card))
 }

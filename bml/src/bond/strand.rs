@@ -4,7 +4,6 @@ use super::health::Health;
 use super::inbound::Inbound;
 use super::outbound::{Content, Frame, Outbound};
 use super::{BARE, FAREWELL, NUMBERS, URGENT};
-use crate::Buffer;
 use crate::store::Store;
 use weftline_btl::{Address, Card, Fault, Header, Limits, Module, PeerId, Sent};
 use weftline_opal::Profile;
@@ -204,8 +203,7 @@ impl Strand {
         ]);
         let mut member = None;
         let content = if let Some(token) = token {
-            // SAFETY: a token comes from `post`, whose caller keeps the payload until we report that token.
-            Content::Lent(unsafe { Buffer::contiguous(payload.as_ptr(), length) }, token)
+            Content::Lent(payload, token)
         } else {
             // The copy is made while the frame is already on its way.
             if !self.outbound.has_unsent() {

@@ -1,7 +1,6 @@
 //! The frames that have been taken for one peer and not yet acknowledged.
 
 use super::NUMBERS;
-use crate::Buffer;
 use crate::store::{Store, Stored};
 use std::collections::VecDeque;
 use weftline_btl::{Header, PeerId, Sink};
@@ -16,8 +15,11 @@ const COPIES_FOR_ALL: usize = 64 << 20;
 pub enum Content {
     Copy(Stored),
     /// The caller's buffer, which goes back with this token.
-    Lent(Buffer, u64),
+    Lent(*const [u8], u64),
 }
+
+// SAFETY: the buffer is lent to the frame, not to a thread.
+unsafe impl Send for Content {}
 
 pub struct Frame {
     pub header: Header,
@@ -34,7 +36,8 @@ impl Frame {
     pub fn payload(&mut self) -> &[u8] {
         match &mut self.content {
             Content::Copy(stored) => &stored.bytes()[..self.length],
-            Content::Lent(buffer, _) => buffer.bytes(0..self.length).unwrap_or_default(),
+            // SAFETY: the caller of `post` keeps the payload until its token is reported.
+            Content::Lent(payload, _) => unsafe { &**payload },
         }
     }
 

@@ -4,6 +4,8 @@ const INLINE: usize = 24;
 /// Freed memory past this goes back to the allocator, so that one burst isn't held for good.
 const MOST_KEPT: usize = 3 << 20;
 
+/// Bytes from a [`Store`].
+#[allow(missing_docs)]
 pub enum Stored {
     Inline([u8; INLINE]),
     Heap(Box<[u8]>),
@@ -20,6 +22,7 @@ impl Stored {
     }
 }
 
+/// The memory that has been given back.
 #[derive(Default)]
 pub struct Store {
     free: Vec<Vec<Box<[u8]>>>,
@@ -34,6 +37,7 @@ fn class(length: usize) -> (usize, usize) {
 }
 
 impl Store {
+    /// Room for `length` bytes, with any contents.
     #[inline]
     pub fn take(&mut self, length: usize) -> Stored {
         if length <= INLINE {
@@ -49,6 +53,7 @@ impl Store {
         self.take(length.max(INLINE + 1))
     }
 
+    /// Keeps the memory for a later call, or frees it.
     #[inline]
     pub fn give_back(&mut self, stored: Stored) {
         let Stored::Heap(bytes) = stored else { return };
