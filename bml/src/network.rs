@@ -3,7 +3,7 @@
 //! The helper finishes handshakes, writes what a burst has left and fails over while the caller is away. The
 //! lock that this takes is never touched by a lossless module's traffic.
 
-use crate::{Bond, Surroundings};
+use crate::{Reliable, Surroundings};
 use rustix::event::{EventfdFlags, epoll, eventfd};
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -43,14 +43,14 @@ pub fn assemble(
         if lossless { &mut carriers } else { &mut members }.push(module);
     }
     if !members.is_empty() {
-        let bond = Bond::new(address, members, member_of_card, peer_timeout, world.clone());
+        let bond = Reliable::new(address, members, member_of_card, peer_timeout, world.clone());
         carriers.push(Box::new(Network::new(bond, runtime)?));
     }
     Ok((carriers, carrier_of_card))
 }
 
 struct Shared {
-    bond: Mutex<Bond>,
+    bond: Mutex<Reliable>,
     /// Rings when the bond is to keep time. It is taken only under the bond's lock.
     alarm: Mutex<Alarm>,
     /// A caller that polls without pause would otherwise win the lock every time.
@@ -86,9 +86,9 @@ impl Service for Attendant {
         shared.helper_waits.store(true, Relaxed);
         let mut bond = shared.bond.lock().unwrap_or_else(PoisonError::into_inner);
         shared.helper_waits.store(false, Relaxed);
-        self.member.into_iter().for_each(|member| bond.service_member(member));
-        if self.member.is_none() && shared.alarm().take() || bond.wants_time() {
-            let next = bond.keep_time().map(|delay| if bond.wants_time() { Duration::ZERO } else { delay });
+        self.member.into_iter().for_each(|member| bond.service_module(member));
+        if self.member.is_none() && shared.alarm().take() || bond.is_tick_due() {
+            let next = bond.tick().map(|delay| if bond.is_tick_due() { Duration::ZERO } else { delay });
             next.into_iter().for_each(|delay| shared.alarm().set(Instant::now() + delay));
         }
         shared.visited.store(true, SeqCst);
@@ -110,9 +110,9 @@ struct Network {
 }
 
 impl Network {
-    fn new(bond: Bond, runtime: &Runtime) -> std::io::Result<Self> {
-        let can_sleep = bond.members().iter().all(|member| member.descriptor().is_some());
-        let served = bond.members().iter().enumerate().filter_map(|(member, module)| {
+    fn new(bond: Reliable, runtime: &Runtime) -> std::io::Result<Self> {
+        let can_sleep = bond.modules().iter().all(|member| member.descriptor().is_some());
+        let served = bond.modules().iter().enumerate().filter_map(|(member, module)| {
             Some((Some(member), module.service_descriptor()?.try_clone_to_owned()))
         });
         let alarm = Alarm::new()?;
@@ -141,7 +141,7 @@ impl Network {
     }
 
     #[inline]
-    fn bond(&self) -> MutexGuard<'_, Bond> {
+    fn bond(&self) -> MutexGuard<'_, Reliable> {
         while self.shared.helper_waits.load(Relaxed) {
             std::thread::yield_now();
         }
@@ -150,7 +150,7 @@ impl Network {
 
     /// The bond, for a call after which an answer is likely.
     #[inline]
-    fn active(&mut self) -> MutexGuard<'_, Bond> {
+    fn active(&mut self) -> MutexGuard<'_, Reliable> {
         self.quiet.end();
         self.bond()
     }
@@ -197,7 +197,7 @@ impl Module for Network {
         let mut bond = self.bond();
         self.shared.visited.store(false, Relaxed);
         let happened = bond.poll(sink);
-        if bond.wants_time() {
+        if bond.is_tick_due() {
             self.shared.alarm().set(Instant::now());
         }
         drop(bond);
@@ -214,7 +214,7 @@ impl Module for Network {
     fn arm(&mut self) -> bool {
         self.shared.is_armed.store(true, SeqCst);
         let mut bond = self.bond();
-        for descriptor in bond.members().iter().filter_map(|member| member.descriptor()) {
+        for descriptor in bond.modules().iter().filter_map(|member| member.descriptor()) {
             let _ = epoll::add(&self.epoll, descriptor, epoll::EventData::new_u64(0), epoll::EventFlags::IN);
         }
         bond.arm() && !self.shared.visited.load(SeqCst)
@@ -225,7 +225,7 @@ impl Module for Network {
         let _ = rustix::io::read(&self.shared.waker, &mut [0; 8]);
         self.quiet.end();
         let mut bond = self.bond();
-        bond.members()
+        bond.modules()
             .iter()
             .filter_map(|member| member.descriptor())
             .for_each(|descriptor| _ = epoll::delete(&self.epoll, descriptor));
@@ -249,7 +249,7 @@ impl Drop for Network {
         } else if !std::thread::panicking() {
             self.watches.clear();
             let (mut bond, began) = (self.bond(), Instant::now());
-            bond.say_farewell();
+            bond.send_close();
             while !bond.drain() && began.elapsed() < LINGER {
                 std::thread::yield_now();
             }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use weftline_btl::{Abilities, Address, Card, Fault, Header, Limits, Module, PeerId, Reach, Sent, Sink};
 use weftline_opal::{Profile, WorkerId};
-use weftline_bml::{Bond, Surroundings};
+use weftline_bml::{Reliable, Surroundings};
 use weftline_pml::{Buffer, Engine, Envelope, Mode, Params, Pattern, Setup};
 
 /// A header, the length of a payload with that start, and whether to ask for its place.
@@ -68,7 +68,7 @@ libfuzzer_sys::fuzz_target!(|input: (bool, Vec<Frame>)| {
     let (count, mut buffers) = (frames.len(), [8, 500, 3000, 8, 500, 3000].map(|length| vec![0_u8; length]));
     let mut modules: Vec<Box<dyn Module>> = vec![Box::new(Script(frames.into_iter(), card))];
     if is_bonded {
-        modules = vec![Box::new(Bond::new(
+        modules = vec![Box::new(Reliable::new(
             &own,
             modules,
             vec![Some(0)],

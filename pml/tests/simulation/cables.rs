@@ -2,7 +2,7 @@
 
 use crate::network::Shared;
 use std::collections::{BTreeMap, VecDeque};
-use weftline_bml::Bond;
+use weftline_bml::Reliable;
 use weftline_btl::{Address, Card, Fault, Header, Limits, Module, PeerId, Placement, Reach, Sent, Sink};
 use weftline_hook::Frames;
 
@@ -176,7 +176,7 @@ impl Module for Socket {
 }
 
 /// Does the helper thread's part.
-pub struct Helped(pub Bond);
+pub struct Helped(pub Reliable);
 
 impl Frames for Helped {
     fn inner(&self) -> &dyn Module {
@@ -188,7 +188,7 @@ impl Frames for Helped {
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> bool {
-        self.0.keep_time();
+        self.0.tick();
         self.0.poll(sink)
     }
 }

@@ -7,7 +7,7 @@ use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use weftline_bml::{Bond, Change, Surroundings};
+use weftline_bml::{Change, Reliable, Surroundings};
 use weftline_btl::{Address, Module, PeerId};
 use weftline_hook::Frames;
 use weftline_mca_params::{Level, Origin, Registry, Sources, Vocabulary};
@@ -158,7 +158,7 @@ impl Job {
                     (0..RAILS).map(|rail| Box::new(Socket::new(&network, rank, rail)) as _).collect();
                 let member_of_card = [None, None].into_iter().chain((0..RAILS as usize).map(Some)).collect();
                 modules.push(
-                    Helped(Bond::new(
+                    Helped(Reliable::new(
                         address,
                         members,
                         member_of_card,

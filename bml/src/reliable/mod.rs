@@ -1,0 +1,154 @@
+//! Rails that can fail are wrapped in one module that cannot.
+//!
+//! Each frame is numbered and kept until it is acknowledged. So a peer's frames may take several rails and
+//! still be delivered in order, and when a rail fails, those that it held go again by the next.
+
+mod connection;
+mod endpoint;
+mod outage;
+mod rails;
+mod receive_window;
+mod send_window;
+mod table;
+mod wire;
+
+use crate::Surroundings;
+use std::time::Duration;
+use table::{RailSink, Table};
+use weftline_btl::{Address, Card, Fault, Header, Limits, Module, PeerId, Reach, Sent, Sink};
+
+/// The modules that are not lossless, and an endpoint for each peer that they carry.
+pub struct Reliable {
+    // Dropped first: they may be reading the copies that the endpoints keep.
+    modules: Vec<Box<dyn Module>>,
+    table: Table,
+}
+
+impl Reliable {
+    /// `module_of_card` gives, for each card in `address`, its index among `modules` if it has one.
+    pub fn new(
+        address: &Address,
+        modules: Vec<Box<dyn Module>>,
+        module_of_card: Vec<Option<usize>>,
+        peer_timeout: Duration,
+        world: Surroundings,
+    ) -> Self {
+        Self { modules, table: Table::new(address.profile(), module_of_card, peer_timeout, world) }
+    }
+
+    /// The modules, for watching their descriptors.
+    pub fn modules(&self) -> &[Box<dyn Module>] {
+        &self.modules
+    }
+
+    /// Does what one module cannot leave until the next poll, and sends whatever that makes possible.
+    pub fn service_module(&mut self, module: usize) {
+        self.modules[module].service(&mut RailSink { table: &mut self.table, module, above: None });
+        self.table.progress(&mut self.modules, None);
+    }
+
+    /// Whether [`Reliable::tick`] is due earlier than it said.
+    #[inline]
+    pub fn is_tick_due(&self) -> bool {
+        self.table.is_tick_due
+    }
+
+    /// Connects failed rails again and reports changes. Says how soon it is next due.
+    pub fn tick(&mut self) -> Option<Duration> {
+        let next = self.table.tick(&self.modules);
+        self.table.progress(&mut self.modules, None);
+        next
+    }
+
+    /// Tells every peer that the silence to come is no death. It comes after [`Module::flush`] has succeeded.
+    pub fn send_close(&mut self) {
+        for endpoint in self.table.endpoints() {
+            endpoint.send_close(&mut self.modules);
+        }
+    }
+
+    /// After that, moves the modules on with nobody above them, and says whether all that they took has left.
+    pub fn drain(&mut self) -> bool {
+        let mut is_done = true;
+        for (index, module) in self.modules.iter_mut().enumerate() {
+            if !module.flush() {
+                module.poll(&mut RailSink { table: &mut self.table, module: index, above: None });
+                is_done = false;
+            }
+        }
+        is_done
+    }
+}
+
+impl Module for Reliable {
+    /// Peers see the rails' cards, and never this one.
+    fn card(&self) -> Card {
+        Card::new("reliable", Reach::Worker)
+    }
+
+    fn start(&mut self, own: &Address) -> Result<(), Fault> {
+        self.modules.iter_mut().try_for_each(|module| module.start(own))
+    }
+
+    fn connect(&mut self, peer: PeerId, address: &Address, _: &Card) {
+        if let Some(endpoint) = self.table.open(peer, address) {
+            endpoint.connect(&mut self.modules);
+        }
+    }
+
+    fn limits(&self, peer: PeerId) -> Limits {
+        self.table.get(peer).map_or(Limits::new(Limits::LEAST_FRAME, 0), |endpoint| endpoint.limits)
+    }
+
+    fn rail_in_use(&self, peer: PeerId) -> Option<usize> {
+        self.table.get(peer)?.rails.card_in_use()
+    }
+
+    fn piece(&mut self, peer: PeerId, length: usize) -> usize {
+        self.table.get_mut(peer).map_or(Limits::LEAST_FRAME, |endpoint| endpoint.piece(length))
+    }
+
+    fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent {
+        // SAFETY: there is no token.
+        unsafe { self.table.send(&mut self.modules, peer, *header, payload, None) }
+    }
+
+    unsafe fn post(&mut self, peer: PeerId, header: &Header, payload: &[u8], token: u64) -> Sent {
+        // SAFETY: the promise is the same.
+        unsafe { self.table.send(&mut self.modules, peer, *header, payload, Some(token)) }
+    }
+
+    fn poll(&mut self, sink: &mut dyn Sink) -> bool {
+        let mut happened = false;
+        for (index, module) in self.modules.iter_mut().enumerate() {
+            happened |=
+                module.poll(&mut RailSink { table: &mut self.table, module: index, above: Some(sink) });
+        }
+        if self.table.has_pending() {
+            happened |= self.table.progress(&mut self.modules, Some(sink));
+        }
+        happened
+    }
+
+    fn flush(&mut self) -> bool {
+        self.table.request_acks()
+    }
+
+    fn arm(&mut self) -> bool {
+        let mut may_sleep = !self.table.has_ending();
+        for module in &mut self.modules {
+            may_sleep &= module.arm();
+        }
+        may_sleep
+    }
+
+    fn disarm(&mut self) {
+        for module in &mut self.modules {
+            module.disarm();
+        }
+    }
+
+    fn quiesce(&mut self, peer: PeerId) {
+        self.table.close(&mut self.modules, peer);
+    }
+}

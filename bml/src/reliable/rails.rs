@@ -1,0 +1,172 @@
+//! One peer's rails, and which of them each frame takes.
+
+use super::connection::Connection;
+use super::wire::Sequence;
+use weftline_btl::{Address, Card, Header, Limits, Module, PeerId, Sent};
+use weftline_opal::Profile;
+use weftline_selection::{Band, FabricMap, Route, bands, select};
+
+/// The smallest piece that a striped message is cut into.
+const LEAST_STRIPE: usize = 64 << 10;
+
+pub type Modules = [Box<dyn Module>];
+
+pub struct Rail {
+    /// The index of its module.
+    pub module: usize,
+    pub connection: Connection,
+    pub label: String,
+    route: Route,
+    peers_card: Card,
+    /// The nanoseconds that the striped bytes given to it would take.
+    load: u64,
+}
+
+pub struct Rails {
+    pub all: Vec<Rail>,
+    pub peer: PeerId,
+    pub address: Address,
+    pub is_on_this_host: bool,
+    /// Which of the rails that have not failed carry which sizes.
+    bands: Vec<Band>,
+}
+
+impl Rails {
+    pub fn new(
+        peer: PeerId,
+        address: &Address,
+        ours: &Profile,
+        module_of_card: &[Option<usize>],
+        map: &FabricMap,
+    ) -> Self {
+        let theirs = address.profile();
+        let rail = |route: Route| {
+            Some(Rail {
+                // The cards of modules that match tags come after all others, and are not listed.
+                module: (*module_of_card.get(route.local)?)?,
+                connection: Connection::default(),
+                label: ours.cards[route.local].label(),
+                peers_card: theirs.cards[route.remote].clone(),
+                route,
+                load: 0,
+            })
+        };
+        let mut rails = Self {
+            all: select(ours, &theirs, map).routes.into_iter().filter_map(rail).collect(),
+            peer,
+            address: address.clone(),
+            is_on_this_host: ours.host.is(&theirs.host),
+            bands: Vec::new(),
+        };
+        rails.reselect();
+        rails
+    }
+
+    #[inline]
+    pub fn of_module(&mut self, module: usize) -> Option<&mut Rail> {
+        self.all.iter_mut().find(|rail| rail.module == module)
+    }
+
+    pub fn connections(&self) -> impl Iterator<Item = &Connection> {
+        self.all.iter().map(|rail| &rail.connection)
+    }
+
+    /// Selection again, among the rails that are left. The first is connected now, and others when used.
+    pub fn reselect(&mut self) {
+        let live: Vec<_> =
+            (0..self.all.len()).filter(|&index| self.all[index].connection.fault().is_none()).collect();
+        let routes: Vec<_> = live.iter().map(|&index| self.all[index].route.clone()).collect();
+        self.bands = bands(&routes, self.is_on_this_host);
+        for route in self.bands.iter_mut().flat_map(|band| &mut band.routes) {
+            *route = live[*route];
+        }
+        for rail in &mut self.all {
+            rail.load = 0;
+        }
+        if let Some(&first) = live.first() {
+            self.all[first].connection.request();
+        }
+    }
+
+    /// A frame has to fit every rail, since it may have to go again by any.
+    pub fn limits(&self, modules: &Modules) -> Option<Limits> {
+        let each = || self.all.iter().map(|rail| modules[rail.module].limits(self.peer));
+        let best = each().next()?;
+        let bulk = each().map(|limits| limits.bulk).min()?;
+        Some(Limits::new(best.frame.min(bulk), best.eager).with_bulk(bulk))
+    }
+
+    pub fn dial_those_due(&mut self, modules: &mut Modules) {
+        for rail in &mut self.all {
+            if rail.connection.take_dial() {
+                modules[rail.module].connect(self.peer, &self.address, &rail.peers_card);
+            }
+        }
+    }
+
+    fn band(bands: &[Band], message_length: usize) -> &[usize] {
+        let band = bands.iter().rfind(|band| band.from <= message_length as u64);
+        band.map_or(&[], |band| &band.routes)
+    }
+
+    /// The index of our card for the rail that small messages take.
+    pub fn card_in_use(&self) -> Option<usize> {
+        let &first = Self::band(&self.bands, 0).first()?;
+        Some(self.all[first].route.local)
+    }
+
+    /// A striped message has several pieces for each rail, so that the load evens out.
+    pub fn piece(&self, message_length: usize, most: usize) -> usize {
+        match Self::band(&self.bands, message_length).len() {
+            0 | 1 => most,
+            rails => (message_length / (4 * rails)).max(LEAST_STRIPE).min(most),
+        }
+    }
+
+    /// Gives a frame to the least loaded rail that has room and suits its message, and says which module that is.
+    ///
+    /// # Safety
+    /// With `post_as`, the payload must stay where it is until the module has finished that token or is down.
+    pub unsafe fn transmit(
+        &mut self,
+        modules: &mut Modules,
+        message_length: usize,
+        header: Header,
+        payload: &[u8],
+        post_as: Option<Sequence>,
+    ) -> Option<(usize, Sent)> {
+        let band = Self::band(&self.bands, message_length);
+        let lightest = (0..band.len()).min_by_key(|&place| self.all[band[place]].load)?;
+        for &index in band[lightest..].iter().chain(&band[..lightest]) {
+            let rail = &mut self.all[index];
+            let module = &mut modules[rail.module];
+            rail.connection.request();
+            if rail.connection.take_dial() {
+                module.connect(self.peer, &self.address, &rail.peers_card);
+            }
+            let sent = match post_as {
+                // SAFETY: the promise is the same.
+                Some(number) => unsafe { module.post(self.peer, &header, payload, number.as_token()) },
+                None if payload.len() <= module.limits(self.peer).frame => {
+                    module.send(self.peer, &header, payload)
+                }
+                None => Sent::Retry,
+            };
+            if sent == Sent::Retry {
+                continue;
+            }
+            rail.connection.establish();
+            if band.len() > 1 {
+                rail.load += rail.route.transfer_ns(payload.len() as u64);
+            }
+            return Some((rail.module, sent));
+        }
+        None
+    }
+
+    /// Sends a frame with no payload by one rail, if that has been dialled and has room.
+    pub fn send_control(&self, modules: &mut Modules, index: usize, header: Header) -> bool {
+        let rail = &self.all[index];
+        rail.connection.is_dialled() && modules[rail.module].send(self.peer, &header, &[]) == Sent::Done
+    }
+}
