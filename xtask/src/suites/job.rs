@@ -1,5 +1,6 @@
 //! Running one test as a job, over Weftline or over stock Open MPI.
 
+use super::known::{self, Cause};
 use crate::plugin::Choice;
 use anyhow::Result;
 use std::collections::{BTreeSet, HashMap};
@@ -8,6 +9,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Mutex, PoisonError, RwLock};
 use xshell::Shell;
+
+/// How often stock Open MPI must pass a test that has a race before that counts.
+const RACY_TRIES: usize = 10;
+/// A test that is known to fail is not waited for any longer.
+const KNOWN_SECONDS: u32 = 10;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Series {
@@ -45,6 +51,11 @@ impl Network {
         }
     }
 
+    /// Windows stay on Open MPI's own transports, so their many tests run only once.
+    pub fn concerns(self, case: &Case) -> bool {
+        matches!(self, Self::Sm) || !case.name.starts_with("mpich/rma/")
+    }
+
     fn options(self) -> &'static str {
         match self {
             Self::Sm => "",
@@ -60,27 +71,30 @@ pub struct OpenMpi {
     pub choice: Choice,
     pub mpicc: PathBuf,
     mpirun: PathBuf,
+    path: String,
     /// What the environment needs for its programs and libraries to be the ones that are found.
     pub variables: Vec<(&'static str, String)>,
 }
 
 impl OpenMpi {
     pub fn find(shell: &Shell, series: Series) -> Result<Self> {
+        let path = std::env::var("PATH")?;
         let Series::Five = series else {
             let (mpicc, mpirun) = ("mpicc.openmpi".into(), "mpirun.openmpi".into());
             let variables = vec![("MPI4PY_MPIABI", "openmpi".into())];
-            return Ok(Self { series, choice: Choice::default(), mpicc, mpirun, variables });
+            return Ok(Self { series, choice: Choice::default(), mpicc, mpirun, path, variables });
         };
         let prefix = crate::packages::second_release(shell)?;
         let (mpicc, mpirun) = (prefix.join("bin/mpicc"), prefix.join("bin/mpirun"));
         let choice = Choice::of_second(&prefix);
+        let path = format!("{}/bin:{path}", prefix.display());
         let variables = vec![
             ("MPI4PY_MPIABI", "openmpi".into()),
             ("OMPI_CC", crate::install::compiler()),
-            ("PATH", format!("{}/bin:{}", prefix.display(), std::env::var("PATH")?)),
+            ("PATH", path.clone()),
             ("LD_LIBRARY_PATH", format!("{}/lib", prefix.display())),
         ];
-        Ok(Self { series, choice, mpicc, mpirun, variables })
+        Ok(Self { series, choice, mpicc, mpirun, path, variables })
     }
 }
 
@@ -128,7 +142,14 @@ impl<'a> Runner<'a> {
         if let Some(outcome) = known().get(&case.name) {
             return Ok(outcome.clone());
         }
-        let outcome = self.run(case, &self.open_mpi.mpirun, "--mca pml ob1", "stock")?;
+        let tries = if known::cause_of(&case.name) == Some(Cause::Racy) { RACY_TRIES } else { 1 };
+        let mut outcome = Outcome::default();
+        for _ in 0..tries {
+            outcome = self.run(case, &self.open_mpi.mpirun, "--mca pml ob1", "stock")?;
+            if !outcome.failed.is_empty() {
+                break;
+            }
+        }
         known().insert(case.name.clone(), outcome.clone());
         Ok(outcome)
     }
@@ -138,7 +159,7 @@ impl<'a> Runner<'a> {
         let shared = self.machine.read();
         let (outcome, timed_out) = self.run_once(case, launcher, options, label)?;
         drop(shared);
-        if !timed_out || super::known::cause_of(&case.name).is_some() {
+        if !timed_out || known::cause_of(&case.name).is_some() {
             return Ok(outcome);
         }
         println!("out of time over {label}, so running alone: {}", case.name);
@@ -154,8 +175,10 @@ impl<'a> Runner<'a> {
         let log = self.logs.join(label).join(case.name.replace(['/', ' '], "_"));
         std::fs::create_dir_all(self.logs.join(label))?;
         let file = std::fs::File::create(&log)?;
+        let is_known = matches!(known::cause_of(&case.name), Some(Cause::Elsewhere | Cause::Racy));
+        let seconds = if is_known { KNOWN_SECONDS } else { case.seconds };
         let status = Command::new("timeout")
-            .args(["-s", "KILL", &case.seconds.to_string()])
+            .args(["-s", "KILL", &seconds.to_string()])
             .arg(crate::root().join("tests/lab/offline"))
             .arg(launcher)
             .args(options.split_whitespace().chain(COMMON.split(' ')))
@@ -163,6 +186,8 @@ impl<'a> Runner<'a> {
             .args(&case.command)
             .current_dir(&case.folder)
             .envs(self.open_mpi.variables.clone())
+            // Open MPI ignores the path that a spawn names.
+            .env("PATH", format!("{}:{}", self.open_mpi.path, case.folder.display()))
             // Jobs run side by side, and Open MPI's own waits would otherwise spin through each other's turns.
             .env("OMPI_MCA_mpi_yield_when_idle", "1")
             .stdin(Stdio::null())

@@ -7,6 +7,8 @@ use std::sync::LazyLock;
 pub enum Cause {
     /// The test or Open MPI is at fault, so it can fail on stock Open MPI too.
     Elsewhere,
+    /// A race in Open MPI, so stock Open MPI passes it at times.
+    Racy,
     /// It needs windows, MPI sessions or ULFM, which Weftline does not carry.
     NotCarried,
 }
@@ -19,6 +21,7 @@ static KNOWN: LazyLock<Vec<(Cause, Regex)>> = LazyLock::new(|| {
 fn parse(line: &str) -> (Cause, Regex) {
     let (cause, pattern) = match line.split_once(' ') {
         Some(("elsewhere", pattern)) => (Cause::Elsewhere, pattern),
+        Some(("racy", pattern)) => (Cause::Racy, pattern),
         Some(("not-carried", pattern)) => (Cause::NotCarried, pattern),
         _ => panic!("known.txt cannot have the line {line:?}"),
     };

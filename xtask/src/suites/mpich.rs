@@ -98,6 +98,8 @@ fn list(suite: &Path, folder: &str, wants: &dyn Fn(&str) -> bool) -> Result<Vec<
     let lists = if folder == "rma" { &["testlist"][..] } else { &["testlist", "testlist.dtp"] };
     let text: String =
         lists.iter().filter_map(|list| std::fs::read_to_string(place.join(list)).ok()).collect();
+    // Open MPI's threads spin while they make communicators, which takes minutes where they share cores.
+    let text = text.replace("dup_leak_test 2 arg=-iter=12345", "dup_leak_test 2 arg=-iter=100");
     // Many lines differ only in settings of MPICH's own.
     let mut cases = BTreeMap::new();
     for line in text.lines().filter(|line| !left_out.is_match(line)) {
