@@ -12,8 +12,8 @@ use xshell::Shell;
 
 /// How often stock Open MPI must pass a test that has a race before that counts.
 const RACY_TRIES: usize = 10;
-/// A test that is known to fail is not waited for any longer.
-const KNOWN_SECONDS: u32 = 10;
+/// A test that is known to fail gets this many times less time.
+const KNOWN_HASTE: u32 = 4;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Series {
@@ -176,7 +176,7 @@ impl<'a> Runner<'a> {
         std::fs::create_dir_all(self.logs.join(label))?;
         let file = std::fs::File::create(&log)?;
         let is_known = matches!(known::cause_of(&case.name), Some(Cause::Elsewhere | Cause::Racy));
-        let seconds = if is_known { KNOWN_SECONDS } else { case.seconds };
+        let seconds = if is_known { case.seconds / KNOWN_HASTE } else { case.seconds };
         let status = Command::new("timeout")
             .args(["-s", "KILL", &seconds.to_string()])
             .arg(crate::root().join("tests/lab/offline"))

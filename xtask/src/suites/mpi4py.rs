@@ -10,7 +10,7 @@ use xshell::{Shell, cmd};
 
 const VERSION: &str = "4.1.1";
 const RANKS: u32 = 2;
-const SECONDS: u32 = 240;
+const SECONDS: u32 = 100;
 
 pub fn prepare(shell: &Shell, cache: &Path, _: &OpenMpi, wants: &dyn Fn(&str) -> bool) -> Result<Vec<Case>> {
     let home = shell.create_dir(cache.join("mpi4py"))?;
@@ -23,13 +23,25 @@ pub fn prepare(shell: &Shell, cache: &Path, _: &OpenMpi, wants: &dyn Fn(&str) ->
         let Some(module) = file.file_name().and_then(|name| name.to_str()?.strip_suffix(".py")) else {
             continue;
         };
-        let name = format!("mpi4py/{module}");
-        if module.starts_with("test_") && wants(&name) {
-            let command = vec![python.display().to_string(), "main.py".into(), module.into()];
+        if !module.starts_with("test_") || !wants(&format!("mpi4py/{module}")) {
+            continue;
+        }
+        for part in parts(module, &shell.read_file(&file)?)? {
+            let name = format!("mpi4py/{part}");
+            let command = vec![python.display().to_string(), "main.py".into(), part];
             cases.push(Case { name, folder: tests.clone(), ranks: RANKS, command, seconds: SECONDS, read });
         }
     }
     Ok(cases)
+}
+
+/// A launcher that hangs after many spawns would take all of that file with it, so each of its classes is a job.
+fn parts(module: &str, source: &str) -> Result<Vec<String>> {
+    if module != "test_spawn" {
+        return Ok(vec![module.into()]);
+    }
+    let classes = Regex::new(r"(?m)^class (Test\w+)")?;
+    Ok(classes.captures_iter(source).map(|class| format!("{module}.{}", &class[1])).collect())
 }
 
 fn fetch(shell: &Shell, home: &Path) -> Result<()> {
