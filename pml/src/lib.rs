@@ -15,11 +15,12 @@ mod peers;
 mod receive;
 mod send;
 mod senders;
-mod slots;
 mod transfer;
 mod tuner;
 mod types;
 mod wire;
+
+use weftline_bml::slots;
 
 pub use buffer::{Buffer, Mover};
 pub use credit::first_credit;

@@ -2,6 +2,7 @@
 
 use slab::Slab;
 
+/// Values by key.
 pub struct Slots<T> {
     entries: Slab<(u32, T)>,
     generation: u32,
@@ -13,7 +14,7 @@ impl<T> Default for Slots<T> {
     }
 }
 
-/// A key is a generation above an index. Its top bit is clear, for the caller's own use.
+/// A key is a generation above an index. Its top two bits are clear, for the caller's own use.
 #[inline(always)]
 fn key(generation: u32, index: usize) -> u64 {
     u64::from(generation) << 32 | index as u64
@@ -25,10 +26,11 @@ pub fn index(key: u64) -> u32 {
     key as u32
 }
 
+#[allow(missing_docs, reason = "the methods are those of any map")]
 impl<T> Slots<T> {
     #[inline(always)]
     pub fn insert(&mut self, value: T) -> u64 {
-        self.generation = self.generation.wrapping_add(2) & (u32::MAX >> 1) | 1;
+        self.generation = self.generation.wrapping_add(2) & (u32::MAX >> 2) | 1;
         key(self.generation, self.entries.insert((self.generation, value)))
     }
 
@@ -59,6 +61,14 @@ impl<T> Slots<T> {
 
     pub fn iter(&self) -> impl Iterator<Item = (u64, &T)> {
         self.entries.iter().map(|(index, (generation, value))| (key(*generation, index), value))
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (u64, &mut T)> {
+        self.entries.iter_mut().map(|(index, (generation, value))| (key(*generation, index), value))
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
+        self.entries.retain(|_, (_, value)| keep(value));
     }
 
     pub fn keys_where(&self, mut wanted: impl FnMut(&T) -> bool) -> Vec<u64> {

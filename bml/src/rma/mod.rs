@@ -1,0 +1,211 @@
+//! Put, get, atomics and flush, served by active messages over one module that loses nothing.
+//!
+//! That module delivers each frame once and in order, so each operation takes effect once.
+
+mod atomic;
+mod origin;
+mod regions;
+mod target;
+mod types;
+mod wire;
+
+pub use types::{Access, Atomic, Completion, Refused, Remote, RemoteKey, Width};
+pub use wire::FIRST_KIND;
+
+use crate::Handler;
+use origin::{NO_BUFFER, Origin};
+use std::collections::VecDeque;
+use target::Target;
+use types::{Memory, Violation};
+use weftline_btl::{Fault, Flow, Header, Module, Payload, PeerId, Placement, Sink};
+use wire::{Bulk, Control, OWN_TOKEN, REGION_TOKEN, Request};
+
+/// The frames that one peer is sent before the others, and the inbox, get a turn.
+const TURN: usize = 16;
+/// A header has 56 bits for an offset, and no region is that long.
+const LARGEST_OFFSET: usize = 1 << 55;
+
+#[derive(Default)]
+pub struct Rma {
+    origin: Origin,
+    target: Target,
+    completions: VecDeque<Completion>,
+}
+
+impl Rma {
+    /// Whether a peer may be waiting for this end, or this end for a peer.
+    #[inline]
+    pub fn is_active(&self) -> bool {
+        !self.origin.is_empty() || !self.target.regions.is_empty() || self.target.has_output()
+    }
+
+    /// Whether there is something to transmit or a completion to take.
+    #[inline(always)]
+    pub fn has_work(&self) -> bool {
+        self.origin.has_output() || self.target.has_output() || self.has_completions()
+    }
+
+    #[inline(always)]
+    pub fn has_completions(&self) -> bool {
+        !self.completions.is_empty()
+    }
+
+    /// Whether no peer waits for a reply, and no operation of ours is under way.
+    pub fn is_settled(&self) -> bool {
+        self.origin.is_empty() && !self.target.has_output()
+    }
+
+    /// # Safety
+    /// As for [`Endpoint::register`](crate::Endpoint::register).
+    pub unsafe fn register(
+        &mut self,
+        peer: PeerId,
+        memory: *mut [u8],
+        access: Access,
+        token: u64,
+    ) -> RemoteKey {
+        self.target.regions.register(peer, Memory(memory), access, token)
+    }
+
+    pub fn release(&mut self, key: RemoteKey) -> bool {
+        self.target.regions.release(key)
+    }
+
+    /// # Safety
+    /// As for [`Endpoint::put`](crate::Endpoint::put).
+    pub unsafe fn put(&mut self, peer: PeerId, from: *const [u8], to: Remote, token: u64) {
+        let to = Remote { offset: to.offset.min(LARGEST_OFFSET), ..to };
+        self.origin.put(peer, Memory(from.cast_mut()), to, token);
+    }
+
+    /// # Safety
+    /// As for [`Endpoint::get`](crate::Endpoint::get).
+    pub unsafe fn get(&mut self, peer: PeerId, from: Remote, into: *mut [u8], token: u64) {
+        self.origin.request(peer, Request::Get(from, into.len()), Memory(into), token);
+    }
+
+    pub fn atomic(&mut self, peer: PeerId, at: Remote, width: Width, atomic: Atomic, token: u64) {
+        self.origin.request(peer, Request::Atomic(at, width, atomic), NO_BUFFER, token);
+    }
+
+    pub fn flush(&mut self, peer: PeerId, token: u64) {
+        self.origin.request(peer, Request::Flush, NO_BUFFER, token);
+    }
+
+    /// Sends requests and replies as far as there is room, and says whether any went.
+    pub fn transmit(&mut self, module: &mut dyn Module) -> bool {
+        self.origin.transmit(module, &mut self.completions)
+            | self.target.transmit(module, &mut self.completions)
+    }
+
+    /// The same on the caller's thread, which also hears of what has completed.
+    #[inline(never)]
+    pub fn progress(&mut self, module: &mut dyn Module, handler: &mut impl Handler) -> bool {
+        let happened = self.transmit(module) | self.has_completions();
+        for completion in self.completions.drain(..) {
+            handler.completed(completion);
+        }
+        happened
+    }
+
+    /// Drops a peer's regions and operations without completing them. Its module must have quiesced it.
+    pub fn forget(&mut self, peer: PeerId) {
+        self.origin.forget(peer);
+        self.target.forget(peer);
+    }
+
+    /// A sink that takes this layer's frames, and passes all else on.
+    #[inline(always)]
+    pub fn before<S: Sink>(&mut self, above: S) -> RmaSink<'_, S> {
+        RmaSink { rma: self, above }
+    }
+
+    #[inline(never)]
+    fn receive(&mut self, peer: PeerId, header: Header, payload: Payload<'_>) -> Result<(), Violation> {
+        match Bulk::decode(header) {
+            Some(Bulk::Put(to)) => self.target.put(peer, to, payload),
+            Some(Bulk::Data { operation, offset }) => {
+                self.completions.extend(self.origin.receive(
+                    peer,
+                    operation,
+                    (offset, payload.len()),
+                    Some(payload),
+                )?);
+            }
+            None => match Control::decode(header, payload).ok_or(Violation)? {
+                Control::Request(operation, request) => self.target.serve(peer, operation, request)?,
+                Control::Result(operation, result) => {
+                    self.completions.push_back(self.origin.complete(peer, operation, result)?);
+                }
+            },
+        }
+        Ok(())
+    }
+}
+
+pub struct RmaSink<'a, S> {
+    rma: &'a mut Rma,
+    pub above: S,
+}
+
+impl<S: Sink> RmaSink<'_, S> {
+    #[cold]
+    fn reject(&mut self, peer: PeerId) {
+        self.above.down(peer, Fault::Peer("it sent a frame that breaks the protocol".into()));
+    }
+}
+
+impl<S: Sink> Sink for RmaSink<'_, S> {
+    fn frame(&mut self, peer: PeerId, header: Header, payload: Payload<'_>) -> Flow {
+        if !wire::is_rma(header) {
+            return self.above.frame(peer, header, payload);
+        }
+        if self.rma.receive(peer, header, payload).is_err() {
+            self.reject(peer);
+        }
+        Flow::Continue
+    }
+
+    fn place(&mut self, peer: PeerId, header: Header, length: usize) -> Option<Placement> {
+        match Bulk::decode(header) {
+            Some(Bulk::Put(to)) => self.rma.target.place(peer, to, length),
+            Some(Bulk::Data { operation, offset }) => self.rma.origin.place(peer, operation, offset, length),
+            None if wire::is_rma(header) => None,
+            None => self.above.place(peer, header, length),
+        }
+    }
+
+    fn placed(&mut self, peer: PeerId, header: Header, length: usize) {
+        let Rma { origin, target, completions } = self.rma;
+        match Bulk::decode(header) {
+            Some(Bulk::Put(to)) => target.regions.end_use(to.key, completions),
+            Some(Bulk::Data { operation, offset }) => {
+                match origin.receive(peer, operation, (offset, length), None) {
+                    Ok(completion) => completions.extend(completion),
+                    Err(Violation) => self.reject(peer),
+                }
+            }
+            None => self.above.placed(peer, header, length),
+        }
+    }
+
+    fn finished(&mut self, peer: PeerId, token: u64) {
+        let Rma { origin, target, completions } = self.rma;
+        let key = token & !(OWN_TOKEN | REGION_TOKEN);
+        if token & OWN_TOKEN == 0 {
+            self.above.finished(peer, token);
+        } else if token & REGION_TOKEN == 0 {
+            origin.finish_post(key, completions);
+        } else {
+            target.regions.end_use(RemoteKey(key), completions);
+        }
+    }
+
+    fn introduced(&mut self, address: &[u8]) -> Option<PeerId> {
+        self.above.introduced(address)
+    }
+
+    fn down(&mut self, peer: PeerId, fault: Fault) {
+        self.above.down(peer, fault);
+    }
+}
