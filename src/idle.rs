@@ -97,11 +97,11 @@ impl Nap {
         if engine.has_deadlines() {
             nap.longest = longest.min(FIRST_SLEEP);
         }
-        for module in engine.modules() {
-            if !module.arm() {
-                nap.longest = Duration::ZERO;
-            }
-            match (module.descriptor(), nap.descriptors.get_mut(nap.count)) {
+        if !engine.bml().arm() {
+            nap.longest = Duration::ZERO;
+        }
+        for descriptor in engine.bml().descriptors() {
+            match (descriptor, nap.descriptors.get_mut(nap.count)) {
                 (Some(descriptor), Some(place)) => {
                     (*place, nap.count) = (descriptor.as_raw_fd(), nap.count + 1)
                 }
@@ -127,7 +127,7 @@ impl Nap {
 
     /// Disarms the modules.
     pub fn end(self, engine: &mut Engine) {
-        engine.modules().iter_mut().for_each(|module| module.disarm());
+        engine.bml().disarm();
         engine.wake();
     }
 }

@@ -1,22 +1,31 @@
 //! One reliable, ordered endpoint for each peer, over its chosen rails.
 //!
-//! Internal to Weftline. It knows nothing of tags, and names no component.
+//! Internal to Weftline. It knows nothing of tags, and names no component. A [`Bml`] lends an [`Endpoint`] for
+//! sending, and tells a [`Handler`] what arrives.
 
+mod bml;
+mod carrier;
+mod directory;
+mod endpoint;
 mod handler;
 mod network;
 mod peer_map;
 mod peer_queues;
+mod peers;
 mod reliable;
-#[allow(missing_docs, clippy::missing_safety_doc)]
-pub mod rma;
+mod rma;
 pub mod slots;
 pub mod store;
 mod surroundings;
 
+pub use bml::Bml;
+pub use endpoint::{Endpoint, SingleCopy};
 pub use handler::{Handler, Loss, Opened, Path};
-pub use network::assemble;
 pub use peer_map::PeerMap;
 pub use peer_queues::PeerQueues;
-pub use reliable::Reliable;
-pub use rma::Completion;
+use reliable::Reliable;
+pub use rma::{Access, Atomic, Completion, Refused, Remote, RemoteKey, Width};
 pub use surroundings::{Change, Clock, Observer, Surroundings};
+
+/// The number of kinds that active messages can have.
+pub const KINDS: u8 = rma::FIRST_KIND;

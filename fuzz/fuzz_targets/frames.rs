@@ -1,10 +1,10 @@
-//! A peer's frames to an engine with sends and receives under way, directly or through the bond.
+//! A peer's frames to an engine with sends and receives under way, over a lossless rail or one that can fail.
 #![no_main]
 
 use std::sync::Arc;
+use weftline_bml::{Bml, Surroundings};
 use weftline_btl::{Abilities, Address, Card, Fault, Header, Limits, Module, PeerId, Reach, Sent, Sink};
 use weftline_opal::{Profile, WorkerId};
-use weftline_bml::{Reliable, Surroundings};
 use weftline_pml::{Buffer, Engine, Envelope, Mode, Params, Pattern, Setup};
 
 /// A header, the length of a payload with that start, and whether to ask for its place.
@@ -50,9 +50,9 @@ impl Module for Script {
 }
 
 libfuzzer_sys::fuzz_target!(|input: (bool, Vec<Frame>)| {
-    let ((is_bonded, frames), mut card, mut registry) =
+    let ((can_fail, frames), mut card, mut registry) =
         (input, Card::new("script", Reach::Host), Default::default());
-    card.abilities.set(Abilities::LOSSLESS, !is_bonded);
+    card.abilities.set(Abilities::LOSSLESS, !can_fail);
     let [own, peer] = [0, 1].map(|rank| {
         let mut profile = Profile::default();
         (profile.worker, profile.credit, profile.cards) = (WorkerId([rank; 16]), 10_000, vec![card.clone()]);
@@ -66,26 +66,11 @@ libfuzzer_sys::fuzz_target!(|input: (bool, Vec<Frame>)| {
         log: slog::Logger::root(slog::Discard, slog::o!()),
     };
     let (count, mut buffers) = (frames.len(), [8, 500, 3000, 8, 500, 3000].map(|length| vec![0_u8; length]));
-    let mut modules: Vec<Box<dyn Module>> = vec![Box::new(Script(frames.into_iter(), card))];
-    if is_bonded {
-        modules = vec![Box::new(Reliable::new(
-            &own,
-            modules,
-            vec![Some(0)],
-            params.peer_timeout,
-            surroundings.clone(),
-        ))];
-    }
-    let mut engine = Engine::new(Setup {
-        params: &params,
-        peers: Some(2),
-        address: &own,
-        modules,
-        matchers: Vec::new(),
-        hooks: Default::default(),
-        carrier_of_card: vec![0],
-        surroundings,
-    });
+    let mut bml = Bml::new(params.peer_timeout, surroundings);
+    bml.add_modules(&own, vec![Box::new(Script(frames.into_iter(), card))], None).unwrap();
+    let setup =
+        Setup { params: &params, peers: Some(2), bml, matchers: Vec::new(), hooks: Default::default() };
+    let mut engine = Engine::new(setup);
     let peer = engine.add_peer(peer);
     for (index, buffer) in buffers.iter_mut().enumerate() {
         // SAFETY: the buffers outlive the engine.

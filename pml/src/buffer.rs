@@ -46,6 +46,11 @@ impl Buffer {
         self.length
     }
 
+    #[inline]
+    pub(crate) fn is_contiguous(&self) -> bool {
+        self.mover.is_none()
+    }
+
     /// A part of contiguous memory.
     #[inline]
     pub(crate) fn region(&self, range: Range<usize>) -> Option<*mut [u8]> {

@@ -4,7 +4,7 @@
 //! so a sender that is short of a smaller sum just waits. When the budget cannot, the receiver says so, and
 //! the sender offers only envelopes until it hears more. Those need no credit, but they do use the budget.
 
-use crate::wire::Control;
+use crate::wire::{Control, Violation};
 
 /// What a waiting message takes beside its payload.
 const OVERHEAD: usize = 128;
@@ -22,13 +22,48 @@ pub fn first_credit(limit: u64, peers: Option<u32>) -> u32 {
     (limit / 2 / u64::from(peers.unwrap_or(USUAL_PEERS).max(1))).min(WIDEST_WINDOW as u64) as u32
 }
 
+/// The sender's record of one receiver.
+#[derive(Default)]
+pub struct Credit {
+    balance: i64,
+    /// The receiver grants more before the balance falls below this.
+    refill_threshold: i64,
+}
+
+impl Credit {
+    pub fn new(first: u32) -> Self {
+        Self { balance: first.into(), refill_threshold: i64::from(first) / 2 }
+    }
+
+    #[inline(always)]
+    pub fn covers(&self, cost: i64) -> bool {
+        cost <= self.balance
+    }
+
+    /// Whether a grant that would cover it is sure to come.
+    pub fn will_cover(&self, cost: i64) -> bool {
+        cost <= self.refill_threshold
+    }
+
+    #[inline(always)]
+    pub fn spend(&mut self, cost: i64) {
+        self.balance -= cost;
+    }
+
+    pub fn refill(&mut self, amount: u64, refill_threshold: u32) -> Result<(), Violation> {
+        self.balance = self.balance.checked_add_unsigned(amount).ok_or(Violation)?;
+        self.refill_threshold = refill_threshold.into();
+        Ok(())
+    }
+}
+
 /// The receiver's record of one sender.
 #[derive(Default)]
 pub struct Account {
     /// The sender's credit, once every frame on its way has arrived.
     lent: i64,
     /// Below this, a grant is due.
-    patience: i64,
+    refill_threshold: i64,
     window: i64,
 }
 
@@ -42,11 +77,11 @@ impl Account {
 
     #[inline(always)]
     pub fn is_due(&self) -> bool {
-        self.lent < self.patience
+        self.lent < self.refill_threshold
     }
 
     pub fn is_starved(&self) -> bool {
-        self.patience == 0 && self.window > 0
+        self.refill_threshold == 0 && self.window > 0
     }
 }
 
@@ -70,7 +105,7 @@ impl Budget {
             Some(fewer) => self.planned = fewer,
             None => self.free -= self.first,
         }
-        Account { lent: self.first, patience: self.first / 2, window: self.first }
+        Account { lent: self.first, refill_threshold: self.first / 2, window: self.first }
     }
 
     pub fn close_account(&mut self, account: &mut Account) {
@@ -108,7 +143,7 @@ impl Budget {
         }
         let amount = (account.window - account.lent).min(self.free).max(0);
         (self.free, account.lent) = (self.free - amount, account.lent + amount);
-        account.patience = if account.lent >= account.window { account.window / 2 } else { 0 };
-        Control::Credit { amount: amount as u64, patience: account.patience as u32 }
+        account.refill_threshold = if account.lent >= account.window { account.window / 2 } else { 0 };
+        Control::Credit { amount: amount as u64, refill_threshold: account.refill_threshold as u32 }
     }
 }

@@ -1,31 +1,29 @@
-//! Tagged messages over byte transports: matching, protocols and flow control.
+//! Tagged messages over endpoints: matching, protocols and flow control.
 //!
 //! Internal to Weftline. The [`Engine`] makes no system call and is handed its clock, so tests drive it over
-//! a simulated network.
+//! a simulated network. It composes a sender, a receiver, the rendezvous that fetches large messages, and the
+//! offload to transports that match. Each owns its state, and none of them knows the engine.
 
-mod arrive;
 mod buffer;
 mod credit;
 mod engine;
-mod failure;
 mod invitation;
 pub mod matcher;
 mod offload;
-mod peers;
-mod receive;
-mod send;
-mod senders;
-mod transfer;
-mod tuner;
+mod outbox;
+mod params;
+mod parts;
+mod receiver;
+mod rendezvous;
+mod sender;
 mod types;
 mod wire;
 
-use weftline_bml::slots;
-
 pub use buffer::{Buffer, Mover};
 pub use credit::first_credit;
-pub use engine::{Engine, Params, Setup};
+pub use engine::{Engine, Membership, Setup};
 pub use matcher::Pattern;
-pub use senders::Membership;
-pub use types::{Completion, Failure, Handle, Hoarder, Loss, Message, Mode, Outcome, Started, Token};
+pub use params::Params;
+pub use types::{Completion, Failure, Handle, Hoarder, Message, Mode, Outcome, Started, Token};
+pub use weftline_bml::Loss;
 pub use weftline_mtl::Envelope;

@@ -4,133 +4,150 @@
 //! so do those posted after it on its context. While a context has such receives, its messages are claimed from
 //! the modules and matched here, like those of any other peer.
 
-use crate::engine::{Chore, Core};
-use crate::receive::{Body, Receive, Stage, Unexpected};
-use crate::{Buffer, Engine, Failure, Handle, Outcome, Pattern, Started, Token, slots};
+use crate::buffer::Buffer;
+use crate::matcher::Pattern;
+use crate::parts::{Parts, Task};
+use crate::receiver::{Body, Receive, Receiver, Stage, Unexpected};
+use crate::types::{Failure, Handle, Outcome, Started, Token};
 use hashbrown::HashMap;
 use std::collections::VecDeque;
-use weftline_bml::store::Stored;
+use weftline_bml::store::{Store, Stored};
+use weftline_bml::{Bml, Handler, Opened, Path, PeerMap};
 use weftline_btl::{Card, Fault, PeerId};
-use weftline_mtl::{Activity, Bounds, Claimed, Event, Module};
+use weftline_mtl::{Activity, Bounds, Claimed, Envelope, Event, Module};
 
 /// The token of a receive that only gets rid of a message. No key is 0.
 const DISCARD: u64 = 0;
 
 #[derive(Default)]
-pub(crate) struct Offload {
+pub struct Offload {
     // Dropped first: they may be filling the staged buffers.
-    pub matchers: Vec<Box<dyn Module>>,
+    modules: Vec<Box<dyn Module>>,
+    /// The index of each peer's module. It stays when the peer is lost, for the messages that it has left.
+    module_of_peer: PeerMap<usize>,
     /// Where the receives that must be unpacked get their bytes.
     staged: HashMap<u64, Stored>,
+    store: Store,
     /// By context, the receives that are held in software, in the order posted. Ended ones stay until reached.
     held: HashMap<u32, VecDeque<u64>>,
+    /// Kept for their capacity.
     events: Vec<Event>,
     contexts: Vec<u32>,
 }
 
-impl Engine {
-    /// The most that every module can express, if any has bounds.
-    pub fn bounds(&self) -> Option<Bounds> {
-        let all = self.core.offload.matchers.iter().map(|matcher| matcher.bounds());
-        all.reduce(|a, b| Bounds::new(a.context.min(b.context), a.tag.min(b.tag), a.length.min(b.length)))
+impl Offload {
+    pub fn new(modules: Vec<Box<dyn Module>>) -> Self {
+        Self { modules, ..Self::default() }
     }
 
-    /// The same for the module that matches for this peer, if one does. It connects to the peer.
-    pub fn bounds_for(&mut self, peer: PeerId) -> Option<Bounds> {
-        self.touch(peer);
-        self.core.matcher_of(peer).map(|matcher| matcher.bounds())
+    #[inline(always)]
+    pub fn is_unused(&self) -> bool {
+        self.modules.is_empty()
     }
 
-    /// The worker has slept.
-    pub fn wake(&mut self) {
-        self.core.offload.matchers.iter_mut().for_each(|matcher| matcher.wake());
-    }
-}
-
-impl Core {
-    fn matcher_of(&mut self, peer: PeerId) -> Option<&mut Box<dyn Module>> {
-        self.offload.matchers.get_mut(self.peers.link(peer)?.matcher?)
+    pub fn module_of(&mut self, peer: PeerId) -> Option<&mut Box<dyn Module>> {
+        self.modules.get_mut(*self.module_of_peer.get(peer)?)
     }
 
-    pub fn connect_matcher(&mut self, peer: PeerId, card: &Card) {
-        if let (Some(address), Some(matcher)) = (self.peers.address(peer).cloned(), self.matcher_of(peer)) {
-            matcher.connect(peer, &address, card);
+    pub fn connect(&mut self, peer: PeerId, module: usize, card: &Card, bml: &Bml) {
+        if self.module_of_peer.get(peer).is_none()
+            && let Some(address) = bml.address(peer)
+        {
+            self.module_of_peer.insert(peer, module);
+            self.modules[module].connect(peer, address, card);
         }
+    }
+
+    /// The most that every module can express, if there is any.
+    pub fn bounds(&self) -> Option<Bounds> {
+        let each = self.modules.iter().map(|module| module.bounds());
+        each.reduce(|a, b| Bounds::new(a.context.min(b.context), a.tag.min(b.tag), a.length.min(b.length)))
+    }
+
+    pub fn wake(&mut self) {
+        self.modules.iter_mut().for_each(|module| module.wake());
+    }
+
+    pub fn flush(&mut self) -> bool {
+        self.modules.iter_mut().all(|module| module.flush())
     }
 
     /// Begins a receive that has found no message in the software matcher.
     #[inline(never)]
-    pub fn receive_beside_matchers(&mut self, pattern: Pattern, buffer: Buffer, token: Token) -> Started {
-        let matcher = pattern.source().map(|peer| self.matcher_of(peer).map(|matcher| matcher.bounds()));
-        if matcher
-            .flatten()
-            .is_some_and(|bounds| !bounds.allow(pattern.context(), pattern.tag().unwrap_or(0), 0))
-        {
-            return Started::Done(Outcome::failed(Failure::Bounds));
-        }
-        let key = self.receives.insert(Receive::new(buffer, Stage::Posted(pattern), token));
-        let is_held = matcher != Some(None)
-            && (self.offload.held.contains_key(&pattern.context()) || !self.hand_over(key, pattern));
-        if is_held || matcher == Some(None) {
-            self.posted.post(slots::index(key), pattern);
-        }
-        if is_held {
-            let held = self.offload.held.entry(pattern.context()).or_default();
-            if held.len() == held.capacity() {
-                held.retain(|&key| {
-                    self.receives.get(key).is_some_and(|receive| matches!(receive.stage, Stage::Posted(_)))
-                });
-                held.reserve(held.len());
+    pub fn receive(
+        &mut self,
+        pattern: Pattern,
+        buffer: Buffer,
+        token: Token,
+        receiver: &mut Receiver,
+    ) -> Started {
+        if let Some(peer) = pattern.source() {
+            let Some(module) = self.module_of(peer) else {
+                return Started::Pending(Handle(receiver.post(pattern, buffer, token)));
+            };
+            if !module.bounds().allow(pattern.context(), pattern.tag().unwrap_or(0), 0) {
+                return Started::Done(Outcome::failed(Failure::Bounds));
             }
-            held.push_back(key);
+        }
+        let key = receiver.receives.insert(Receive::new(buffer, Stage::Posted(pattern), token));
+        if self.held.contains_key(&pattern.context()) || !self.hand_over(key, pattern, receiver) {
+            self.hold(key, pattern, receiver);
         }
         Started::Pending(Handle(key))
     }
 
+    fn hold(&mut self, key: u64, pattern: Pattern, receiver: &mut Receiver) {
+        receiver.post_existing(key, pattern);
+        let held = self.held.entry(pattern.context()).or_default();
+        if held.len() == held.capacity() {
+            held.retain(|&key| receiver.posted_pattern(key).is_some());
+            held.reserve(held.len());
+        }
+        held.push_back(key);
+    }
+
     /// The memory that a module is to fill for a receive, of which at most `length` bytes are needed.
-    fn room(&mut self, key: u64, length: usize) -> Option<*mut [u8]> {
-        let buffer = self.receives.get(key)?.buffer;
+    fn room(&mut self, key: u64, buffer: Buffer, length: usize) -> *mut [u8] {
         let length = length.min(buffer.len());
-        buffer.region(0..length).or_else(|| {
-            let staged = self.offload.staged.entry(key).or_insert_with(|| self.store.take_fixed(length));
-            Some(&raw mut staged.bytes()[..length])
+        buffer.region(0..length).unwrap_or_else(|| {
+            let staged = self.staged.entry(key).or_insert_with(|| self.store.take_fixed(length));
+            &raw mut staged.bytes()[..length]
         })
     }
 
     /// Posts a receive with its source's module, if that has room.
-    fn hand_over(&mut self, key: u64, pattern: Pattern) -> bool {
-        let Some((peer, into)) = pattern.source().and_then(|peer| Some((peer, self.room(key, usize::MAX)?)))
-        else {
+    fn hand_over(&mut self, key: u64, pattern: Pattern, receiver: &mut Receiver) -> bool {
+        let (Some(peer), Some(receive)) = (pattern.source(), receiver.receives.get(key)) else {
             return false;
         };
+        let into = self.room(key, receive.buffer, usize::MAX);
         // SAFETY: the receive ends only when the module says so, or has quiesced the peer.
-        let is_posted = self.matcher_of(peer).is_some_and(|matcher| unsafe {
-            matcher.receive(peer, pattern.context(), pattern.tag(), into, key)
+        let is_posted = self.module_of(peer).is_some_and(|module| unsafe {
+            module.receive(peer, pattern.context(), pattern.tag(), into, key)
         });
-        match self.receives.get(key).filter(|_| is_posted) {
-            Some(receive) => receive.stage = Stage::Offloaded(peer),
-            None => self.unstage(key),
+        if is_posted {
+            receive.stage = Stage::Offloaded(peer);
+        } else {
+            self.unstage(key);
         }
         is_posted
     }
 
     pub fn unstage(&mut self, key: u64) {
-        self.offload.staged.remove(&key).into_iter().for_each(|stored| self.store.give_back(stored));
-    }
-
-    pub fn cancel_offloaded(&mut self, peer: PeerId, key: u64) {
-        self.matcher_of(peer).into_iter().for_each(|matcher| matcher.cancel(key));
+        if let Some(stored) = self.staged.remove(&key) {
+            self.store.give_back(stored);
+        }
     }
 
     /// Gives a claimed message to the receive that it has matched. False if it was lost with its sender.
-    pub fn receive_claimed(&mut self, key: u64, Claimed { peer, length, handle, .. }: Claimed) -> bool {
-        self.receives.get(key).into_iter().for_each(|receive| receive.stage = Stage::Claimed(peer));
-        let into =
-            self.room(key, length).unwrap_or(std::ptr::slice_from_raw_parts_mut(std::ptr::null_mut(), 0));
+    pub fn receive_claimed(&mut self, key: u64, claimed: Claimed, receiver: &mut Receiver) -> bool {
+        let Some(receive) = receiver.receives.get(key) else { return false };
+        receive.stage = Stage::Claimed(claimed.peer);
+        let into = self.room(key, receive.buffer, claimed.length);
         // SAFETY: as for `hand_over`.
         let has_begun = self
-            .matcher_of(peer)
-            .is_some_and(|matcher| unsafe { matcher.receive_claimed(handle, into, key) });
+            .module_of(claimed.peer)
+            .is_some_and(|module| unsafe { module.receive_claimed(claimed.handle, into, key) });
         if !has_begun {
             self.unstage(key);
         }
@@ -138,149 +155,157 @@ impl Core {
     }
 
     pub fn discard(&mut self, claimed: Claimed) {
-        self.receive_claimed(DISCARD, claimed);
+        if let Some(module) = self.module_of(claimed.peer) {
+            let nowhere = std::ptr::slice_from_raw_parts_mut(std::ptr::null_mut(), 0);
+            // SAFETY: the buffer is empty.
+            unsafe { module.receive_claimed(claimed.handle, nowhere, DISCARD) };
+        }
     }
 
     /// Brings the messages that wait in the modules into the software matcher, and says whether there were any.
-    pub fn drain(&mut self, peer: Option<PeerId>, context: Option<u32>) -> bool {
+    pub fn claim_all(&mut self, peer: Option<PeerId>, context: Option<u32>, parts: &mut Parts) -> bool {
         let mut any = false;
-        for index in 0..self.offload.matchers.len() {
-            let is_concerned = peer
-                .is_none_or(|peer| self.peers.link(peer).is_some_and(|link| link.matcher == Some(index)))
-                && self.offload.matchers[index].bounds().allow(context.unwrap_or(0), 0, 0);
-            while is_concerned && let Some(claimed) = self.offload.matchers[index].claim(peer, context) {
-                let Claimed { peer, envelope, length, handle } = claimed;
+        for index in 0..self.modules.len() {
+            let serves_peer = peer.is_none_or(|peer| self.module_of_peer.get(peer) == Some(&index));
+            if !serves_peer || !self.modules[index].bounds().allow(context.unwrap_or(0), 0, 0) {
+                continue;
+            }
+            while let Some(claimed) = self.modules[index].claim(peer, context) {
+                self.match_claimed(claimed, parts);
                 any = true;
-                let receive =
-                    self.posted.take(Pattern::of(peer, envelope)).and_then(|slot| self.receives.at(slot));
-                match receive.map(|(key, _)| key) {
-                    None => {
-                        _ = self.wait(Unexpected {
-                            peer,
-                            envelope,
-                            length,
-                            send: None,
-                            body: Body::Claimed(handle),
-                        })
-                    }
-                    Some(key) if self.receive_claimed(key, claimed) => {}
-                    Some(key) => _ = self.finish_receive(key, Outcome::failed(Failure::Lost(peer))),
-                }
             }
         }
         any
     }
 
-    /// The same for all of a context's messages, even if callers have to be introduced first.
-    pub fn drain_wholly(&mut self, context: u32) {
-        while !self.offload.matchers.is_empty() {
-            self.drain(None, Some(context));
-            self.offload.matchers.iter_mut().for_each(|matcher| matcher.wake());
-            let Offload { matchers, events, .. } = &mut self.offload;
-            matchers.iter_mut().for_each(|matcher| _ = matcher.poll(events));
-            let has_callers = events.iter().any(|event| matches!(event, Event::Introduced(_)));
-            if !(self.hear_matchers() && has_callers) {
+    fn match_claimed(&mut self, claimed: Claimed, Parts { receiver, outbox, hooks, .. }: &mut Parts) {
+        let Claimed { peer, envelope, length, handle } = claimed;
+        let Some((key, _)) = receiver.take_posted(Pattern::of(peer, envelope)) else {
+            let message = Unexpected { peer, envelope, length, send: None, body: Body::Claimed(handle) };
+            receiver.queue_unexpected(message, hooks, outbox);
+            return;
+        };
+        if !self.receive_claimed(key, claimed, receiver) {
+            receiver.finish(key, Outcome::failed(Failure::Lost(peer)), outbox);
+        }
+    }
+
+    /// Claims all of a context's messages, even if callers have to be introduced first.
+    pub fn claim_context(&mut self, context: u32, bml: &mut Bml, parts: &mut Parts) {
+        while !self.is_unused() {
+            self.claim_all(None, Some(context), parts);
+            self.wake();
+            self.poll_modules();
+            let has_callers = self.events.iter().any(|event| matches!(event, Event::Introduced(_)));
+            self.hear_events(bml, parts);
+            if !has_callers {
                 break;
             }
         }
     }
 
     /// Hands over the held receives that no earlier one from any source stands before. Says whether some are left.
-    fn release_held(&mut self, context: u32) -> bool {
-        let Some(mut held) = self.offload.held.remove(&context) else { return false };
+    fn release_held(&mut self, context: u32, receiver: &mut Receiver) -> bool {
+        let Some(mut held) = self.held.remove(&context) else { return false };
         while let Some(&key) = held.front() {
-            if let Some(Stage::Posted(pattern)) = self.receives.get(key).map(|receive| receive.stage) {
-                if !self.hand_over(key, pattern) {
-                    self.offload.held.insert(context, held);
+            if let Some(pattern) = receiver.posted_pattern(key) {
+                if !self.hand_over(key, pattern, receiver) {
+                    self.held.insert(context, held);
                     return true;
                 }
-                self.posted.remove(slots::index(key), pattern);
+                receiver.unpost(key, pattern);
             }
             held.pop_front();
         }
         false
     }
 
+    fn poll_modules(&mut self) -> Option<Activity> {
+        self.modules.iter_mut().map(|module| module.poll(&mut self.events)).max()
+    }
+
     #[inline(never)]
-    pub fn poll_matchers(&mut self) -> bool {
-        let Offload { matchers, events, .. } = &mut self.offload;
-        let activity = matchers.iter_mut().map(|matcher| matcher.poll(events)).max();
-        let mut happened = self.hear_matchers() || activity == Some(Activity::Busy);
-        if activity > Some(Activity::Resting) && (self.closing || !self.offload.held.is_empty()) {
-            let mut contexts = std::mem::take(&mut self.offload.contexts);
-            contexts.extend(self.offload.held.keys());
-            for context in contexts.drain(..) {
-                happened |= self.release_held(context) && self.drain(None, Some(context));
+    pub fn progress(&mut self, bml: &mut Bml, parts: &mut Parts) -> bool {
+        let activity = self.poll_modules();
+        let mut happened = self.hear_events(bml, parts) || activity == Some(Activity::Busy);
+        if activity <= Some(Activity::Resting) {
+            return happened;
+        }
+        let mut contexts = std::mem::take(&mut self.contexts);
+        contexts.extend(self.held.keys());
+        for context in contexts.drain(..) {
+            if self.release_held(context, &mut parts.receiver) {
+                happened |= self.claim_all(None, Some(context), parts);
             }
-            self.offload.contexts = contexts;
-            happened |= self.closing && self.drain(None, None);
+        }
+        self.contexts = contexts;
+        if parts.receiver.is_closing() {
+            happened |= self.claim_all(None, None, parts);
         }
         happened
     }
 
-    fn hear_matchers(&mut self) -> bool {
-        let mut events = std::mem::take(&mut self.offload.events);
+    fn hear_events(&mut self, bml: &mut Bml, parts: &mut Parts) -> bool {
+        let mut events = std::mem::take(&mut self.events);
         let any = !events.is_empty();
         for event in events.drain(..) {
             match event {
-                Event::Sent(key) => self.finish_send(key, None),
-                Event::Received(key, envelope, length) => {
-                    let Some(&mut Receive {
-                        buffer,
-                        stage: Stage::Offloaded(peer) | Stage::Claimed(peer),
-                        ..
-                    }) = self.receives.get(key)
-                    else {
-                        continue;
-                    };
-                    let mut outcome = Outcome::received(envelope, length, buffer.len());
-                    buffer.mark_written(outcome.length);
-                    if buffer.region(0..0).is_none() {
-                        let staged = self
-                            .offload
-                            .staged
-                            .get_mut(&key)
-                            .and_then(|staged| staged.bytes().get(..outcome.length));
-                        outcome.failure = if staged.is_some_and(|bytes| buffer.write(0, bytes.into())) {
-                            outcome.failure
-                        } else {
-                            Some(Failure::Packing)
-                        };
-                        self.unstage(key);
-                    }
-                    self.hooks.matched(peer, envelope, length);
-                    self.finish_receive(key, outcome);
-                }
-                Event::Cancelled(key) => {
-                    self.unstage(key);
-                    self.finish_receive(key, Outcome::failed(Failure::Cancelled));
-                }
+                Event::Sent(key) => parts.sender.sends.finish(key, None, &mut parts.outbox),
+                Event::Received(key, envelope, length) => self.finish_receive(key, envelope, length, parts),
+                Event::Cancelled(key) => self.fail_receive(key, Failure::Cancelled, parts),
                 Event::Lost(key) => {
-                    if let Some(Stage::Claimed(peer)) = self.receives.get(key).map(|receive| receive.stage) {
-                        self.unstage(key);
-                        self.finish_receive(key, Outcome::failed(Failure::Lost(peer)));
+                    if let Some(Stage::Claimed(peer)) =
+                        parts.receiver.receives.get(key).map(|receive| receive.stage)
+                    {
+                        self.fail_receive(key, Failure::Lost(peer), parts);
                     }
                 }
                 Event::Introduced(address) => {
-                    let peer = self.peers.add(address);
-                    if self.peers.link(peer).is_none() {
-                        self.open_link(peer);
+                    let peer = bml.add_peer(address);
+                    let Some(opened) = bml.open(peer) else { continue };
+                    // The module's next events may be about this peer.
+                    if let Opened { path: Path::Matching { module, card, .. }, .. } = &opened {
+                        self.connect(peer, *module, card, bml);
                     }
+                    parts.opened(peer, opened);
                 }
-                Event::Down(peer, fault) => self.chores.push_back(Chore::Fail(peer, fault)),
+                Event::Down(peer, fault) => parts.defer(Task::Fail(peer, fault)),
                 _ => {}
             }
         }
-        self.offload.events = events;
+        self.events = events;
         any
     }
 
+    fn finish_receive(&mut self, key: u64, envelope: Envelope, length: usize, parts: &mut Parts) {
+        let Some(&mut Receive { buffer, stage, .. }) = parts.receiver.receives.get(key) else { return };
+        let (Stage::Offloaded(peer) | Stage::Claimed(peer)) = stage else { return };
+        let mut outcome = Outcome::received(envelope, length, buffer.len());
+        buffer.mark_written(outcome.length);
+        if !buffer.is_contiguous() {
+            let staged = self.staged.get_mut(&key).and_then(|staged| staged.bytes().get(..outcome.length));
+            if !staged.is_some_and(|bytes| buffer.write(0, bytes.into())) {
+                outcome.failure = Some(Failure::Packing);
+            }
+            self.unstage(key);
+        }
+        parts.hooks.matched(peer, envelope, length);
+        parts.receiver.finish(key, outcome, &mut parts.outbox);
+    }
+
+    /// No module may be using the receive's buffer any more.
+    pub fn fail_receive(&mut self, key: u64, failure: Failure, parts: &mut Parts) {
+        self.unstage(key);
+        parts.receiver.fail(key, failure, &mut parts.outbox);
+    }
+
     /// Ends the module's part in a peer. What one that has finished left behind can still be received.
-    pub fn quiesce_matcher(&mut self, index: usize, peer: PeerId, fault: &Fault) {
-        self.offload.matchers[index].quiesce(peer, &mut self.offload.events);
-        self.hear_matchers();
+    pub fn quiesce(&mut self, peer: PeerId, fault: &Fault, bml: &mut Bml, parts: &mut Parts) {
+        let Some(&index) = self.module_of_peer.get(peer) else { return };
+        self.modules[index].quiesce(peer, &mut self.events);
+        self.hear_events(bml, parts);
         if *fault == Fault::Closed {
-            self.drain(Some(peer), None);
+            self.claim_all(Some(peer), None, parts);
         }
     }
 }

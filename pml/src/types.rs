@@ -1,9 +1,8 @@
 //! What callers hand to the engine, and get back.
 
 use std::num::NonZeroU64;
-use weftline_btl::{Fault, PeerId};
+use weftline_btl::PeerId;
 use weftline_mtl::Envelope;
-use weftline_selection::Candidate;
 
 /// When a send completes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,15 +99,6 @@ pub struct Completion {
     pub token: NonZeroU64,
     /// How it ended.
     pub outcome: Outcome,
-}
-
-/// Why a peer cannot be reached.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Loss {
-    /// No module reaches it, for these reasons.
-    Unreachable(Vec<Candidate>),
-    /// It could be reached, until this.
-    Failed(Fault),
 }
 
 /// A peer whose messages wait for receives.

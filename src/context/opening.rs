@@ -7,7 +7,7 @@ use crate::{Address, Error, Rank, Result, Worker};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
-use weftline_bml::Surroundings;
+use weftline_bml::{Bml, Surroundings};
 use weftline_hook::Stack;
 use weftline_opal::{Absent, Profile, Rails, Reach, WorkerId, random};
 use weftline_pml::{Engine, Setup, first_credit};
@@ -31,22 +31,10 @@ impl Context {
         hooks.start(&profile).map_err(Error::Hook)?;
         let address = Address::new(&profile)?;
 
-        let surroundings = self.surroundings(&profile);
-        let (modules, mut carrier_of_card) =
-            weftline_bml::assemble(modules, 0, &address, runtime, pml.peer_timeout, &surroundings)
-                .map_err(Error::io)?;
+        let mut bml = Bml::new(pml.peer_timeout, self.surroundings(&profile));
+        bml.add_modules(&address, modules, Some(&runtime.helper)).map_err(Error::io)?;
         matchers.iter_mut().try_for_each(|matcher| matcher.start(&address)).map_err(Error::system)?;
-        carrier_of_card.extend(0..matchers.len());
-        let setup = Setup {
-            matchers,
-            hooks,
-            params: pml,
-            peers: runtime.job.size,
-            address: &address,
-            modules,
-            carrier_of_card,
-            surroundings,
-        };
+        let setup = Setup { params: pml, peers: runtime.job.size, bml, matchers, hooks };
         self.0.workers_made.fetch_add(1, Relaxed);
         let mut worker = Worker::new(self.clone(), Engine::new(setup), address)?;
         if let Some(reason) = lack_of_shared_memory(&profile).filter(|_| profile.has_closed_network()) {
@@ -103,15 +91,10 @@ impl Context {
         let mut rails = parts.transports.open_some(&was_closed, params, runtime).map_err(Error::Parameter)?;
         rails.open = rails.open.into_iter().map(|rail| engine.hooks().wrap_frames(rail)).collect();
 
-        let first_card = profile.cards.len();
         let modules = enlist(rails, &mut profile);
         engine.hooks().start(&profile).map_err(Error::Hook)?;
         let address = Address::new(&profile)?;
-        let timeout = parts.pml.peer_timeout;
-        let (modules, carrier_of_card) =
-            weftline_bml::assemble(modules, first_card, &address, runtime, timeout, engine.surroundings())
-                .map_err(Error::io)?;
-        engine.add_modules(&address, modules, &carrier_of_card);
+        engine.bml().add_modules(&address, modules, Some(&runtime.helper)).map_err(Error::io)?;
         Ok(address)
     }
 }

@@ -47,6 +47,11 @@ impl Reliable {
         self.table.progress(&mut self.modules, None);
     }
 
+    /// Whether a poll may have something to deliver that no module will announce.
+    pub fn has_pending(&self) -> bool {
+        self.table.has_pending()
+    }
+
     /// Whether [`Reliable::tick`] is due earlier than it said.
     #[inline]
     pub fn is_tick_due(&self) -> bool {

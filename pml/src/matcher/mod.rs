@@ -8,9 +8,9 @@ mod queues;
 #[cfg(test)]
 mod tests;
 
-use crate::Envelope;
 use queues::Queues;
 use weftline_btl::PeerId;
+use weftline_mtl::Envelope;
 
 const ANY_SOURCE: usize = 1;
 const ANY_TAG: usize = 2;

@@ -1,10 +1,8 @@
-//! Rails that are cut, delayed and restored as a seed tells them to, and the bond over them.
+//! Rails that are cut, delayed and restored as a seed tells them to.
 
 use crate::network::Shared;
 use std::collections::{BTreeMap, VecDeque};
-use weftline_bml::Reliable;
 use weftline_btl::{Address, Card, Fault, Header, Limits, Module, PeerId, Placement, Reach, Sent, Sink};
-use weftline_hook::Frames;
 
 pub const RAILS: u32 = 3;
 
@@ -172,23 +170,5 @@ impl Module for Socket {
         if self.plugs.remove(&peer.0).is_some_and(|plug| plug.generation == Some(cable.generation)) {
             cable.cut(0);
         }
-    }
-}
-
-/// Does the helper thread's part.
-pub struct Helped(pub Reliable);
-
-impl Frames for Helped {
-    fn inner(&self) -> &dyn Module {
-        &self.0
-    }
-
-    fn inner_mut(&mut self) -> &mut dyn Module {
-        &mut self.0
-    }
-
-    fn poll(&mut self, sink: &mut dyn Sink) -> bool {
-        self.0.tick();
-        self.0.poll(sink)
     }
 }

@@ -1,15 +1,14 @@
 //! Engines on the simulated network, and random traffic checked against MPI's rules.
 
-use crate::cables::{Helped, RAILS, Socket};
+use crate::cables::{RAILS, Socket};
 use crate::network::{Network, Port, Shared};
 use fastrand::Rng;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use weftline_bml::{Change, Reliable, Surroundings};
+use weftline_bml::{Bml, Change, Surroundings};
 use weftline_btl::{Address, Module, PeerId};
-use weftline_hook::Frames;
 use weftline_mca_params::{Level, Origin, Registry, Sources, Vocabulary};
 use weftline_opal::{Profile, WorkerId};
 use weftline_pml::{
@@ -140,8 +139,6 @@ impl Job {
             (network.addresses.clone(), Arc::new(Mutex::new(network)), rng.bool());
         let lost_paths = Arc::<AtomicU64>::default();
         let engine = |rank: u32| {
-            let port: Box<dyn Module> =
-                Box::new(Port { network: network.clone(), rank, direct, connected: Vec::new() });
             let (clock, lost_paths, address) =
                 (network.lock().unwrap().clock.clone(), lost_paths.clone(), &addresses[rank as usize]);
             let surroundings = Surroundings {
@@ -152,32 +149,21 @@ impl Job {
                 map: Arc::default(),
                 log: slog::Logger::root(slog::Discard, slog::o!()),
             };
-            let mut modules = vec![port];
+            let port = |card| Port { network: network.clone(), rank, card, direct, connected: Vec::new() };
+            let mut modules: Vec<Box<dyn Module>> = vec![Box::new(port(0)), Box::new(port(1))];
             if cut_every.is_some() {
-                let members =
-                    (0..RAILS).map(|rail| Box::new(Socket::new(&network, rank, rail)) as _).collect();
-                let member_of_card = [None, None].into_iter().chain((0..RAILS as usize).map(Some)).collect();
-                modules.push(
-                    Helped(Reliable::new(
-                        address,
-                        members,
-                        member_of_card,
-                        Duration::from_secs(3600),
-                        surroundings.clone(),
-                    ))
-                    .into_module(),
-                );
+                modules.extend((0..RAILS).map(|rail| Box::new(Socket::new(&network, rank, rail)) as _));
             }
-            let mut engine = Engine::new(Setup {
+            let mut bml = Bml::new(Duration::from_secs(3600), surroundings);
+            bml.add_modules(address, modules, None).unwrap();
+            let setup = Setup {
                 params: &params,
                 peers: Some(ranks),
-                address,
-                modules,
+                bml,
                 matchers: Vec::new(),
                 hooks: Default::default(),
-                carrier_of_card: [&[0; 2][..], &[1; RAILS as usize]].concat(),
-                surroundings,
-            });
+            };
+            let mut engine = Engine::new(setup);
             addresses.iter().for_each(|address| _ = engine.add_peer(address.clone()));
             engine
         };
@@ -230,7 +216,11 @@ impl Job {
         let rank = self.rng.usize(..self.engines.len());
         self.pass_time();
         if !self.network.lock().unwrap().dead.contains(&(rank as u32)) {
-            self.engines[rank].progress();
+            self.engines[rank].bml().do_helpers_work();
+            // Otherwise the caller is away.
+            if self.cut_every.is_none() || self.rng.u8(..4) > 0 {
+                self.engines[rank].progress();
+            }
         }
         for operation in operations.iter_mut().filter(|operation| operation.rank == rank) {
             if let Started::Pending(handle) = operation.state {

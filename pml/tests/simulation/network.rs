@@ -37,6 +37,8 @@ pub type Shared = Arc<Mutex<Network>>;
 pub struct Port {
     pub network: Shared,
     pub rank: u32,
+    /// With card 0 it reaches only its own rank, and with card 1 the others.
+    pub card: usize,
     pub direct: bool,
     pub connected: Vec<u32>,
 }
@@ -56,7 +58,7 @@ impl Port {
 
 impl Module for Port {
     fn card(&self) -> Card {
-        Self::cards().remove(1)
+        Self::cards().remove(self.card)
     }
 
     fn start(&mut self, _: &Address) -> Result<(), Fault> {
@@ -92,6 +94,9 @@ impl Module for Port {
     fn poll(&mut self, sink: &mut dyn Sink) -> bool {
         let network = &mut *self.network.lock().unwrap();
         let from = network.rng.u32(..network.addresses.len() as u32);
+        if (from == self.rank) != (self.card == 0) {
+            return false;
+        }
         let wire = network.wires.entry((from, self.rank)).or_default();
         if wire.is_empty() {
             if network.dead.contains(&from) && self.connected.contains(&from) {

@@ -1,8 +1,8 @@
 //! Who can still send to a receive from any source.
 
-use crate::engine::Core;
-use crate::receive::Stage;
-use crate::{Engine, Failure, Handle, Outcome, Pattern};
+use super::Engine;
+use crate::matcher::Pattern;
+use crate::types::{Failure, Handle, Outcome};
 use weftline_btl::{Fault, PeerId};
 use weftline_opal::Profile;
 
@@ -11,7 +11,7 @@ pub type Membership = Box<dyn Fn(u32, &Profile) -> bool + Send>;
 
 /// How a peer was lost, the likeliest cause of a missing message first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Ending {
+pub enum Ending {
     Died,
     /// It was gone before any contact, so it may have died or finished.
     Unknown,
@@ -28,68 +28,70 @@ impl Ending {
     }
 }
 
-impl Core {
-    pub fn could_send(&self, peer: PeerId, context: u32) -> bool {
-        let is_member = |membership: &Membership| {
-            self.peers.address(peer).is_some_and(|address| membership(context, &address.profile()))
-        };
-        self.membership.as_ref().is_none_or(is_member)
+#[derive(Default)]
+pub struct Losses {
+    /// The peers that have been lost, in order.
+    lost: Vec<(Ending, PeerId)>,
+    membership: Option<Membership>,
+}
+
+impl Losses {
+    pub fn add(&mut self, ending: Ending, peer: PeerId) {
+        self.lost.push((ending, peer));
     }
 }
 
 impl Engine {
     /// Tells the engine who belongs to which context. Without this, any peer may send on any.
     pub fn set_membership(&mut self, membership: Membership) {
-        self.core.membership = Some(membership);
+        self.losses.membership = Some(membership);
+    }
+
+    pub(super) fn could_send(&self, peer: PeerId, context: u32) -> bool {
+        let Some(membership) = &self.losses.membership else { return true };
+        self.address(peer).is_some_and(|address| membership(context, &address.profile()))
     }
 
     /// How many peers have been lost so far.
     pub fn losses(&self) -> usize {
-        self.core.lost.len()
+        self.losses.lost.len()
     }
 
     /// What ends a blocking probe of any source, as it would a receive: the death of a possible sender, after
     /// this many [`Engine::losses`].
     #[inline]
     pub fn death_since(&self, losses: usize, pattern: Pattern) -> Option<Outcome> {
-        let recent = self.core.lost.get(losses..).filter(|_| pattern.source().is_none())?;
+        let recent = self.losses.lost.get(losses..).filter(|_| pattern.source().is_none())?;
         let concerns =
-            |&&(ending, peer): &&_| ending == Ending::Died && self.core.could_send(peer, pattern.context());
+            |&&(ending, peer): &&_| ending == Ending::Died && self.could_send(peer, pattern.context());
         recent.iter().find(concerns).map(|&(_, peer)| Outcome::failed(Failure::Lost(peer)))
     }
 
     /// What a receive asks for, if it has not matched yet.
     pub fn posted_pattern(&mut self, Handle(key): Handle) -> Option<Pattern> {
-        match self.core.receives.get(key)?.stage {
-            Stage::Posted(pattern) => Some(pattern),
-            _ => None,
-        }
+        self.parts.receiver.posted_pattern(key)
     }
 
     /// A peer in use that could send on `context`. This worker itself does not count.
     pub fn live_sender(&self, context: u32) -> Option<PeerId> {
-        self.core.peers.in_use().find(|&peer| self.is_another(peer) && self.core.could_send(peer, context))
+        self.bml.live_peers().find(|&peer| !self.bml.is_own(peer) && self.could_send(peer, context))
     }
 
     /// Connects to a peer, so that its end will be noticed. False if it is lost already, or is this worker.
     pub fn watch(&mut self, peer: PeerId) -> bool {
-        self.is_another(peer) && self.touch(peer) && self.loss(peer).is_none()
-    }
-
-    fn is_another(&self, peer: PeerId) -> bool {
-        self.address(peer).is_some_and(|address| address.worker() != self.core.profile.worker)
+        !self.bml.is_own(peer) && self.open(peer) && self.loss(peer).is_none()
     }
 
     /// For when every peer that could send on `context` is lost: names the one that was likeliest to.
     pub fn desertion(&self, context: u32) -> Option<Failure> {
-        let senders = self.core.lost.iter().filter(|&&(_, peer)| self.core.could_send(peer, context));
+        let senders = self.losses.lost.iter().filter(|&&(_, peer)| self.could_send(peer, context));
         senders.min_by_key(|(ending, _)| *ending).map(|&(_, peer)| Failure::Deserted(peer))
     }
 
     /// Ends a receive that has not matched.
     pub fn fail_receive(&mut self, handle: Handle, failure: Failure) {
         if self.posted_pattern(handle).is_some() {
-            self.core.fail_receive(handle.0, failure);
+            self.parts.receiver.fail(handle.0, failure, &mut self.parts.outbox);
         }
     }
 }

@@ -1,0 +1,235 @@
+//! One worker's peers and carriers, and the progress that drives them.
+
+use crate::carrier::Carrier;
+use crate::directory::Directory;
+use crate::network::Network;
+use crate::peers::{Dispatch, Peers, Task};
+use crate::{Change, Endpoint, Handler, Loss, Opened, PeerMap, Reliable, Surroundings};
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
+use weftline_btl::{Abilities, Address, Fault, Key, Module, PeerId};
+use weftline_opal::{Helper, Profile};
+
+const NO_CARRIER: u16 = u16::MAX;
+
+/// One worker's endpoints.
+pub struct Bml {
+    carriers: Vec<Carrier>,
+    /// By peer, the carrier that it is sent through. It is all that a small message reads here.
+    sending: Vec<u16>,
+    peers: Peers,
+    peer_timeout: Duration,
+}
+
+impl Bml {
+    /// It has no modules and no peers yet.
+    pub fn new(peer_timeout: Duration, world: Surroundings) -> Self {
+        let peers = Peers {
+            directory: Directory::default(),
+            in_use: PeerMap::default(),
+            tasks: VecDeque::new(),
+            profile: Profile::default(),
+            carrier_of_card: Vec::new(),
+            world,
+        };
+        Self { carriers: Vec::new(), sending: Vec::new(), peers, peer_timeout }
+    }
+
+    /// Starts the modules of the cards that are new in `address`. The cards after theirs match tags.
+    ///
+    /// Without a helper thread, somebody has to call [`Bml::do_helpers_work`].
+    pub fn add_modules(
+        &mut self,
+        address: &Address,
+        modules: Vec<Box<dyn Module>>,
+        helper: Option<&Helper>,
+    ) -> io::Result<()> {
+        let profile = address.profile();
+        let first_card = self.peers.carrier_of_card.len();
+        let lossless: Vec<_> = profile.cards[first_card..]
+            .iter()
+            .take(modules.len())
+            .map(|card| card.abilities.contains(Abilities::LOSSLESS))
+            .collect();
+        let network = self.carriers.len() + lossless.iter().filter(|&&is_lossless| is_lossless).count();
+        let (mut carriers, mut carrier_of_card) = (Vec::new(), Vec::new());
+        let (mut rails, mut rail_of_card) = (Vec::new(), vec![None; first_card]);
+        for (mut module, is_lossless) in modules.into_iter().zip(lossless) {
+            module.start(address).map_err(io::Error::other)?;
+            if is_lossless {
+                carrier_of_card.push(self.carriers.len() + carriers.len());
+                rail_of_card.push(None);
+                carriers.push(Carrier::Lossless { module, rma: Box::default() });
+            } else {
+                carrier_of_card.push(network);
+                rail_of_card.push(Some(rails.len()));
+                rails.push(module);
+            }
+        }
+        if !rails.is_empty() {
+            let reliable =
+                Reliable::new(address, rails, rail_of_card, self.peer_timeout, self.peers.world.clone());
+            let network = Network::new(reliable, self.peers.directory.numbers.clone(), helper)?;
+            carriers.push(Carrier::Network(Box::new(network)));
+        }
+        let matching = profile.cards.len() - first_card - carrier_of_card.len();
+        self.peers.carrier_of_card.extend(carrier_of_card.into_iter().chain(0..matching));
+        self.peers.profile = profile;
+        self.carriers.extend(carriers);
+        Ok(())
+    }
+
+    /// What the layer was handed of the world.
+    pub fn surroundings(&self) -> &Surroundings {
+        &self.peers.world
+    }
+
+    /// Makes a peer known, without connecting. A worker that is known already keeps its number.
+    pub fn add_peer(&mut self, address: Address) -> PeerId {
+        self.peers.directory.add(address)
+    }
+
+    /// A peer's address.
+    pub fn address(&self, peer: PeerId) -> Option<&Address> {
+        self.peers.directory.address(peer)
+    }
+
+    /// Whether a peer is this worker itself.
+    pub fn is_own(&self, peer: PeerId) -> bool {
+        self.address(peer).is_some_and(|address| address.worker() == self.peers.profile.worker)
+    }
+
+    /// Chooses the paths to a peer. `None` if it is unknown or in use already.
+    pub fn open(&mut self, peer: PeerId) -> Option<Opened> {
+        self.peers.open(peer)
+    }
+
+    /// Begins to connect an open peer's endpoint, and gives it unless the peer is lost or no rail reaches it.
+    pub fn connect(&mut self, peer: PeerId) -> Option<Endpoint<'_>> {
+        if self.endpoint(peer).is_none() {
+            let carrier = self.peers.live(peer)?.ways.first()?.carrier;
+            self.connect_carrier(peer, carrier);
+            if self.sending.len() <= peer.index() {
+                self.sending.resize(peer.index() + 1, NO_CARRIER);
+            }
+            self.sending[peer.index()] = carrier as u16;
+        }
+        self.endpoint(peer)
+    }
+
+    fn connect_carrier(&mut self, peer: PeerId, carrier: usize) -> Option<()> {
+        let address = self.peers.directory.address(peer)?;
+        let state = self.peers.in_use.get_mut(peer).filter(|state| state.loss.is_none())?;
+        let way = state.ways.iter_mut().find(|way| way.carrier == carrier && !way.is_connected)?;
+        way.is_connected = true;
+        self.carriers[carrier].with(|module, _| module.connect(peer, address, &way.card));
+        Some(())
+    }
+
+    /// A peer's endpoint, from [`Bml::connect`] until [`Bml::close`].
+    #[inline(always)]
+    pub fn endpoint(&mut self, peer: PeerId) -> Option<Endpoint<'_>> {
+        let &carrier = self.sending.get(peer.index())?;
+        Some(Endpoint { carrier: self.carriers.get_mut(usize::from(carrier))?, peer })
+    }
+
+    /// Gives a peer up. On return nothing touches a buffer on its behalf. False if it was lost already.
+    pub fn close(&mut self, peer: PeerId, fault: &Fault) -> bool {
+        let Some(state) = self.peers.live(peer) else { return false };
+        state.loss = Some(Loss::Failed(fault.clone()));
+        for carrier in state.ways.iter().map(|way| way.carrier).collect::<Vec<_>>() {
+            self.quiesce(peer, carrier);
+        }
+        if let Some(carrier) = self.sending.get_mut(peer.index()) {
+            *carrier = NO_CARRIER;
+        }
+        if let Some(address) = self.address(peer) {
+            (self.peers.world.observer)(address, Change::Lost(fault));
+        }
+        true
+    }
+
+    fn quiesce(&mut self, peer: PeerId, carrier: usize) {
+        self.carriers[carrier].with(|module, rma| {
+            module.quiesce(peer);
+            rma.forget(peer);
+        });
+    }
+
+    /// Takes back a key of [`SingleCopy`](crate::SingleCopy), whether or not its peer has been closed.
+    pub fn deregister(&mut self, peer: PeerId, key: &Key) {
+        if let Some(way) = self.peers.in_use.get(peer).and_then(|state| state.ways.first()) {
+            self.carriers[way.carrier].with(|module, _| module.deregister(key));
+        }
+    }
+
+    /// Why a peer cannot be reached, if it cannot.
+    pub fn loss(&self, peer: PeerId) -> Option<&Loss> {
+        self.peers.in_use.get(peer)?.loss.as_ref()
+    }
+
+    /// The peers that are open and not lost.
+    pub fn live_peers(&self) -> impl Iterator<Item = PeerId> {
+        self.peers.in_use.iter().filter(|(_, state)| state.loss.is_none()).map(|(peer, _)| peer)
+    }
+
+    /// Delivers what has happened, and says whether anything did.
+    #[inline(always)]
+    pub fn progress(&mut self, handler: &mut impl Handler) -> bool {
+        let mut happened = false;
+        for (index, carrier) in self.carriers.iter_mut().enumerate() {
+            happened |= carrier.poll(Dispatch { peers: &mut self.peers, carrier: index, handler });
+        }
+        if !self.peers.tasks.is_empty() {
+            self.do_tasks(handler);
+            happened = true;
+        }
+        happened
+    }
+
+    #[cold]
+    fn do_tasks(&mut self, handler: &mut impl Handler) {
+        while let Some(task) = self.peers.tasks.pop_front() {
+            match task {
+                Task::Connect(peer, carrier) => _ = self.connect_carrier(peer, carrier),
+                Task::Quiesce(peer, carrier) => self.quiesce(peer, carrier),
+                Task::Fail(peer, fault) => handler.lost(peer, fault),
+            }
+        }
+    }
+
+    /// Does once what a helper thread would do now and then.
+    pub fn do_helpers_work(&mut self) {
+        for carrier in &mut self.carriers {
+            if let Carrier::Network(network) = carrier {
+                network.do_helpers_work();
+            }
+        }
+    }
+
+    /// Pushes out what is held back. True once nothing would be lost if the worker closed now.
+    pub fn flush(&mut self) -> bool {
+        self.carriers.iter_mut().all(|carrier| carrier.with(|module, rma| rma.is_settled() && module.flush()))
+    }
+
+    /// Prepares for sleep on [`Bml::descriptors`]. False means that progress has work to do already.
+    pub fn arm(&mut self) -> bool {
+        let mut may_sleep = true;
+        for carrier in &mut self.carriers {
+            may_sleep &= carrier.arm();
+        }
+        may_sleep
+    }
+
+    /// Ends what [`Bml::arm`] began.
+    pub fn disarm(&mut self) {
+        self.carriers.iter_mut().for_each(Carrier::disarm);
+    }
+
+    /// One for each carrier, which lasts as long as that. A carrier without one has to be polled now and then.
+    pub fn descriptors(&self) -> impl Iterator<Item = Option<BorrowedFd<'_>>> {
+        self.carriers.iter().map(Carrier::descriptor)
+    }
+}

@@ -1,0 +1,63 @@
+//! What an endpoint sends through: one lossless module, or all the rails that can fail.
+
+use crate::Handler;
+use crate::network::Network;
+use crate::peers::Dispatch;
+use crate::rma::Rma;
+use std::os::fd::BorrowedFd;
+use weftline_btl::Module;
+
+pub enum Carrier {
+    /// It is passed straight through, under no lock.
+    Lossless {
+        // Dropped first: it may be using the memory of operations.
+        module: Box<dyn Module>,
+        rma: Box<Rma>,
+    },
+    Network(Box<Network>),
+}
+
+impl Carrier {
+    /// Lends a module that loses nothing, and the one-sided operations over it.
+    #[inline(always)]
+    pub fn with<T>(&mut self, action: impl FnOnce(&mut dyn Module, &mut Rma) -> T) -> T {
+        match self {
+            Self::Lossless { module, rma } => action(&mut **module, rma),
+            Self::Network(network) => network.with(action),
+        }
+    }
+
+    #[inline(always)]
+    pub fn poll<H: Handler>(&mut self, dispatch: Dispatch<'_, H>) -> bool {
+        match self {
+            Self::Lossless { module, rma } => {
+                let mut sink = rma.before(dispatch);
+                let happened = module.poll(&mut sink);
+                let handler = sink.above.handler;
+                happened | (rma.has_work() && rma.progress(&mut **module, handler))
+            }
+            Self::Network(network) => network.poll(dispatch),
+        }
+    }
+
+    pub fn arm(&mut self) -> bool {
+        match self {
+            Self::Lossless { module, rma } => module.arm() && !rma.has_completions(),
+            Self::Network(network) => network.arm(),
+        }
+    }
+
+    pub fn disarm(&mut self) {
+        match self {
+            Self::Lossless { module, .. } => module.disarm(),
+            Self::Network(network) => network.disarm(),
+        }
+    }
+
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        match self {
+            Self::Lossless { module, .. } => module.descriptor(),
+            Self::Network(network) => network.descriptor(),
+        }
+    }
+}

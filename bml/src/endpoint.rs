@@ -1,0 +1,151 @@
+//! All that the layers above see of a peer.
+
+use crate::carrier::Carrier;
+use crate::{Access, Atomic, Remote, RemoteKey, Width};
+use weftline_btl::{Header, Key, Limits, Module, PeerId, Put, Sent};
+
+/// One reliable, ordered way to one peer.
+///
+/// An active message is a header and a payload. The header's lowest byte is its kind, and must be below
+/// [`KINDS`](crate::KINDS). Its third word belongs to this layer. Puts and gets are ordered only by a flush.
+/// If the peer is lost, its operations and regions end without a completion.
+pub struct Endpoint<'a> {
+    pub(crate) carrier: &'a mut Carrier,
+    pub(crate) peer: PeerId,
+}
+
+impl Endpoint<'_> {
+    /// The sizes that suit the path.
+    pub fn limits(&mut self) -> Limits {
+        self.carrier.with(|module, _| module.limits(self.peer))
+    }
+
+    /// The index of our card for the rail that small messages take now, where several could.
+    pub fn rail_in_use(&mut self) -> Option<usize> {
+        self.carrier.with(|module, _| module.rail_in_use(self.peer))
+    }
+
+    /// The payload for the next active message of a transfer of `length` bytes.
+    #[inline]
+    pub fn piece(&mut self, length: usize) -> usize {
+        self.carrier.with(|module, _| module.piece(self.peer, length))
+    }
+
+    /// Whether every piece of `length` bytes would be taken now, without the peer's help.
+    pub fn has_room(&mut self, length: usize) -> bool {
+        self.carrier.with(|module, _| module.has_room(self.peer, length))
+    }
+
+    /// Sends a copy of an active message. False if there is no room now.
+    #[inline(always)]
+    #[must_use]
+    pub fn send(&mut self, header: &Header, payload: &[u8]) -> bool {
+        let peer = self.peer;
+        self.carrier.with(move |module, _| module.send(peer, header, payload)) == Sent::Done
+    }
+
+    /// Sends one straight from the caller's buffer, where that is cheaper. The token's top bit must be clear.
+    ///
+    /// # Safety
+    /// After [`Sent::Posted`], `payload` must stay valid until the token is finished or the peer is closed.
+    pub unsafe fn post(&mut self, header: &Header, payload: &[u8], token: u64) -> Sent {
+        // SAFETY: the promise is the same.
+        self.carrier.with(|module, _| unsafe { module.post(self.peer, header, payload, token) })
+    }
+
+    /// Lets the peer reach `memory`.
+    ///
+    /// # Safety
+    /// It must stay valid for that access until it has been released or the peer is closed. Over a network, the
+    /// helper thread reads and writes it while the caller is away.
+    pub unsafe fn register(&mut self, memory: *mut [u8], access: Access, token: u64) -> RemoteKey {
+        // SAFETY: the promise is the same.
+        self.carrier.with(|_, rma| unsafe { rma.register(self.peer, memory, access, token) })
+    }
+
+    /// Takes a key back. After false the region is still in use, until its completion.
+    #[must_use]
+    pub fn release(&mut self, key: RemoteKey) -> bool {
+        self.carrier.with(|_, rma| rma.release(key))
+    }
+
+    /// Begins to write into the peer's region.
+    ///
+    /// # Safety
+    /// `from` must stay valid and unchanged until the put completes or the peer is closed.
+    pub unsafe fn put(&mut self, from: *const [u8], to: Remote, token: u64) {
+        self.carrier.with(|module, rma| {
+            // SAFETY: the promise is the same.
+            unsafe { rma.put(self.peer, from, to, token) };
+            rma.transmit(module);
+        });
+    }
+
+    /// Begins to read from the peer's region.
+    ///
+    /// # Safety
+    /// `into` must stay valid and otherwise untouched until the get completes or the peer is closed.
+    pub unsafe fn get(&mut self, from: Remote, into: *mut [u8], token: u64) {
+        self.carrier.with(|module, rma| {
+            // SAFETY: the promise is the same.
+            unsafe { rma.get(self.peer, from, into, token) };
+            rma.transmit(module);
+        });
+    }
+
+    /// Begins to change one word of the peer's region.
+    pub fn atomic(&mut self, at: Remote, width: Width, atomic: Atomic, token: u64) {
+        self.carrier.with(|module, rma| {
+            rma.atomic(self.peer, at, width, atomic, token);
+            rma.transmit(module);
+        });
+    }
+
+    /// Completes when the earlier operations have taken effect at the peer.
+    pub fn flush(&mut self, token: u64) {
+        self.carrier.with(|module, rma| {
+            rma.flush(self.peer, token);
+            rma.transmit(module);
+        });
+    }
+
+    /// The blocking copies of a lossless rail. Over any other, one-sided operations move in the background instead.
+    #[inline]
+    pub fn single_copy(&mut self) -> Option<SingleCopy<'_>> {
+        match self.carrier {
+            Carrier::Lossless { module, .. } => Some(SingleCopy { module: &mut **module, peer: self.peer }),
+            Carrier::Network(_) => None,
+        }
+    }
+}
+
+/// Copies straight between two processes' buffers, where the rail can. They need no help from the other end.
+pub struct SingleCopy<'a> {
+    module: &'a mut dyn Module,
+    peer: PeerId,
+}
+
+#[allow(missing_docs, clippy::missing_safety_doc, reason = "each is the call of `Module` that has its name")]
+impl SingleCopy<'_> {
+    pub unsafe fn register(&mut self, buffer: *mut [u8]) -> Option<Key> {
+        // SAFETY: the promise is the same.
+        unsafe { self.module.register(self.peer, buffer) }
+    }
+
+    pub fn revoke(&mut self, key: &Key) -> bool {
+        self.module.revoke(key)
+    }
+
+    pub fn can_get(&mut self) -> bool {
+        self.module.can_get(self.peer)
+    }
+
+    pub unsafe fn get(&mut self, key: &Key, offset: usize, into: *mut [u8]) -> bool {
+        // SAFETY: the promise is the same.
+        unsafe { self.module.get(self.peer, key, offset, into) }
+    }
+
+    pub fn put(&mut self, key: &Key, from: &[u8]) -> Put {
+        self.module.put(self.peer, key, from)
+    }
+}

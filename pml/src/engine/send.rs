@@ -1,0 +1,105 @@
+//! The calls that begin a send.
+
+use super::{Engine, SEND};
+use crate::buffer::Buffer;
+use crate::parts::Parts;
+use crate::sender::{Send, Stage};
+use crate::types::{Failure, Handle, Mode, Outcome, Started, Token};
+use weftline_btl::PeerId;
+use weftline_mtl::Envelope;
+
+impl Engine {
+    /// Sends a standard message if that can be done on the spot, which is the common case for small ones.
+    #[inline(always)]
+    pub fn try_send(&mut self, peer: PeerId, envelope: Envelope, bytes: &[u8]) -> bool {
+        let is_sent = self.parts.sender.try_send(&mut self.bml, peer, envelope, bytes);
+        if is_sent && !self.parts.hooks.is_empty() {
+            self.tell_hooks(peer, envelope, bytes.len());
+        }
+        is_sent
+    }
+
+    #[inline(never)]
+    fn tell_hooks(&mut self, peer: PeerId, envelope: Envelope, length: usize) {
+        let in_use = self.bml.endpoint(peer).and_then(|mut endpoint| endpoint.rail_in_use());
+        if let Some(rail) = in_use.or(self.rails.get(peer).copied()) {
+            self.parts.hooks.sent(peer, envelope, length, rail);
+        }
+    }
+
+    /// Begins a send.
+    pub fn send(
+        &mut self,
+        peer: PeerId,
+        envelope: Envelope,
+        buffer: Buffer,
+        mode: Mode,
+        token: Token,
+    ) -> Started {
+        if !self.open(peer) {
+            return Started::Done(Outcome::failed(Failure::Stale));
+        }
+        let done = Started::Done(Outcome::of(envelope, buffer.len()));
+        if mode != Mode::Synchronous
+            && let Some(bytes) = buffer.bytes(0..buffer.len())
+            && self.try_send(peer, envelope, bytes)
+        {
+            return done;
+        }
+        let key = match self.queue_send(peer, envelope, buffer, mode) {
+            Ok(key) => key,
+            Err(failure) => return Started::Done(Outcome::failed(failure)),
+        };
+        if !self.parts.hooks.is_empty() {
+            self.tell_hooks(peer, envelope, buffer.len());
+        }
+        self.work();
+        if mode == Mode::Buffered {
+            return done;
+        }
+        // The token is attached only now, so that a send that has ended already is reported just once.
+        let sends = &mut self.parts.sender.sends;
+        match sends.all.get(key).filter(|send| send.is_pending()) {
+            Some(send) => send.token = token,
+            None => return sends.take(key).map_or(done, Started::Done),
+        }
+        Started::Pending(Handle(key | SEND))
+    }
+
+    fn queue_send(
+        &mut self,
+        peer: PeerId,
+        envelope: Envelope,
+        buffer: Buffer,
+        mode: Mode,
+    ) -> Result<u64, Failure> {
+        let Parts { sender, receiver, outbox, .. } = &mut self.parts;
+        if !receiver.hears(peer) {
+            return Err(Failure::Lost(peer));
+        }
+        let module = self.offload.module_of(peer);
+        if module
+            .as_ref()
+            .is_some_and(|module| !module.bounds().allow(envelope.context, envelope.tag, buffer.len()))
+        {
+            return Err(Failure::Bounds);
+        }
+        let stage = if module.is_some() { Stage::Offloaded } else { Stage::Queued };
+        let mut send = Send::new(peer, envelope, buffer, mode, stage);
+        let needs_copy = mode == Mode::Buffered || (module.is_some() && !buffer.is_contiguous());
+        if needs_copy && !send.copy(&mut sender.sends.store) {
+            return Err(Failure::Packing);
+        }
+        let bytes = send.buffer.region(0..buffer.len());
+        let key = sender.sends.all.insert(send);
+        let (Some(module), Some(bytes)) = (module, bytes) else {
+            sender.queue(peer, key);
+            return Ok(key);
+        };
+        // SAFETY: the send ends only when the module says so, or has quiesced the peer.
+        if unsafe { module.send(peer, envelope, bytes, mode == Mode::Synchronous, key) } {
+            sender.sends.finish(key, None, outbox);
+        }
+        Ok(key)
+    }
+}

@@ -1,0 +1,186 @@
+//! The receiver's side: the posted receives, the unexpected messages, and the budget for those.
+
+mod arrival;
+mod request;
+mod unexpected;
+
+pub use request::{Body, MatchedOffer, Receive, Stage, Unexpected};
+
+use crate::buffer::Buffer;
+use crate::credit::{Account, Budget};
+use crate::matcher::{Pattern, Posted, Waiting};
+use crate::outbox::Outbox;
+use crate::types::{Completion, Failure, Outcome, Token};
+use std::collections::VecDeque;
+use weftline_bml::PeerMap;
+use weftline_bml::slots::{self, Slots};
+use weftline_bml::store::Store;
+use weftline_btl::{Flow, PeerId};
+use weftline_mtl::Claimed;
+
+/// An eager message whose later pieces are still to come.
+#[derive(Clone, Copy)]
+struct Partial {
+    into: Destination,
+    offset: usize,
+    length: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Destination {
+    Receive(u64),
+    Unexpected(u64),
+}
+
+/// A peer that can still send.
+#[derive(Default)]
+struct Origin {
+    account: Account,
+    partial: Option<Partial>,
+    /// The send that the next eager message belongs to, if that is synchronous.
+    synchronous: Option<u64>,
+}
+
+pub struct Receiver {
+    pub receives: Slots<Receive>,
+    posted: Posted,
+    unexpected: Slots<Unexpected>,
+    waiting: Waiting,
+    origins: PeerMap<Origin>,
+    budget: Budget,
+    /// The peers that have been told that there is no credit.
+    starved: VecDeque<PeerId>,
+    store: Store,
+    is_closing: bool,
+    /// For whoever fetches data.
+    pub matched_offers: VecDeque<MatchedOffer>,
+    /// For their modules: the claimed messages that nobody will receive.
+    pub discarded: Vec<Claimed>,
+}
+
+impl Receiver {
+    pub fn new(budget: Budget) -> Self {
+        Self {
+            receives: Slots::default(),
+            posted: Posted::default(),
+            unexpected: Slots::default(),
+            waiting: Waiting::default(),
+            origins: PeerMap::default(),
+            budget,
+            starved: VecDeque::new(),
+            store: Store::default(),
+            is_closing: false,
+            matched_offers: VecDeque::new(),
+            discarded: Vec::new(),
+        }
+    }
+
+    /// A peer behind a transport that matches needs no credit.
+    pub fn open(&mut self, peer: PeerId, needs_credit: bool) {
+        let account = if needs_credit { self.budget.open_account() } else { Account::default() };
+        self.origins.insert(peer, Origin { account, ..Origin::default() });
+    }
+
+    /// Whether a peer is open, and can still send.
+    #[inline(always)]
+    pub fn hears(&self, peer: PeerId) -> bool {
+        self.origins.get(peer).is_some()
+    }
+
+    /// From now on, a peer's frames are ignored. Its credit goes to the others.
+    pub fn stop_hearing(&mut self, peer: PeerId, outbox: &mut Outbox) {
+        if let Some(mut origin) = self.origins.remove(peer) {
+            self.budget.close_account(&mut origin.account);
+            self.feed_starved(outbox);
+        }
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.is_closing
+    }
+
+    /// Adds a receive that no waiting message matches.
+    #[inline(always)]
+    pub fn post(&mut self, pattern: Pattern, buffer: Buffer, token: Token) -> u64 {
+        let key = self.receives.insert(Receive::new(buffer, Stage::Posted(pattern), token));
+        self.posted.post(slots::index(key), pattern);
+        key
+    }
+
+    /// Lets a receive that is among `receives` already be matched here.
+    pub fn post_existing(&mut self, key: u64, pattern: Pattern) {
+        self.posted.post(slots::index(key), pattern);
+    }
+
+    /// Takes such a receive out of matching.
+    pub fn unpost(&mut self, key: u64, pattern: Pattern) {
+        self.posted.remove(slots::index(key), pattern);
+    }
+
+    /// Takes the earliest receive that matches a message out of matching.
+    #[inline(always)]
+    pub fn take_posted(&mut self, message: Pattern) -> Option<(u64, &mut Receive)> {
+        self.receives.at(self.posted.take(message)?)
+    }
+
+    /// What a receive asks for, if it has not matched yet.
+    pub fn posted_pattern(&mut self, key: u64) -> Option<Pattern> {
+        match self.receives.get(key)?.stage {
+            Stage::Posted(pattern) => Some(pattern),
+            _ => None,
+        }
+    }
+
+    /// Nothing may be using its buffer any more.
+    pub fn fail(&mut self, key: u64, failure: Failure, outbox: &mut Outbox) {
+        if let Some(pattern) = self.posted_pattern(key) {
+            self.unpost(key, pattern);
+        }
+        self.finish(key, Outcome::failed(failure), outbox);
+    }
+
+    /// A caller without a token is waiting for just this, and should not be kept for other frames.
+    #[inline(always)]
+    pub fn finish(&mut self, key: u64, outcome: Outcome, outbox: &mut Outbox) -> Flow {
+        let Some(receive) = self.receives.get(key) else { return Flow::Continue };
+        let Some(token) = receive.token else {
+            receive.stage = Stage::Ended;
+            receive.outcome = outcome;
+            return Flow::Pause;
+        };
+        self.receives.remove(key);
+        outbox.completions.push_back(Completion { token, outcome });
+        Flow::Continue
+    }
+
+    /// The outcome of a receive that has ended.
+    #[inline(always)]
+    pub fn take(&mut self, key: u64) -> Option<Outcome> {
+        match self.receives.get(key).map(|receive| receive.stage) {
+            Some(Stage::Ended) => self.receives.remove(key).map(|receive| receive.outcome),
+            Some(_) => None,
+            None => Some(Outcome::failed(Failure::Stale)),
+        }
+    }
+
+    /// Gives credit to the peers that were told that there is none, for as long as the budget allows.
+    #[cold]
+    fn feed_starved(&mut self, outbox: &mut Outbox) {
+        while let Some(&peer) = self.starved.front() {
+            if self.origins.get(peer).is_some_and(|origin| !self.budget.can_revive(&origin.account)) {
+                break;
+            }
+            self.starved.pop_front();
+            self.grant(peer, outbox);
+        }
+    }
+
+    #[cold]
+    fn grant(&mut self, peer: PeerId, outbox: &mut Outbox) {
+        let Some(origin) = self.origins.get_mut(peer) else { return };
+        outbox.queue_control(peer, self.budget.grant(&mut origin.account));
+        if origin.account.is_starved() {
+            self.starved.push_back(peer);
+        }
+    }
+}
