@@ -1,16 +1,10 @@
 //! Engines on the simulated network, and random traffic checked against MPI's rules.
 
-use crate::cables::{RAILS, Socket};
-use crate::network::{Network, Port, Shared};
+use crate::cluster::Cluster;
 use fastrand::Rng;
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
-use weftline_bml::{Bml, Change, Surroundings};
-use weftline_btl::{Address, Module, PeerId};
+use weftline_btl::PeerId;
 use weftline_mca_params::{Level, Origin, Registry, Sources, Vocabulary};
-use weftline_opal::{Profile, WorkerId};
 use weftline_pml::{
     Buffer, Engine, Envelope, Failure, Mode, Outcome, Params, Pattern, Setup, Started, first_credit,
 };
@@ -20,12 +14,9 @@ const GUARD: usize = 16;
 
 pub struct Job {
     pub engines: Vec<Engine>,
-    pub network: Shared,
+    pub cluster: Cluster,
     pub rng: Rng,
     seed: u64,
-    /// On cables: one step in this many cuts one, and how often a rank has lost a path.
-    cut_every: Option<u32>,
-    pub lost_paths: Arc<AtomicU64>,
 }
 
 pub fn params(settings: &[(&str, &str)]) -> Params {
@@ -123,51 +114,18 @@ impl Job {
             ("pml_unexpected_limit", limit),
             ("pml_large_protocol", ["auto", "stream", "direct", "pull"][rng.usize(..4)]),
         ]);
-        let mut network = Network::default();
-        network.rng = rng.fork();
-        for rank in 0..ranks {
-            let mut profile = Profile::default();
-            (profile.worker, profile.rank, profile.cards) = (WorkerId([rank as u8; 16]), rank, Port::cards());
-            if cut_every.is_some() {
-                profile.host.network = rank.into();
-                profile.cards.extend((0..RAILS).map(Socket::card_of));
-            }
-            profile.credit = first_credit(params.unexpected_limit.0, Some(ranks));
-            network.addresses.push(Address::new(&profile).unwrap());
-        }
-        let (addresses, network, direct) =
-            (network.addresses.clone(), Arc::new(Mutex::new(network)), rng.bool());
-        let lost_paths = Arc::<AtomicU64>::default();
-        let engine = |rank: u32| {
-            let (clock, lost_paths, address) =
-                (network.lock().unwrap().clock.clone(), lost_paths.clone(), &addresses[rank as usize]);
-            let surroundings = Surroundings {
-                clock: Arc::new(move || clock.load(Relaxed)),
-                observer: Arc::new(move |_, change| {
-                    _ = lost_paths.fetch_add(matches!(change, Change::PathDown { .. }).into(), Relaxed)
-                }),
-                map: Arc::default(),
-                log: slog::Logger::root(slog::Discard, slog::o!()),
-            };
-            let port = |card| Port { network: network.clone(), rank, card, direct, connected: Vec::new() };
-            let mut modules: Vec<Box<dyn Module>> = vec![Box::new(port(0)), Box::new(port(1))];
-            if cut_every.is_some() {
-                modules.extend((0..RAILS).map(|rail| Box::new(Socket::new(&network, rank, rail)) as _));
-            }
-            let mut bml = Bml::new(Duration::from_secs(3600), surroundings);
-            bml.add_modules(address, modules, None).unwrap();
-            let setup = Setup {
+        let credit = first_credit(params.unexpected_limit.0, Some(ranks));
+        let (cluster, endpoints) = Cluster::new(&mut rng, ranks, credit, cut_every);
+        let engine = |bml| {
+            Engine::new(Setup {
                 params: &params,
                 peers: Some(ranks),
                 bml,
                 matchers: Vec::new(),
                 hooks: Default::default(),
-            };
-            let mut engine = Engine::new(setup);
-            addresses.iter().for_each(|address| _ = engine.add_peer(address.clone()));
-            engine
+            })
         };
-        Self { engines: (0..ranks).map(engine).collect(), network, rng, seed, cut_every, lost_paths }
+        Self { engines: endpoints.into_iter().map(engine).collect(), cluster, rng, seed }
     }
 
     pub fn send(&mut self, from: usize, to: usize, tag: i32, bytes: Vec<u8>, mode: Mode) -> Operation {
@@ -197,28 +155,14 @@ impl Job {
         })
     }
 
-    fn pass_time(&mut self) {
-        let (network, rng) = (&mut *self.network.lock().unwrap(), &mut self.rng);
-        network
-            .clock
-            .fetch_add(rng.u64(..if self.cut_every.is_some() { 20_000_000 } else { 20_000 }), Relaxed);
-        if self.cut_every.is_some_and(|every| rng.u32(..every) == 0) {
-            let ([a, b], until) = (
-                [(); 2].map(|()| rng.u32(..self.engines.len() as u32)),
-                network.now() + rng.u64(..2_000_000_000) * rng.u64(..2),
-            );
-            network.cables.entry((a.min(b), a.max(b), rng.u32(..RAILS))).or_default().cut(until);
-        }
-    }
-
     /// Lets one rank make progress, and collects what has ended there.
     pub fn step(&mut self, operations: &mut [Operation]) -> usize {
         let rank = self.rng.usize(..self.engines.len());
-        self.pass_time();
-        if !self.network.lock().unwrap().dead.contains(&(rank as u32)) {
+        self.cluster.pass_time(&mut self.rng);
+        if !self.cluster.network.lock().unwrap().dead.contains(&(rank as u32)) {
             self.engines[rank].bml().do_helpers_work();
             // Otherwise the caller is away.
-            if self.cut_every.is_none() || self.rng.u8(..4) > 0 {
+            if self.cluster.cut_every.is_none() || self.rng.u8(..4) > 0 {
                 self.engines[rank].progress();
             }
         }

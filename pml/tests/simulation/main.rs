@@ -1,7 +1,11 @@
 //! Whole engines on a simulated network. Every failure names its seed.
 
+#[path = "../../../bml/tests/simulation/cables.rs"]
 mod cables;
+#[path = "../../../bml/tests/simulation/cluster.rs"]
+mod cluster;
 mod job;
+#[path = "../../../bml/tests/simulation/network.rs"]
 mod network;
 
 use job::Job;
@@ -27,7 +31,7 @@ fn random_traffic_obeys_the_rules_while_rails_are_cut_and_restored() {
             Some([15, 40, 150][seed as usize / 9 % 3]),
         );
         job.run_traffic(5 * ranks as usize);
-        lost_paths += job.lost_paths.load(std::sync::atomic::Ordering::Relaxed);
+        lost_paths += job.cluster.lost_paths.load(std::sync::atomic::Ordering::Relaxed);
     }
     assert!(lost_paths > 10_000, "only {lost_paths} paths were lost");
 }
@@ -107,7 +111,7 @@ fn a_death_fails_what_needs_that_peer_and_nothing_else() {
         job.receive(0, Some(2), Some(3), 8),
     ];
     job.settle(&mut operations);
-    job.network.lock().unwrap().dead.push(1);
+    job.cluster.network.lock().unwrap().dead.push(1);
     job.settle(&mut operations);
     operations.extend([
         job.receive(0, Some(1), Some(1), 8),
@@ -148,7 +152,7 @@ fn damaged_frames_cause_no_panic_and_no_stray_write() {
         }
         for _ in 0..150 {
             job.step(&mut operations);
-            let network = &mut *job.network.lock().unwrap();
+            let network = &mut *job.cluster.network.lock().unwrap();
             if let Some((Header(words), payload)) =
                 network.wires.get_mut(&(0, 1)).and_then(|wire| wire.front_mut())
             {
