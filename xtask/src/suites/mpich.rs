@@ -94,8 +94,10 @@ fn configure(shell: &Shell, open_mpi: &OpenMpi) -> Result<()> {
 /// A line of a list is a program, its number of ranks, and options such as `arg=-count=5`.
 fn list(suite: &Path, folder: &str, wants: &dyn Fn(&str) -> bool) -> Result<Vec<Case>> {
     let (place, left_out) = (suite.join(folder), Regex::new(LEFT_OUT)?);
-    // On generated datatypes, the tests of windows alone would take hours.
-    let lists = if folder == "rma" { &["testlist"][..] } else { &["testlist", "testlist.dtp"] };
+    // On generated datatypes, the tests of windows alone would take hours. Open MPI's partitions get those types
+    // and their counts wrong over any PML, and run for minutes while they say so.
+    let lists =
+        if matches!(folder, "rma" | "part") { &["testlist"][..] } else { &["testlist", "testlist.dtp"] };
     let text: String =
         lists.iter().filter_map(|list| std::fs::read_to_string(place.join(list)).ok()).collect();
     // Open MPI's threads spin while they make communicators, which takes minutes where they share cores.
