@@ -57,6 +57,10 @@ pub trait Handler {
     /// A one-sided operation or a registration has ended.
     fn completed(&mut self, completion: Completion);
 
+    /// Whether anybody waits for a peer that no rail reaches. Only such a peer can time out. It is asked a few times
+    /// a second.
+    fn awaits(&mut self, peer: PeerId) -> bool;
+
     /// No path to the peer is left. Its buffers are free once [`Bml::close`](crate::Bml::close) has been called.
     fn lost(&mut self, peer: PeerId, fault: Fault);
 }

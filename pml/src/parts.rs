@@ -145,6 +145,10 @@ impl Handler for Parts {
         }
     }
 
+    fn awaits(&mut self, peer: PeerId) -> bool {
+        self.receiver.awaits(peer) || self.sender.sends.any_pending(|to| to == peer)
+    }
+
     fn lost(&mut self, peer: PeerId, fault: Fault) {
         self.defer(Task::Fail(peer, fault));
     }

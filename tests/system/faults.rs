@@ -1,6 +1,6 @@
 //! Jobs whose connections and rails fail under them.
 
-use crate::lab::as_rank;
+use crate::lab::{Lab, Ran, as_rank};
 use crate::network::{FOUR, TWO, on_two_hosts};
 use std::time::{Duration, Instant};
 use weftline::{Error, Event, Rank, Tag, World};
@@ -172,4 +172,18 @@ fn a_rail_that_the_fault_hook_fails_is_left_for_the_next() {
             .ok()
             .says("the fault hook made it fail");
     }
+}
+
+/// Runs `phases` with a fault that begins when 3 MB have crossed the rails, and then some seconds later.
+fn phases_under(lab: &Lab, fault: &str, (delay, seconds): (u32, u32), job: &str) -> Ran {
+    let busy = "until (($(cat /sys/class/net/rail?/statistics/tx_bytes | paste -sd+) > 3000000)); do sleep 0.02; done";
+    let both = |fault: &str| format!("mischief {fault} rail0; mischief {fault} rail1");
+    let faults = format!("({busy}; sleep {delay}; {}; sleep {seconds}; {}) &", both(fault), both("mend"));
+    lab.build("phases").sh(&format!("{faults} {TWO} {RAILS} {job}"))
+}
+
+#[test]
+fn an_outage_while_nothing_is_pending_has_no_effect() {
+    let job = "--mca pml_weftline_pml_peer_timeout 4s phases 1 14";
+    phases_under(&on_two_hosts(mpi!("nft")), "hole", (2, 9), job).ok().says("lost the path").prints("swaps");
 }

@@ -39,6 +39,7 @@ impl State {
         if happened {
             self.backlog.replay(dispatch.reborrow());
         }
+        self.reliable.review_if_due(|peer| self.rma.awaits(peer) || dispatch.handler.awaits(peer));
         happened |= self.reliable.poll(&mut self.rma.before(dispatch.reborrow()));
         if self.rma.has_work() {
             happened |= self.rma.progress(&mut self.reliable, dispatch.handler);

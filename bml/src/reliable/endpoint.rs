@@ -3,7 +3,7 @@
 //! Only what a module reports counts against a rail. A late acknowledgement means a busy peer.
 
 use super::connection::{Connection, Report, SHORT_BACKOFF};
-use super::outage::Outage;
+use super::outage::{Outage, REVIEW_PERIOD};
 use super::rails::{Modules, Rails};
 use super::receive_window::ReceiveWindow;
 use super::send_window::{Content, Copies, Frame, SendWindow};
@@ -310,13 +310,19 @@ impl Endpoint {
             next = next.min(rail.connection.tick(now).unwrap_or(next));
         }
         let Some(outage) = &mut self.outage else { return next };
-        if is_answering {
-            outage.note_answering(now);
+        outage.note_answering(is_answering, now);
+        next.min(now + REVIEW_PERIOD)
+    }
+
+    /// Whether no rail reaches the peer at present.
+    pub fn is_cut_off(&self) -> bool {
+        self.outage.is_some()
+    }
+
+    /// Gives the peer up if it has been cut off and awaited for too long.
+    pub fn review(&mut self, is_awaited: bool, now: u64) {
+        if self.outage.as_mut().is_some_and(|outage| outage.review(is_awaited, now)) {
+            self.give_up();
         }
-        if outage.deadline() > now {
-            return next.min(outage.deadline());
-        }
-        self.give_up();
-        next
     }
 }

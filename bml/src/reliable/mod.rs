@@ -65,6 +65,19 @@ impl Reliable {
         next
     }
 
+    /// Whether no rail reaches a peer at present.
+    pub fn is_cut_off(&self, peer: PeerId) -> bool {
+        self.table.is_cut_off(peer)
+    }
+
+    /// When a tick has asked for it, gives up the peers that have been cut off and awaited for too long.
+    #[inline]
+    pub fn review_if_due(&mut self, is_awaited: impl FnMut(PeerId) -> bool) {
+        if self.table.is_review_due {
+            self.table.review(is_awaited);
+        }
+    }
+
     /// Tells every peer that the silence to come is no death. It comes after [`Module::flush`] has succeeded.
     pub fn send_close(&mut self) {
         for endpoint in self.table.endpoints() {

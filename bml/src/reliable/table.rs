@@ -18,6 +18,8 @@ pub struct Table {
     timed: Vec<PeerId>,
     /// Whether a rail has failed since the last tick.
     pub is_tick_due: bool,
+    /// Whether a peer is cut off, and the caller has yet to say since the last tick who waits for it.
+    pub is_review_due: bool,
     copies: Copies,
     profile: Profile,
     module_of_card: Vec<Option<usize>>,
@@ -37,6 +39,7 @@ impl Table {
             pending: Vec::new(),
             timed: Vec::new(),
             is_tick_due: false,
+            is_review_due: false,
             copies: Copies::default(),
             profile,
             module_of_card,
@@ -149,6 +152,23 @@ impl Table {
         happened
     }
 
+    pub fn is_cut_off(&self, peer: PeerId) -> bool {
+        self.get(peer).is_some_and(Endpoint::is_cut_off)
+    }
+
+    pub fn review(&mut self, mut is_awaited: impl FnMut(PeerId) -> bool) {
+        let now = (self.world.clock)();
+        for index in 0..self.timed.len() {
+            let peer = self.timed[index];
+            if self.is_cut_off(peer)
+                && let Some((endpoint, _)) = self.mark_pending(peer)
+            {
+                endpoint.review(is_awaited(peer), now);
+            }
+        }
+        self.is_review_due = false;
+    }
+
     /// Says how soon it is next due.
     pub fn tick(&mut self, modules: &Modules) -> Option<Duration> {
         let now = (self.world.clock)();
@@ -160,6 +180,7 @@ impl Table {
         let due =
             timed.iter().filter_map(|&peer| Some(self.mark_pending(peer)?.0.tick(now, modules, &observer)));
         let next = due.min();
+        self.is_review_due = timed.iter().any(|&peer| self.is_cut_off(peer));
         self.timed = timed;
         self.is_tick_due = false;
         next.map(|next| Duration::from_nanos(next.saturating_sub(now)))

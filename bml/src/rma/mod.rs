@@ -39,6 +39,11 @@ impl Rma {
         !self.origin.is_empty() || !self.target.regions.is_empty() || self.target.has_output()
     }
 
+    /// Whether an operation of ours on this peer is under way.
+    pub fn awaits(&self, peer: PeerId) -> bool {
+        self.origin.awaits(peer)
+    }
+
     /// Whether there is something to transmit or a completion to take.
     #[inline(always)]
     pub fn has_work(&self) -> bool {

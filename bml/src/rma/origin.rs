@@ -46,6 +46,10 @@ impl Origin {
         !self.queued.is_empty()
     }
 
+    pub fn awaits(&self, peer: PeerId) -> bool {
+        self.operations.iter().any(|(_, operation)| operation.peer == peer)
+    }
+
     pub fn put(&mut self, peer: PeerId, from: Memory, to: Remote, token: u64) {
         let operation = Operation { peer, token, into: NO_BUFFER, received: 0, uses: 1, awaits_reply: false };
         let operation = self.operations.insert(operation);

@@ -13,6 +13,7 @@ pub struct Log {
     pub results: HashMap<u64, Result<u64, Refused>>,
     pub released: Vec<u64>,
     pub lost: Vec<Fault>,
+    pub is_waiting: bool,
 }
 
 impl Handler for Log {
@@ -28,6 +29,10 @@ impl Handler for Log {
             Completion::Operation(token, result) => assert_eq!(self.results.insert(token, result), None),
             Completion::Released(token) => self.released.push(token),
         }
+    }
+
+    fn awaits(&mut self, _: PeerId) -> bool {
+        self.is_waiting
     }
 
     fn lost(&mut self, _: PeerId, fault: Fault) {

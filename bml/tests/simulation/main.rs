@@ -5,3 +5,4 @@ mod cluster;
 mod job;
 mod network;
 mod one_sided;
+mod outages;

@@ -64,10 +64,11 @@ impl Engine {
         if !self.offload.is_unused() && self.parts.receiver.find(pattern).is_none() {
             self.offload.claim_all(pattern.source(), Some(pattern.context()), &mut self.parts);
         }
-        match self.parts.receiver.find(pattern) {
-            Some(key) => Some((self.parts.receiver.describe(key)?, key)),
-            None => self.check_source(pattern).map(|failure| (Outcome::failed(failure), 0)),
+        if let Some(key) = self.parts.receiver.find(pattern) {
+            return Some((self.parts.receiver.describe(key)?, key));
         }
+        self.parts.receiver.count_probe(pattern);
+        self.check_source(pattern).map(|failure| (Outcome::failed(failure), 0))
     }
 
     /// Begins to receive a claimed message.

@@ -39,6 +39,10 @@ struct Origin {
     partial: Option<Partial>,
     /// The send that the next eager message belongs to, if that is synchronous.
     synchronous: Option<u64>,
+    /// Counts the probes that have named it in vain.
+    probes: u32,
+    /// That count and the one for any source, added up, when somebody last asked whether the peer is awaited.
+    probes_seen: u32,
 }
 
 pub struct Receiver {
@@ -52,6 +56,7 @@ pub struct Receiver {
     starved: VecDeque<PeerId>,
     store: Store,
     is_closing: bool,
+    probes_of_any_source: u32,
     /// For whoever fetches data.
     pub matched_offers: VecDeque<MatchedOffer>,
     /// For their modules: the claimed messages that nobody will receive.
@@ -70,6 +75,7 @@ impl Receiver {
             starved: VecDeque::new(),
             store: Store::default(),
             is_closing: false,
+            probes_of_any_source: 0,
             matched_offers: VecDeque::new(),
             discarded: Vec::new(),
         }
@@ -93,6 +99,30 @@ impl Receiver {
             self.budget.close_account(&mut origin.account);
             self.feed_starved(outbox);
         }
+    }
+
+    /// A probe has found nothing, and so may be waiting.
+    pub fn count_probe(&mut self, pattern: Pattern) {
+        let probes = match pattern.source() {
+            Some(peer) => self.origins.get_mut(peer).map(|origin| &mut origin.probes),
+            None => Some(&mut self.probes_of_any_source),
+        };
+        if let Some(probes) = probes {
+            *probes = probes.wrapping_add(1);
+        }
+    }
+
+    /// Whether closing, a receive, or a probe since the last such call may be waiting for this peer.
+    pub fn awaits(&mut self, peer: PeerId) -> bool {
+        let Some(origin) = self.origins.get_mut(peer) else { return self.is_closing };
+        let probes = origin.probes.wrapping_add(self.probes_of_any_source);
+        let was_probed = std::mem::replace(&mut origin.probes_seen, probes) != probes;
+        let needs_peer = |receive: &Receive| match receive.stage {
+            Stage::Posted(pattern) => pattern.source().is_none_or(|source| source == peer),
+            Stage::Matched(source) | Stage::Offloaded(source) | Stage::Claimed(source) => source == peer,
+            Stage::Ended => false,
+        };
+        self.is_closing || was_probed || self.receives.iter().any(|(_, receive)| needs_peer(receive))
     }
 
     pub fn is_closing(&self) -> bool {
