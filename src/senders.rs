@@ -1,7 +1,7 @@
 //! Noticing that a blocked receive from any source has no possible sender left.
 //!
 //! A peer's end is seen only through a connection. So a wait that drags on keeps one possible sender connected, and
-//! when that one ends, it connects to the next.
+//! when that one ends or stops answering, it connects to the next. Their timeouts then run side by side.
 
 use crate::idle::Idle;
 use std::time::Duration;
@@ -44,7 +44,7 @@ pub trait Roster {
 pub struct SenderWatch {
     has_begun: bool,
     watched: Option<PeerId>,
-    /// The members before this one are lost.
+    /// The members before this one are in use, or lost.
     next: u32,
 }
 
@@ -72,7 +72,8 @@ impl SenderWatch {
 
     fn has_sender(&mut self, context: u32, roster: &mut impl Roster) -> Option<bool> {
         self.watched = roster.with_engine(|engine| {
-            self.watched.filter(|&peer| engine.loss(peer).is_none()).or_else(|| engine.live_sender(context))
+            let reaches = |&peer: &PeerId| engine.reaches(peer);
+            self.watched.filter(reaches).or_else(|| engine.live_senders(context).find(reaches))
         })?;
         while self.watched.is_none() {
             match roster.member(context, self.next) {
@@ -80,7 +81,9 @@ impl SenderWatch {
                     self.watched = roster.with_engine(|engine| engine.watch(peer))?.then_some(peer)
                 }
                 Member::Unwatchable => return Some(true),
-                Member::End => return Some(false),
+                Member::End => {
+                    return roster.with_engine(|engine| engine.live_senders(context).next().is_some());
+                }
             }
             self.next += 1;
         }

@@ -170,6 +170,13 @@ impl Bml {
         self.peers.in_use.get(peer)?.loss.as_ref()
     }
 
+    /// Whether no rail reaches a peer at present, though it has not been given up.
+    pub fn is_cut_off(&self, peer: PeerId) -> bool {
+        self.carriers
+            .iter()
+            .any(|carrier| matches!(carrier, Carrier::Network(network) if network.is_cut_off(peer)))
+    }
+
     /// The peers that are open and not lost.
     pub fn live_peers(&self) -> impl Iterator<Item = PeerId> {
         self.peers.in_use.iter().filter(|(_, state)| state.loss.is_none()).map(|(peer, _)| peer)

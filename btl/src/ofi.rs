@@ -117,7 +117,7 @@ impl Ofi {
                 self.close(link);
                 // Only the layer above knows whether the peer has finished.
                 let fault = if fault == Fault::Closed {
-                    Fault::Rail("the connection was closed".into())
+                    Fault::Hangup("the connection was closed".into())
                 } else {
                     fault
                 };

@@ -32,6 +32,10 @@ pub enum Fault {
     /// This way to the peer failed.
     #[error("{0}")]
     Rail(String),
+    /// The peer's end closed the connection, as it does when its process ends. Otherwise it is like `Rail`.
+    #[doc(hidden)]
+    #[error("{0}")]
+    Hangup(String),
     /// This process has reached a resource limit, which the text names. Nothing is wrong with the peer.
     #[error("{0}")]
     Limit(String),

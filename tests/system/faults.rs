@@ -187,3 +187,27 @@ fn an_outage_while_nothing_is_pending_has_no_effect() {
     let job = "--mca pml_weftline_pml_peer_timeout 4s phases 1 14";
     phases_under(&on_two_hosts(mpi!("nft")), "hole", (2, 9), job).ok().says("lost the path").prints("swaps");
 }
+
+#[test]
+fn a_firewall_that_refuses_for_a_while_is_not_taken_for_a_death() {
+    let ran = phases_under(&on_two_hosts(mpi!("nft")), "refuse", (0, 7), "phases 3");
+    ran.ok().says("lost the path").prints("swaps");
+}
+
+#[test]
+fn a_death_on_another_host_is_known_without_a_timeout() {
+    as_rank(|world| {
+        world.barrier()?;
+        if world.rank() == Rank(1) {
+            world.recv::<u8>(&mut [], Rank(0), Tag(0))?;
+            std::process::exit(0);
+        }
+        world.send::<u8>(&[], Rank(1), Tag(0))?;
+        println!("{}", world.probe(Rank(1), Tag(0)).unwrap_err());
+        Ok(())
+    });
+    let settings = "--mca orte_allowed_exit_without_sync 1 -x PATH -x WEFTLINE_MCA_pml_peer_timeout=1000s";
+    on_two_hosts(mpi!())
+        .ranks(&format!("mpirun.openmpi --host a,b {settings} @RANK"))
+        .prints("Connection refused");
+}

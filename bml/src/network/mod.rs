@@ -19,7 +19,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
-use weftline_btl::Module;
+use weftline_btl::{Module, PeerId};
 use weftline_opal::fork::{Birth, Private};
 use weftline_opal::{Helper, Quiet, Watch, any_of};
 
@@ -71,6 +71,10 @@ impl Network {
             self.quiet.end();
         }
         happened
+    }
+
+    pub fn is_cut_off(&self, peer: PeerId) -> bool {
+        self.shared.lock().state.reliable.is_cut_off(peer)
     }
 
     /// It reads no real clock, so a simulation repeats exactly.

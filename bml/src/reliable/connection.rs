@@ -39,6 +39,8 @@ pub struct Connection {
     /// Whether the present connection has carried a frame.
     is_established: bool,
     has_worked: bool,
+    /// Whether the peer has closed a connection since the last that worked. No firewall does that.
+    has_hung_up: bool,
     /// The attempts to connect that have failed in a row.
     failed_dials: u32,
     /// The failure that has yet to be reported, and when that is due.
@@ -69,6 +71,10 @@ impl Connection {
 
     pub fn has_worked(&self) -> bool {
         self.has_worked
+    }
+
+    pub fn has_hung_up(&self) -> bool {
+        self.has_hung_up
     }
 
     pub fn has_failed_to_dial(&self) -> bool {
@@ -114,6 +120,7 @@ impl Connection {
     pub fn establish(&mut self) {
         self.is_established = true;
         self.has_worked = true;
+        self.has_hung_up = false;
         self.failed_dials = 0;
         self.fault = None;
     }
@@ -126,6 +133,7 @@ impl Connection {
         }
         self.failed_dials = if self.is_established { 0 } else { self.failed_dials.saturating_add(1) };
         self.is_established = false;
+        self.has_hung_up |= matches!(fault, Fault::Hangup(_));
         self.fault = Some(fault);
 
         let longest = if self.has_worked { SHORT_BACKOFF } else { LONG_BACKOFF };

@@ -266,13 +266,14 @@ impl Endpoint {
         }
     }
 
-    /// Where a kernel says that nobody listens any more, there is no point in waiting. A firewall may say the same,
-    /// so that counts only once every other rail has been tried too.
+    /// A firewall refuses calls just as the kernel of a dead peer does. So a refusal is final only after the peer has
+    /// hung up, or on this host, and only once every other rail has been tried too.
     fn is_gone(&self) -> bool {
         let connections = || self.rails.connections();
         let is_refused = connections().all(Connection::is_refused)
             || connections().any(|connection| connection.is_refused() && connection.has_worked());
-        is_refused && connections().all(Connection::has_failed_to_dial)
+        let is_final = self.rails.is_on_this_host || connections().any(Connection::has_hung_up);
+        is_refused && is_final && connections().all(Connection::has_failed_to_dial)
     }
 
     fn give_up(&mut self) {

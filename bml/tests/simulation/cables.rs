@@ -136,8 +136,17 @@ impl Module for Socket {
         }
         if plug.generation != Some(cable.generation) {
             if rng.u8(..8) == 0 {
+                let was_connected = plug.generation.is_some();
                 self.plugs.remove(&from);
-                sink.down(peer, Fault::Rail("it was cut".into()));
+                let is_refused = network.refuses_calls && !was_connected;
+                sink.down(
+                    peer,
+                    if is_refused {
+                        Fault::Missed("refused".into())
+                    } else {
+                        Fault::Rail("it was cut".into())
+                    },
+                );
             }
             return true;
         }

@@ -19,6 +19,8 @@ pub struct Network {
     pub cables: HashMap<(u32, u32, u32), crate::cables::Cable>,
     pub addresses: Vec<Address>,
     pub dead: Vec<u32>,
+    /// Whether a cable that is cut answers a call as a firewall would.
+    pub refuses_calls: bool,
     pub wires: HashMap<(u32, u32), Wire>,
     /// Each registered buffer's address, and whether a put has used it.
     keys: HashMap<u64, (usize, bool)>,

@@ -49,3 +49,13 @@ fn a_peer_that_is_awaited_is_given_up_in_time() {
         assert_eq!(job.logs[1].lost, []);
     }
 }
+
+#[test]
+fn a_refusal_is_retried() {
+    for seed in 0..20 {
+        let mut job = cut_off(seed, TIMEOUT / 20);
+        job.cluster.network.lock().unwrap().refuses_calls = true;
+        job.logs.iter_mut().for_each(|log| log.is_waiting = true);
+        speaks_again(job);
+    }
+}

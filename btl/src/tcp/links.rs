@@ -231,7 +231,12 @@ impl Tcp {
         if let Some(code) = error.raw_os_error() {
             self.events.error(&format!("tcp/{}", self.interface.name), code, &error.to_string());
         }
-        self.fail(index, Fault::Rail(error.to_string()));
+        // A write breaks the pipe only if the peer had closed its end before the reset.
+        let fault = match error.kind() {
+            ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe => Fault::Hangup(error.to_string()),
+            _ => Fault::Rail(error.to_string()),
+        };
+        self.fail(index, fault);
     }
 
     /// Gives up the connections that their owner would find dead if it were here, and those that nobody answers on.
@@ -242,7 +247,7 @@ impl Tcp {
                 if let Some(Err(error)) = self.links[index]
                     .stream
                     .as_mut()
-                    .map(|stream| stream.watch.check(&stream.socket, self.silence, now))
+                    .map(|stream| stream.watch.check(&stream.socket, &mut stream.broken, self.silence, now))
                 {
                     self.fail_with(index, &error);
                 }

@@ -1,6 +1,7 @@
 //! Telling a dead connection from a busy peer, by what the peer's kernel answers.
 
 use super::door::Socket;
+use rustix::io::Errno;
 use rustix::net::sockopt;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
@@ -17,7 +18,14 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn check(&mut self, socket: &Socket, silence: Duration, now: Instant) -> io::Result<()> {
+    /// An error that is left for the next poll is put in `broken`.
+    pub fn check(
+        &mut self,
+        socket: &Socket,
+        broken: &mut Option<Errno>,
+        silence: Duration,
+        now: Instant,
+    ) -> io::Result<()> {
         // SAFETY: the structure is plain data, and the call writes no more than its length.
         let info = unsafe {
             let (mut info, mut length) =
@@ -32,10 +40,10 @@ impl Watch {
             info
         };
         if info.tcpi_state == CLOSED {
-            let error = sockopt::socket_error(socket)?.err().unwrap_or(rustix::io::Errno::CONNRESET);
+            let error =
+                *broken.get_or_insert(sockopt::socket_error(socket)?.err().unwrap_or(Errno::CONNRESET));
             // What is unread may be the farewell of a peer that closed, and a peer that lives will call again.
-            let is_left_for_poll =
-                error != rustix::io::Errno::TIMEDOUT && rustix::io::ioctl_fionread(socket)? > 0;
+            let is_left_for_poll = error != Errno::TIMEDOUT && rustix::io::ioctl_fionread(socket)? > 0;
             return if is_left_for_poll { Ok(()) } else { Err(error.into()) };
         }
         let (is_asking, quiet) = (
@@ -45,9 +53,7 @@ impl Watch {
         self.unanswered_since =
             is_asking.then(|| self.unanswered_since.filter(|&since| now - since <= quiet).unwrap_or(now));
         match self.unanswered_since {
-            Some(since) if now - since >= silence / 2 && quiet >= silence => {
-                Err(rustix::io::Errno::TIMEDOUT.into())
-            }
+            Some(since) if now - since >= silence / 2 && quiet >= silence => Err(Errno::TIMEDOUT.into()),
             _ => Ok(()),
         }
     }

@@ -189,9 +189,8 @@ impl Stream {
         };
         let mut length = match result {
             Ok(0) => {
-                return Err(self
-                    .broken
-                    .map_or_else(|| io::Error::other("the connection was closed"), Into::into));
+                let closed = || io::Error::new(io::ErrorKind::UnexpectedEof, "the connection was closed");
+                return Err(self.broken.map_or_else(closed, Into::into));
             }
             Ok(length) => length,
             Err(Errno::AGAIN | Errno::INTR) => {

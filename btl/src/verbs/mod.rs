@@ -32,7 +32,7 @@ const ROUND: Duration = Duration::from_millis(750);
 const FLUSHED: u32 = 5;
 
 fn closed() -> Fault {
-    Fault::Rail("the connection was closed".into())
+    Fault::Hangup("the connection was closed".into())
 }
 
 /// A message that waits in its buffer for a poll.

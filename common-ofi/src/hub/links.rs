@@ -413,11 +413,11 @@ impl<P> Hub<P> {
             }
             Some((error, true)) => {
                 link.is_gone = error == Errno::CONNRESET;
-                link.suspect(Fault::Rail(if link.is_gone {
-                    "its process has ended".into()
+                link.suspect(if link.is_gone {
+                    Fault::Hangup("its process has ended".into())
                 } else {
-                    format!("its host does not answer: {error}")
-                }));
+                    Fault::Rail(format!("its host does not answer: {error}"))
+                });
             }
             _ if link.alias.is_none() && link.opened.is_some_and(|opened| now - opened > patience) => {
                 self.fail(index, Fault::Rail("cannot connect: no answer".into()))

@@ -72,9 +72,14 @@ impl Engine {
         self.parts.receiver.posted_pattern(key)
     }
 
-    /// A peer in use that could send on `context`. This worker itself does not count.
-    pub fn live_sender(&self, context: u32) -> Option<PeerId> {
-        self.bml.live_peers().find(|&peer| !self.bml.is_own(peer) && self.could_send(peer, context))
+    /// The peers in use that could send on `context`. This worker itself does not count.
+    pub fn live_senders(&self, context: u32) -> impl Iterator<Item = PeerId> {
+        self.bml.live_peers().filter(move |&peer| !self.bml.is_own(peer) && self.could_send(peer, context))
+    }
+
+    /// Whether a peer is neither lost nor cut off.
+    pub fn reaches(&self, peer: PeerId) -> bool {
+        self.loss(peer).is_none() && !self.bml.is_cut_off(peer)
     }
 
     /// Connects to a peer, so that its end will be noticed. False if it is lost already, or is this worker.
