@@ -211,3 +211,34 @@ fn a_death_on_another_host_is_known_without_a_timeout() {
         .ranks(&format!("mpirun.openmpi --host a,b {settings} @RANK"))
         .prints("Connection refused");
 }
+
+#[test]
+fn a_silent_rail_is_noticed_as_soon_behind_a_closed_window() {
+    as_rank(|world| {
+        if world.rank() == Rank(1) {
+            world.send(&[std::process::id()], Rank(0), Tag(0))?;
+            return (0..300).try_for_each(|_| world.recv_vec::<u8>(Rank(0), Tag(0)).map(drop));
+        }
+        let pid = world.recv_vec::<u32>(Rank(1), Tag(0))?.0[0];
+        shell(&format!("kill -STOP {pid}"));
+        let sends: Vec<_> = (0..300).map(|_| world.isend(vec![7_u8; 30_000], Rank(1), Tag(0))).collect();
+        let events = world.context().events().clone();
+        let loses_the_path_within = |seconds| loop {
+            match events.read_within(Duration::from_secs(seconds)) {
+                Ok(Some(Event::PathChanged { .. })) => return true,
+                Ok(None) => return false,
+                Ok(Some(_)) => {}
+                Err(_) => drop(events.read_error()),
+            }
+        };
+        // By now the kernel asks after the window only every 6 s, and next every 13 s.
+        assert!(!loses_the_path_within(8));
+        shell("mischief hole rail0");
+        assert!(loses_the_path_within(5));
+        shell(&format!("mischief mend rail0; kill -CONT {pid}"));
+        sends.into_iter().try_for_each(|send| world.wait(send).1.map(drop))
+    });
+    let small_buffers = "on b 'sysctl -qw net.ipv4.tcp_rmem=\"4096 65536 65536\"'";
+    let job = "mpirun.openmpi --host a,b -x PATH -x WEFTLINE_MCA_btl_tcp_if_include=rail0 @RANK";
+    on_two_hosts(mpi!("nft", "sysctl")).ranks(&format!("{small_buffers} && {job}")).ok();
+}

@@ -35,6 +35,21 @@ pub struct Target {
     pub key: Secret,
 }
 
+impl Target {
+    /// Begins a call, which the kernel ends after this much silence.
+    pub fn call(&self, silence: Duration) -> io::Result<Socket> {
+        let socket = socket_for(self.to.ip())?;
+        weftline_opal::interfaces::keep_alive(&socket, silence)?;
+        if let Some(from) = self.from {
+            net::bind(&socket, &SocketAddr::new(from, 0))?;
+        }
+        match net::connect(&socket, &self.to) {
+            Ok(()) | Err(rustix::io::Errno::INPROGRESS) => Ok(socket),
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
 enum Stage {
     /// We have dialled for this link, and wait to be challenged.
     Dialled {
@@ -164,7 +179,6 @@ impl Door {
 
     fn hold(&mut self, socket: Socket, stage: Stage) -> io::Result<u64> {
         self.last_token += 1;
-        weftline_opal::interfaces::keep_alive(&socket, self.silence)?;
         epoll::add(&self.epoll, &socket, EventData::new_u64(self.last_token), EventFlags::IN)?;
         self.unproved += usize::from(matches!(stage, Stage::Challenged { .. }));
         self.calls.insert(self.last_token, Call { socket, stage, heard: Vec::new() });
@@ -181,16 +195,7 @@ impl Door {
 
     /// Gives the call's token.
     pub fn dial(&mut self, link: usize, target: &Target, epoch: u32) -> io::Result<u64> {
-        let socket = socket_for(target.to.ip())?;
-        if let Some(from) = target.from {
-            net::bind(&socket, &SocketAddr::new(from, 0))?;
-        }
-        match net::connect(&socket, &target.to) {
-            Ok(()) | Err(rustix::io::Errno::INPROGRESS) => {
-                self.hold(socket, Stage::Dialled { link, key: target.key, epoch })
-            }
-            Err(error) => Err(error.into()),
-        }
+        self.hold(target.call(self.silence)?, Stage::Dialled { link, key: target.key, epoch })
     }
 
     /// Whether the peer's kernel has taken the call, whatever its process is doing.
@@ -258,6 +263,7 @@ impl Door {
                     }
                 };
             let _ = random().map(u128::to_ne_bytes).and_then(|nonce| {
+                weftline_opal::interfaces::keep_alive(&socket, self.silence)?;
                 say(&socket, Challenge::new(nonce).as_bytes())?;
                 self.hold(socket, Stage::Challenged { nonce, since: now })
             });

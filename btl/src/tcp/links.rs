@@ -2,6 +2,7 @@
 
 use super::door::{News, Socket, Target};
 use super::greeting::Claim;
+use super::silence::Round;
 use super::stream::Stream;
 use super::{Contact, Tcp};
 use crate::{Address, Card, Fault, PeerId, Reach, Sink};
@@ -243,11 +244,11 @@ impl Tcp {
     pub(super) fn make_round(&mut self, now: Instant) {
         if now >= self.next_round {
             self.next_round = now + self.silence / 8;
+            let round = Round { now, limit: self.silence };
             for index in 0..self.links.len() {
-                if let Some(Err(error)) = self.links[index]
-                    .stream
-                    .as_mut()
-                    .map(|stream| stream.watch.check(&stream.socket, &mut stream.broken, self.silence, now))
+                let Link { stream: Some(stream), target, .. } = &mut self.links[index] else { continue };
+                if let Err(error) =
+                    stream.watch.check(&stream.socket, &mut stream.broken, target.as_ref(), round)
                 {
                     self.fail_with(index, &error);
                 }
