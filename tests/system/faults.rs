@@ -242,3 +242,18 @@ fn a_silent_rail_is_noticed_as_soon_behind_a_closed_window() {
     let job = "mpirun.openmpi --host a,b -x PATH -x WEFTLINE_MCA_btl_tcp_if_include=rail0 @RANK";
     on_two_hosts(mpi!("nft", "sysctl")).ranks(&format!("{small_buffers} && {job}")).ok();
 }
+
+#[test]
+fn a_rail_that_loses_only_large_packets_is_left_and_the_mtu_is_named() {
+    let lab = on_two_hosts(mpi!("nft"));
+    let job =
+        format!("mischief jumbo rail0; {TWO} --mca btl self --mca pml_weftline_btl_tcp_connect_timeout 1s");
+    let run = |settings: &str| lab.build("phases").sh(&format!("{job} {settings} phases 3"));
+    let ran = run("--mca pml_weftline_btl_tcp_if_include rail0,rail1");
+    ran.ok()
+        .says("the likely cause is an MTU")
+        .require(!ran.err.contains(" back"), "the rail to stay out of use");
+    run("--mca pml_weftline_btl_tcp_if_include rail0 --mca pml_weftline_pml_peer_timeout 6s")
+        .says(" is lost: every path to it has failed")
+        .says("the likely cause is an MTU");
+}

@@ -1,6 +1,7 @@
 //! Listening, dialling, and the handshakes under way. The helper thread drives all of it.
 
 use super::greeting::{Challenge, Claim, Hello, Nonce, Secret, Verdict};
+use super::silence::tcp_info;
 use crate::Address;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, sockopt};
@@ -25,6 +26,9 @@ const TIMER: u64 = FIRST_CALL - 1;
 const MOST_UNPROVED: usize = 64;
 /// When that many are held, the oldest makes room once it has had this long. A peer that loses out calls again.
 const LEAST_PATIENCE: Duration = Duration::from_millis(50);
+
+/// A caller's address is padded to this, so that a handshake succeeds only where jumbo frames get through.
+const PADDED_ADDRESS: usize = 9216;
 
 /// Where a peer listens.
 #[derive(Clone, Copy)]
@@ -74,6 +78,14 @@ struct Call {
     socket: Socket,
     stage: Stage,
     heard: Vec<u8>,
+}
+
+#[derive(PartialEq)]
+pub enum Pickup {
+    None,
+    Taken,
+    /// It has taken the call, but our handshake does not reach it.
+    LosesLargePackets,
 }
 
 pub enum News {
@@ -198,9 +210,14 @@ impl Door {
         self.hold(target.call(self.silence)?, Stage::Dialled { link, key: target.key, epoch })
     }
 
-    /// Whether the peer's kernel has taken the call, whatever its process is doing.
-    pub fn is_picked_up(&self, token: u64) -> bool {
-        self.calls.get(&token).is_some_and(|call| net::getpeername(&call.socket).is_ok())
+    /// What the peer's kernel has made of a call, whatever its process is doing.
+    pub fn pickup(&self, token: u64) -> Pickup {
+        match self.calls.get(&token) {
+            Some(call) if net::getpeername(&call.socket).is_err() => Pickup::None,
+            Some(call) if tcp_info(&call.socket).tcpi_retransmits > 0 => Pickup::LosesLargePackets,
+            Some(_) => Pickup::Taken,
+            None => Pickup::None,
+        }
     }
 
     /// Whether the peer may accept this call at any moment.
@@ -282,7 +299,7 @@ impl Door {
             Stage::Dialled { .. } => size_of::<Challenge>(),
             Stage::Greeted { .. } => size_of::<Verdict>(),
             Stage::Challenged { .. } => size_of::<Hello>(),
-            Stage::Proved(claim) => claim.address_length as usize,
+            Stage::Proved(claim) => PADDED_ADDRESS.max(claim.address_length as usize),
         };
         let mut more = vec![0; due - call.heard.len()];
         match net::recv(&call.socket, &mut more[..], RecvFlags::empty()) {
@@ -305,7 +322,8 @@ impl Door {
                     address_length: own.as_bytes().len() as u32,
                 };
                 let hello = Challenge::answer(&heard, &key, claim).ok_or_else(impostor)?;
-                say(&call.socket, &[hello.as_bytes(), own.as_bytes()].concat())?;
+                let padding = vec![0; PADDED_ADDRESS.saturating_sub(own.as_bytes().len())];
+                say(&call.socket, &[hello.as_bytes(), own.as_bytes(), &padding].concat())?;
                 call.stage = Stage::Greeted { link, key, nonce: claim.nonce };
             }
             Stage::Greeted { link, key, nonce } => {
@@ -324,7 +342,7 @@ impl Door {
                 self.unproved -= 1;
             }
             Stage::Proved(claim) => {
-                let address = Address::from_bytes(&heard)
+                let address = Address::from_bytes(&heard[..claim.address_length as usize])
                     .ok()
                     .filter(|address| address.worker() == claim.worker())
                     .ok_or_else(impostor)?;

@@ -1,8 +1,8 @@
 //! How the connections of `tcp` come and go.
 
-use super::door::{News, Socket, Target};
+use super::door::{News, Pickup, Socket, Target};
 use super::greeting::Claim;
-use super::silence::Round;
+use super::silence::{Round, large_packets_lost};
 use super::stream::Stream;
 use super::{Contact, Tcp};
 use crate::{Address, Card, Fault, PeerId, Reach, Sink};
@@ -96,12 +96,14 @@ impl Tcp {
         self.dials.expire(time);
         while let Some((ticket, index, end)) = self.dials.take_ended() {
             let link = &mut self.links[index];
-            // A peer whose kernel has picked up is alive, and may be stopped in a debugger: that call stays.
-            if link.ticket.take_if(|own| *own == ticket).is_some()
-                && end == End::Answered(Answer::Lost)
-                && !link.call.is_some_and(|token| self.door.is_picked_up(token))
-            {
-                self.fail_dial(index, &io::Error::new(ErrorKind::TimedOut, "no answer"));
+            if link.ticket.take_if(|own| *own == ticket).is_none() || end != End::Answered(Answer::Lost) {
+                continue;
+            }
+            match link.call.map_or(Pickup::None, |token| self.door.pickup(token)) {
+                Pickup::None => self.fail_dial(index, &io::Error::new(ErrorKind::TimedOut, "no answer")),
+                Pickup::LosesLargePackets => self.fail_dial(index, &large_packets_lost()),
+                // The peer is alive, and may be stopped in a debugger, so the call stays.
+                Pickup::Taken => {}
             }
         }
         while let Some((ticket, &index)) = self.dials.admit(time) {

@@ -10,7 +10,7 @@ mod stream;
 mod tests;
 
 use crate::{Address, Card, Component, Fault, Header, Limits, Module, PeerId, Sent, Sink};
-use door::{Door, Socket};
+use door::{Door, Pickup, Socket};
 use links::Link;
 use rustix::event::epoll::{self, EventData, EventFlags};
 
@@ -213,7 +213,7 @@ impl Module for Tcp {
         self.links
             .of_peer(peer)
             .and_then(|index| self.links[index].call)
-            .is_some_and(|token| self.door.is_picked_up(token))
+            .is_some_and(|token| self.door.pickup(token) == Pickup::Taken)
     }
 
     fn limits(&self, _: PeerId) -> Limits {
