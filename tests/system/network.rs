@@ -178,6 +178,39 @@ fn first_sends_and_bursts_leave_while_the_sender_is_away() {
     lab!().ranks("weftline run -n 2 --mca btl tcp @RANK").quiet();
 }
 
+/// Each end in turn makes no call until the other has finished with a message of this many words.
+pub fn move_a_large_message_while_either_end_is_away(words: u32) {
+    as_rank(|world| {
+        let data: Vec<u32> = (0..words).collect();
+        if world.rank() == Rank(0) {
+            let sending = world.isend(data.clone(), Rank(1), Tag(0));
+            wait_for_file("received");
+            world.wait(sending).1?;
+            world.send(&data, Rank(1), Tag(1))?;
+            std::fs::write("sent", "").unwrap();
+            return Ok(());
+        }
+        assert!(world.recv_vec::<u32>(Rank(0), Tag(0))?.0 == data);
+        std::fs::write("received", "").unwrap();
+        world.probe(Rank(0), Tag(1))?;
+        let receiving = world.irecv(vec![0_u32; data.len()], Rank(0), Tag(1));
+        wait_for_file("sent");
+        let (got, status) = world.wait(receiving);
+        assert!(got == data);
+        ["received", "sent"].map(std::fs::remove_file).into_iter().for_each(Result::unwrap);
+        status.map(drop)
+    });
+}
+
+#[test]
+fn a_large_message_moves_while_its_sender_or_its_receiver_computes() {
+    move_a_large_message_while_either_end_is_away(4 << 20);
+    let lab = lab!();
+    for path in ["tcp", "ofi --mca common_ofi_provider_include tcp"] {
+        lab.ranks(&format!("weftline run -n 2 --mca btl {path} @RANK")).quiet();
+    }
+}
+
 #[test]
 fn a_death_over_tcp_is_told_from_an_orderly_end() {
     as_rank(|world| {

@@ -225,3 +225,10 @@ fn the_doctor_names_causes_and_fixes() {
         .prints("\"status\": \"error\"")
         .prints("abc");
 }
+
+#[test]
+fn a_large_message_moves_over_verbs_while_either_end_computes() {
+    crate::network::move_a_large_message_while_either_end_is_away(1 << 19);
+    let (lab, _turn) = in_vm(lab!("qemu-system-x86_64"));
+    lab.ranks("weftline run -n 2 --mca btl verbs --mca btl_verbs_if_include rxe0 @RANK").ok();
+}
