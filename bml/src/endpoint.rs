@@ -1,8 +1,22 @@
 //! All that the layers above see of a peer.
 
 use crate::carrier::Carrier;
+use crate::rma::Rma;
 use crate::{Access, Atomic, Remote, RemoteKey, Width};
 use weftline_btl::{Header, Key, Limits, Module, PeerId, Put, Sent};
+
+/// The indices of a peer's carriers. They differ only after a fallback.
+#[derive(Clone, Copy)]
+pub struct Route {
+    pub messages: u16,
+    pub one_sided: u16,
+    /// Whether the first has taken an active message.
+    pub has_sent: bool,
+}
+
+impl Route {
+    pub const NONE: Self = Self { messages: u16::MAX, one_sided: u16::MAX, has_sent: false };
+}
 
 /// One reliable, ordered way to one peer.
 ///
@@ -10,38 +24,60 @@ use weftline_btl::{Header, Key, Limits, Module, PeerId, Put, Sent};
 /// [`KINDS`](crate::KINDS). Its third word belongs to this layer. Puts and gets are ordered only by a flush.
 /// If the peer is lost, its operations and regions end without a completion.
 pub struct Endpoint<'a> {
-    pub(crate) carrier: &'a mut Carrier,
-    pub(crate) peer: PeerId,
+    carriers: &'a mut [Carrier],
+    route: &'a mut Route,
+    peer: PeerId,
 }
 
-impl Endpoint<'_> {
+impl<'a> Endpoint<'a> {
+    #[inline(always)]
+    pub(crate) fn new(carriers: &'a mut [Carrier], route: &'a mut Route, peer: PeerId) -> Option<Self> {
+        (usize::from(route.messages) < carriers.len()).then_some(Self { carriers, route, peer })
+    }
+
+    #[inline(always)]
+    fn with_module<T>(&mut self, action: impl FnOnce(&mut dyn Module, PeerId) -> T) -> T {
+        let peer = self.peer;
+        self.carriers[usize::from(self.route.messages)].with(move |module, _| action(module, peer))
+    }
+
+    /// Whatever the action begins leaves at once, if there is room.
+    fn with_rma<T>(&mut self, action: impl FnOnce(&mut Rma, PeerId) -> T) -> T {
+        self.carriers[usize::from(self.route.one_sided)].with(|module, rma| {
+            let result = action(rma, self.peer);
+            rma.transmit(module);
+            result
+        })
+    }
+
     /// The sizes that suit the path.
     pub fn limits(&mut self) -> Limits {
-        self.carrier.with(|module, _| module.limits(self.peer))
+        self.with_module(|module, peer| module.limits(peer))
     }
 
     /// The index of our card for the rail that small messages take now, where several could.
     pub fn rail_in_use(&mut self) -> Option<usize> {
-        self.carrier.with(|module, _| module.rail_in_use(self.peer))
+        self.with_module(|module, peer| module.rail_in_use(peer))
     }
 
     /// The payload for the next active message of a transfer of `length` bytes.
     #[inline]
     pub fn piece(&mut self, length: usize) -> usize {
-        self.carrier.with(|module, _| module.piece(self.peer, length))
+        self.with_module(|module, peer| module.piece(peer, length))
     }
 
     /// Whether every piece of `length` bytes would be taken now, without the peer's help.
     pub fn has_room(&mut self, length: usize) -> bool {
-        self.carrier.with(|module, _| module.has_room(self.peer, length))
+        self.with_module(|module, peer| module.has_room(peer, length))
     }
 
     /// Sends a copy of an active message. False if there is no room now.
     #[inline(always)]
     #[must_use]
     pub fn send(&mut self, header: &Header, payload: &[u8]) -> bool {
-        let peer = self.peer;
-        self.carrier.with(move |module, _| module.send(peer, header, payload)) == Sent::Done
+        let is_sent = self.with_module(move |module, peer| module.send(peer, header, payload)) == Sent::Done;
+        self.route.has_sent |= is_sent;
+        is_sent
     }
 
     /// Sends one straight from the caller's buffer, where that is cheaper. The token's top bit must be clear.
@@ -50,7 +86,7 @@ impl Endpoint<'_> {
     /// After [`Sent::Posted`], `payload` must stay valid until the token is finished or the peer is closed.
     pub unsafe fn post(&mut self, header: &Header, payload: &[u8], token: u64) -> Sent {
         // SAFETY: the promise is the same.
-        self.carrier.with(|module, _| unsafe { module.post(self.peer, header, payload, token) })
+        self.with_module(|module, peer| unsafe { module.post(peer, header, payload, token) })
     }
 
     /// Lets the peer reach `memory`.
@@ -60,13 +96,13 @@ impl Endpoint<'_> {
     /// helper thread reads and writes it while the caller is away.
     pub unsafe fn register(&mut self, memory: *mut [u8], access: Access, token: u64) -> RemoteKey {
         // SAFETY: the promise is the same.
-        self.carrier.with(|_, rma| unsafe { rma.register(self.peer, memory, access, token) })
+        self.with_rma(|rma, peer| unsafe { rma.register(peer, memory, access, token) })
     }
 
     /// Takes a key back. After false the region is still in use, until its completion.
     #[must_use]
     pub fn release(&mut self, key: RemoteKey) -> bool {
-        self.carrier.with(|_, rma| rma.release(key))
+        self.with_rma(|rma, _| rma.release(key))
     }
 
     /// Begins to write into the peer's region.
@@ -74,11 +110,8 @@ impl Endpoint<'_> {
     /// # Safety
     /// `from` must stay valid and unchanged until the put completes or the peer is closed.
     pub unsafe fn put(&mut self, from: *const [u8], to: Remote, token: u64) {
-        self.carrier.with(|module, rma| {
-            // SAFETY: the promise is the same.
-            unsafe { rma.put(self.peer, from, to, token) };
-            rma.transmit(module);
-        });
+        // SAFETY: the promise is the same.
+        self.with_rma(|rma, peer| unsafe { rma.put(peer, from, to, token) });
     }
 
     /// Begins to read from the peer's region.
@@ -86,33 +119,24 @@ impl Endpoint<'_> {
     /// # Safety
     /// `into` must stay valid and otherwise untouched until the get completes or the peer is closed.
     pub unsafe fn get(&mut self, from: Remote, into: *mut [u8], token: u64) {
-        self.carrier.with(|module, rma| {
-            // SAFETY: the promise is the same.
-            unsafe { rma.get(self.peer, from, into, token) };
-            rma.transmit(module);
-        });
+        // SAFETY: the promise is the same.
+        self.with_rma(|rma, peer| unsafe { rma.get(peer, from, into, token) });
     }
 
     /// Begins to change one word of the peer's region.
     pub fn atomic(&mut self, at: Remote, width: Width, atomic: Atomic, token: u64) {
-        self.carrier.with(|module, rma| {
-            rma.atomic(self.peer, at, width, atomic, token);
-            rma.transmit(module);
-        });
+        self.with_rma(|rma, peer| rma.atomic(peer, at, width, atomic, token));
     }
 
     /// Completes when the earlier operations have taken effect at the peer.
     pub fn flush(&mut self, token: u64) {
-        self.carrier.with(|module, rma| {
-            rma.flush(self.peer, token);
-            rma.transmit(module);
-        });
+        self.with_rma(|rma, peer| rma.flush(peer, token));
     }
 
     /// The blocking copies of a lossless rail. Over any other, one-sided operations move in the background instead.
     #[inline]
     pub fn single_copy(&mut self) -> Option<SingleCopy<'_>> {
-        match self.carrier {
+        match &mut self.carriers[usize::from(self.route.messages)] {
             Carrier::Lossless { module, .. } => Some(SingleCopy { module: &mut **module, peer: self.peer }),
             Carrier::Network(_) => None,
         }

@@ -57,6 +57,9 @@ pub trait Handler {
     /// A one-sided operation or a registration has ended.
     fn completed(&mut self, completion: Completion);
 
+    /// The peer's endpoint has moved to its fallback, and so has other limits.
+    fn rerouted(&mut self, _peer: PeerId) {}
+
     /// Whether anybody waits for a peer that no rail reaches. Only such a peer can time out. It is asked a few times
     /// a second.
     fn awaits(&mut self, peer: PeerId) -> bool;

@@ -13,6 +13,8 @@ pub struct Way {
     pub carrier: usize,
     pub card: Card,
     pub is_connected: bool,
+    /// What the carrier has said of the peer's end.
+    pub end: Option<Fault>,
 }
 
 /// A peer in use.
@@ -26,7 +28,7 @@ pub struct Peer {
 pub enum Task {
     Connect(PeerId, usize),
     Quiesce(PeerId, usize),
-    Fail(PeerId, Fault),
+    Fail(PeerId, usize, Fault),
 }
 
 pub struct Peers {
@@ -83,7 +85,12 @@ impl Peers {
         for route in routes.iter().filter(|route| !self.is_matching(route)) {
             let carrier = self.carrier_of_card[route.local];
             if ways.iter().all(|way| way.carrier != carrier) {
-                ways.push(Way { carrier, card: theirs.cards[route.remote].clone(), is_connected: false });
+                ways.push(Way {
+                    carrier,
+                    card: theirs.cards[route.remote].clone(),
+                    is_connected: false,
+                    end: None,
+                });
             }
         }
         ways
@@ -137,6 +144,6 @@ impl<H: Handler> Sink for Dispatch<'_, H> {
     }
 
     fn down(&mut self, peer: PeerId, fault: Fault) {
-        self.peers.tasks.push_back(Task::Fail(peer, fault));
+        self.peers.tasks.push_back(Task::Fail(peer, self.carrier, fault));
     }
 }

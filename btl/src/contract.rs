@@ -153,7 +153,8 @@ pub trait Module: Send {
         self.send(peer, header, payload)
     }
 
-    /// Delivers what has happened, and says whether anything did.
+    /// Delivers what has happened, and says whether anything did. While the caller is away, the helper thread may
+    /// poll a module that is not lossless.
     fn poll(&mut self, sink: &mut dyn Sink) -> bool;
 
     /// Pushes out what is held back. True once every frame taken would arrive even if the module closed now.
@@ -219,6 +220,12 @@ pub trait Module: Send {
     /// Copies to the start of the peer's registered buffer.
     fn put(&mut self, _peer: PeerId, _key: &Key, _from: &[u8]) -> Put {
         Put::Refused
+    }
+
+    /// Ends the direction toward a peer that cannot read it, and gives the frames that were taken for it.
+    #[doc(hidden)]
+    fn take_back(&mut self, _peer: PeerId) -> Vec<(Header, Vec<u8>)> {
+        Vec::new()
     }
 
     /// Drops the connection to `peer`. On return the module touches no buffer on its behalf, and reports

@@ -71,6 +71,7 @@ forwarding! {
         deregister(key: &Key) -> ();
         can_get(peer: PeerId) -> bool;
         put(peer: PeerId, key: &Key, from: &[u8]) -> Put;
+        take_back(peer: PeerId) -> Vec<(Header, Vec<u8>)>;
         quiesce(peer: PeerId) -> ();
     }
     unsafe {

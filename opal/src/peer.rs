@@ -36,6 +36,14 @@ pub enum Fault {
     #[doc(hidden)]
     #[error("{0}")]
     Hangup(String),
+    /// A lossless rail cannot be set up toward the peer, which has read nothing from it. The other direction goes on.
+    #[doc(hidden)]
+    #[error("{0}")]
+    CannotSend(Box<Fault>),
+    /// The same from the peer.
+    #[doc(hidden)]
+    #[error("{0}")]
+    CannotReceive(Box<Fault>),
     /// This process has reached a resource limit, which the text names. Nothing is wrong with the peer.
     #[error("{0}")]
     Limit(String),

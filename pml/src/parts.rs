@@ -13,6 +13,7 @@ use weftline_hook::Stack;
 /// What has to wait until no endpoint or module is borrowed.
 pub enum Task {
     Connect(PeerId, Path),
+    ReadLimits(PeerId),
     Fail(PeerId, Fault),
 }
 
@@ -143,6 +144,10 @@ impl Handler for Parts {
                 }
             }
         }
+    }
+
+    fn rerouted(&mut self, peer: PeerId) {
+        self.defer(Task::ReadLimits(peer));
     }
 
     fn awaits(&mut self, peer: PeerId) -> bool {

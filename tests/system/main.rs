@@ -9,6 +9,7 @@ mod comings;
 mod components;
 mod embedding;
 mod fabric;
+mod fallback;
 mod faults;
 mod guest;
 mod hooks;

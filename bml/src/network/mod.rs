@@ -59,7 +59,7 @@ impl Network {
 
     #[inline(never)]
     pub fn poll(&mut self, dispatch: Dispatch<'_, impl Handler>) -> bool {
-        if !self.watches.is_empty() && self.quiet.skips() {
+        if !self.watches.is_empty() && self.quiet.skips() && !self.shared.has_news.load(Relaxed) {
             return false;
         }
         let mut locked = self.shared.lock();

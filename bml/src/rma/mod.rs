@@ -10,7 +10,7 @@ mod types;
 mod wire;
 
 pub use types::{Access, Atomic, Completion, Refused, Remote, RemoteKey, Width};
-pub use wire::FIRST_KIND;
+pub use wire::{FIRST_KIND, REFUSAL};
 
 use crate::Handler;
 use origin::{NO_BUFFER, Origin};
@@ -155,6 +155,12 @@ pub struct RmaSink<'a, S> {
 
 impl<S: Sink> RmaSink<'_, S> {
     #[cold]
+    fn hear_refusal(&mut self, peer: PeerId) {
+        let cause = Fault::Peer("it cannot set up its end; its own warning says why".into());
+        self.above.down(peer, Fault::CannotSend(cause.into()));
+    }
+
+    #[cold]
     fn reject(&mut self, peer: PeerId) {
         self.above.down(peer, Fault::Peer("it sent a frame that breaks the protocol".into()));
     }
@@ -165,7 +171,9 @@ impl<S: Sink> Sink for RmaSink<'_, S> {
         if !wire::is_rma(header) {
             return self.above.frame(peer, header, payload);
         }
-        if self.rma.receive(peer, header, payload).is_err() {
+        if header.0[0] == REFUSAL.0[0] {
+            self.hear_refusal(peer);
+        } else if self.rma.receive(peer, header, payload).is_err() {
             self.reject(peer);
         }
         Flow::Continue

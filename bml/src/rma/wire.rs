@@ -14,6 +14,9 @@ const FLUSH: u8 = FIRST_KIND + 3;
 const DATA: u8 = FIRST_KIND + 4;
 const RESULT: u8 = FIRST_KIND + 5;
 
+/// The peer cannot read what we send it over its first carrier.
+pub const REFUSAL: Header = Header([0xFF, 0, 0]);
+
 /// Set in the tokens of the frames that this layer posts.
 pub const OWN_TOKEN: u64 = 1 << 63;
 /// Set too if the frame is read from a region, and not from a put's buffer.

@@ -8,9 +8,9 @@
 
 use super::direct::Process;
 use super::listener::{Contact, Listener};
+use super::record::{self, Corrupt, Record};
 use super::ring::{self, ALERT, Reader, RingMemory, WRITER_WAITS};
 use super::segment::{HELPER_BELL, Segment};
-use super::{POOLED, pool};
 use crate::{Flow, PeerId, Sink};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
@@ -20,9 +20,6 @@ const AGE: u32 = 1024;
 const ALWAYS_HOT: usize = 2;
 /// The records that one ring may deliver in one poll, so that it cannot starve the others.
 const BURST: usize = 128;
-
-/// The ring holds something that no writer of ours would have put there.
-pub struct Corrupt;
 
 /// One peer's way in.
 pub struct Inlet {
@@ -54,18 +51,10 @@ impl Inlet {
     #[inline(always)]
     fn deliver(&mut self, most: usize, sink: &mut dyn Sink, listener: &Listener) -> Result<Flow, Corrupt> {
         for _ in 0..most {
-            let Some(label) = self.reader.peek() else { break };
-            let (header, offset) = self.reader.record();
-            let (length, pooled) = ((label & !POOLED) as usize, label & POOLED != 0);
-            let payload = match pooled {
-                false if length <= ring::LARGEST => self.reader.words.read(offset, length),
-                true if length <= pool::BLOCK => {
-                    self.segment.read_pool(self.reader.words.word(offset / 8).load(Relaxed) as usize, length)
-                }
-                _ => None,
-            };
-            let flow = sink.frame(self.peer, header, payload.ok_or(Corrupt)?);
-            if self.reader.advance(if pooled { 8 } else { length }, pooled)
+            let Some(record) = record::peek(&self.reader, &self.segment) else { break };
+            let Record { header, payload, is_pooled, ring_bytes } = record?;
+            let flow = sink.frame(self.peer, header, payload);
+            if self.reader.advance(ring_bytes, is_pooled)
                 && self.reader.words.word(WRITER_WAITS).load(Relaxed) != 0
             {
                 self.wake_writer(listener);

@@ -112,7 +112,7 @@ fn same_user(socket: BorrowedFd<'_>) -> io::Result<libc::pid_t> {
         return Err(io::Error::last_os_error());
     }
     if peer.uid != rustix::process::geteuid().as_raw() {
-        return Err(io::Error::other("it runs as another user; set btl to ^sm"));
+        return Err(io::Error::other("it runs as another user; name a network in btl too, as in sm,tcp"));
     }
     Ok(peer.pid)
 }

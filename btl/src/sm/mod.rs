@@ -8,6 +8,7 @@ mod memory;
 mod outlet;
 mod peers;
 mod pool;
+mod record;
 pub(crate) mod ring;
 mod segment;
 #[cfg(test)]
@@ -50,8 +51,6 @@ params! {
 
 inventory::submit! { Component::new("sm", Params::declare, |env| Ok(vec![Box::new(Sm::open(env)?)])) }
 
-/// In a record's label: the payload lies in the sender's pool, and the record holds its offset.
-const POOLED: u32 = 1 << 31;
 /// Larger payloads go to the pool, so that the ring holds many messages of any size.
 const LARGEST_INLINE: usize = 480;
 /// After a larger payload, the reader's own prefetching runs on into the next lines, and claiming them backfires.
@@ -324,6 +323,11 @@ impl Module for Sm {
 
     fn put(&mut self, peer: PeerId, key: &Key, from: &[u8]) -> Put {
         self.process(peer).map_or(Put::Refused, |(process, theirs)| process.put(theirs, key, from))
+    }
+
+    fn take_back(&mut self, peer: PeerId) -> Vec<(Header, Vec<u8>)> {
+        let outlet = self.peer(peer).outlet.take();
+        outlet.map(|outlet| outlet.take_back(&mut self.pool, &self.segment)).unwrap_or_default()
     }
 
     fn quiesce(&mut self, peer: PeerId) {

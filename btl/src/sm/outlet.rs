@@ -1,8 +1,8 @@
 //! The sending half of `sm`: one ring to one peer, and that peer's share of the pool.
 
-use super::POOLED;
 use super::pool::{Lease, Pool};
-use super::ring::{self, ALERT, RingMemory, WRITER_WAITS, Writer};
+use super::record::{self, POOLED, Record};
+use super::ring::{self, ALERT, Reader, RingMemory, WRITER_WAITS, Writer};
 use super::segment::Segment;
 use crate::Header;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -85,6 +85,21 @@ impl Outlet {
     /// Returns every block, for a peer that reads no more.
     pub fn close(mut self, pool: &mut Pool) {
         self.lease.release(pool, |_| true);
+    }
+
+    /// The same for a peer that has read nothing. Gives every frame that was sent.
+    pub fn take_back(mut self, pool: &mut Pool, own: &Segment) -> Vec<(Header, Vec<u8>)> {
+        let mut reader = Reader::new(self.writer.words);
+        let mut frames = Vec::new();
+        while frames.len() < ring::MOST_RECORDS
+            && let Some(record) = record::peek(&reader, own)
+            && let Ok(Record { header, payload, ring_bytes, .. }) = record
+        {
+            frames.push((header, payload.to_vec()));
+            reader.advance(ring_bytes, false);
+        }
+        self.lease.release(pool, |_| true);
+        frames
     }
 
     /// Whether the reader has asked to be told of what was just published.

@@ -12,12 +12,12 @@ use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
 use weftline_opal::{Service, limits};
 
-fn cannot_share(error: &io::Error) -> Fault {
-    if limits::is_limit(error) {
+fn cannot_share(error: &io::Error) -> Box<Fault> {
+    Box::new(if limits::is_limit(error) {
         Fault::Limit(error.to_string())
     } else {
         Fault::Peer(format!("cannot share memory with it: {error}"))
-    }
+    })
 }
 
 impl Sm {
@@ -40,7 +40,10 @@ impl Sm {
         let &mut Peer { contact, gone: false, outlet: None, .. } = self.peer(peer) else { return };
         let dialled = match (&contact, &self.own) {
             (Some(contact), Some(own)) => self.listener.dial(contact, own),
-            _ => Err(io::Error::other("its address is damaged")),
+            _ => {
+                self.failed.push((peer, Fault::Rail("its address is damaged".into())));
+                return self.remind();
+            }
         };
         match dialled {
             Ok(ring) => return self.peer(peer).outlet = Some(Outlet::new(ring)),
@@ -49,7 +52,7 @@ impl Sm {
                 ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
                     self.failed.push((peer, missed()));
                 }
-                _ => self.failed.push((peer, cannot_share(&error))),
+                _ => self.failed.push((peer, Fault::CannotSend(cannot_share(&error)))),
             },
         }
         self.remind();
@@ -62,6 +65,10 @@ impl Sm {
         self.read_notices(sink);
         self.check_all_peers();
         while let Some((peer, fault)) = self.failed.pop() {
+            if matches!(fault, Fault::CannotSend(_) | Fault::CannotReceive(_)) {
+                sink.down(peer, fault);
+                continue;
+            }
             // The peer's handshake may not have been read yet, with messages in its ring.
             self.listener.serve();
             self.read_notices(sink);
@@ -105,7 +112,7 @@ impl Sm {
             (Some(peer), Err(error)) => {
                 // Its sends wait for a reader, and this worker may have no request that would tell why.
                 self.diagnostics.warn(format_args!("sm turned a peer away: {error}"));
-                self.failed.push((peer, cannot_share(&error)));
+                self.failed.push((peer, Fault::CannotReceive(cannot_share(&error))));
             }
             (None, Ok((ring, _))) => ring.hang_up(),
             (None, Err(_)) => {}

@@ -1,3 +1,4 @@
+use super::record::POOLED;
 use super::*;
 use crate::conformance::{Event, Worker, bench};
 

@@ -164,6 +164,7 @@ impl Engine {
         while let Some(task) = self.parts.tasks.pop_front() {
             match task {
                 Task::Connect(peer, path) => self.connect(peer, path),
+                Task::ReadLimits(peer) => self.connect_endpoint(peer),
                 Task::Fail(peer, fault) => self.fail(peer, &fault),
             }
             any = true;
@@ -194,15 +195,19 @@ impl Engine {
         match path {
             Path::Endpoint { rail } => {
                 self.rails.insert(peer, rail);
-                if let Some(mut endpoint) = self.bml.connect(peer) {
-                    self.parts.sender.set_limits(peer, endpoint.limits());
-                }
+                self.connect_endpoint(peer);
             }
             Path::Matching { rail, module, card } => {
                 self.rails.insert(peer, rail);
                 self.offload.connect(peer, module, &card, &self.bml);
             }
             Path::None => {}
+        }
+    }
+
+    fn connect_endpoint(&mut self, peer: PeerId) {
+        if let Some(mut endpoint) = self.bml.connect(peer) {
+            self.parts.sender.set_limits(peer, endpoint.limits());
         }
     }
 

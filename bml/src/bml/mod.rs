@@ -1,7 +1,10 @@
 //! One worker's peers and carriers, and the progress that drives them.
 
+mod fallback;
+
 use crate::carrier::Carrier;
 use crate::directory::Directory;
+use crate::endpoint::Route;
 use crate::network::Network;
 use crate::peers::{Dispatch, Peers, Task};
 use crate::{Change, Endpoint, Handler, Loss, Opened, PeerMap, Reliable, Surroundings};
@@ -12,13 +15,11 @@ use std::time::Duration;
 use weftline_btl::{Abilities, Address, Fault, Key, Module, PeerId};
 use weftline_opal::{Helper, Profile};
 
-const NO_CARRIER: u16 = u16::MAX;
-
 /// One worker's endpoints.
 pub struct Bml {
     carriers: Vec<Carrier>,
-    /// By peer, the carrier that it is sent through. It is all that a small message reads here.
-    sending: Vec<u16>,
+    /// By peer. It is all that a small message reads here.
+    routes: Vec<Route>,
     peers: Peers,
     peer_timeout: Duration,
 }
@@ -34,7 +35,7 @@ impl Bml {
             carrier_of_card: Vec::new(),
             world,
         };
-        Self { carriers: Vec::new(), sending: Vec::new(), peers, peer_timeout }
+        Self { carriers: Vec::new(), routes: Vec::new(), peers, peer_timeout }
     }
 
     /// Starts the modules of the cards that are new in `address`. The cards after theirs match tags.
@@ -111,12 +112,16 @@ impl Bml {
         if self.endpoint(peer).is_none() {
             let carrier = self.peers.live(peer)?.ways.first()?.carrier;
             self.connect_carrier(peer, carrier);
-            if self.sending.len() <= peer.index() {
-                self.sending.resize(peer.index() + 1, NO_CARRIER);
-            }
-            self.sending[peer.index()] = carrier as u16;
+            self.route_of(peer).messages = carrier as u16;
         }
         self.endpoint(peer)
+    }
+
+    fn route_of(&mut self, peer: PeerId) -> &mut Route {
+        if self.routes.len() <= peer.index() {
+            self.routes.resize(peer.index() + 1, Route::NONE);
+        }
+        &mut self.routes[peer.index()]
     }
 
     fn connect_carrier(&mut self, peer: PeerId, carrier: usize) -> Option<()> {
@@ -125,14 +130,16 @@ impl Bml {
         let way = state.ways.iter_mut().find(|way| way.carrier == carrier && !way.is_connected)?;
         way.is_connected = true;
         self.carriers[carrier].with(|module, _| module.connect(peer, address, &way.card));
+        // Both ends settle on the same one, which is the fallback if either has needed that.
+        let last = state.ways.iter().rfind(|way| way.is_connected)?.carrier;
+        self.route_of(peer).one_sided = last as u16;
         Some(())
     }
 
     /// A peer's endpoint, from [`Bml::connect`] until [`Bml::close`].
     #[inline(always)]
     pub fn endpoint(&mut self, peer: PeerId) -> Option<Endpoint<'_>> {
-        let &carrier = self.sending.get(peer.index())?;
-        Some(Endpoint { carrier: self.carriers.get_mut(usize::from(carrier))?, peer })
+        Endpoint::new(&mut self.carriers, self.routes.get_mut(peer.index())?, peer)
     }
 
     /// Gives a peer up. On return nothing touches a buffer on its behalf. False if it was lost already.
@@ -142,9 +149,7 @@ impl Bml {
         for carrier in state.ways.iter().map(|way| way.carrier).collect::<Vec<_>>() {
             self.quiesce(peer, carrier);
         }
-        if let Some(carrier) = self.sending.get_mut(peer.index()) {
-            *carrier = NO_CARRIER;
-        }
+        *self.route_of(peer) = Route::NONE;
         if let Some(address) = self.address(peer) {
             (self.peers.world.observer)(address, Change::Lost(fault));
         }
@@ -202,7 +207,7 @@ impl Bml {
             match task {
                 Task::Connect(peer, carrier) => _ = self.connect_carrier(peer, carrier),
                 Task::Quiesce(peer, carrier) => self.quiesce(peer, carrier),
-                Task::Fail(peer, fault) => handler.lost(peer, fault),
+                Task::Fail(peer, carrier, fault) => self.hear_fault(peer, carrier, fault, handler),
             }
         }
     }
