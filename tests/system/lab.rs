@@ -255,7 +255,10 @@ fn system_path() -> String {
 impl Ran {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
-        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into());
+        let [out, err] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        // Open MPI's launcher says this when its child runs first, which happens on a busy machine.
+        let err = err.split_inclusive('\n').filter(|line| !line.contains("Warning: setpgid(")).collect();
         Self {
             command: format!("{:?}", command.get_args().last()),
             status: output.status.code().unwrap_or(-1),
