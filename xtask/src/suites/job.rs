@@ -90,6 +90,8 @@ impl OpenMpi {
         let path = format!("{}/bin:{path}", prefix.display());
         let variables = vec![
             ("MPI4PY_MPIABI", "openmpi".into()),
+            // The launcher's options do not reach spawned jobs, which would each need a core of their own.
+            ("PRTE_MCA_rmaps_default_mapping_policy", "slot:oversubscribe".into()),
             ("OMPI_CC", crate::install::compiler()),
             ("PATH", path.clone()),
             ("LD_LIBRARY_PATH", format!("{}/lib", prefix.display())),
