@@ -6,7 +6,7 @@ use crate::{Rank, Worker};
 use std::time::Duration;
 use weftline_btl::Bytes;
 use weftline_opal::process::abort_on_panic;
-use weftline_pml::{Engine, Handle, Hoarder, Outcome, Pattern};
+use weftline_pml::{Engine, Handle, Outcome, Pattern, SenderLoad};
 
 /// A wait that lasts this long while the budget is spent is taken for a stall.
 const STALL: Duration = Duration::from_secs(5);
@@ -101,7 +101,7 @@ impl Worker {
     }
 
     fn warn_of_spent_budget(&self) {
-        let Some(Hoarder { peer, messages, bytes }) = self.engine.hoarder() else { return };
+        let Some(SenderLoad { peer, messages, bytes }) = self.engine.heaviest_sender() else { return };
         let ((sender, host), held) = (self.name(peer), Bytes(bytes.next_multiple_of(1024)));
         self.context().diagnostics().warn(format_args!(
             "rank {} has waited {STALL:?} with pml_unexpected_limit used up, so senders are held back. \

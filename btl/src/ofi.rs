@@ -123,10 +123,10 @@ impl Ofi {
                 };
                 return self.hub.peer(link).into_iter().for_each(|peer| sink.down(peer, fault.clone()));
             }
-            News::Datagram(link, letter) => {
+            News::Datagram(link, datagram) => {
                 let (exchange, mut peer) = (Self::exchange(&mut self.exchanges, link), self.hub.peer(link));
                 self.hub
-                    .read(letter, |bytes| exchange.receive(bytes, &mut peer, sink))
+                    .read(datagram, |bytes| exchange.receive(bytes, &mut peer, sink))
                     .unwrap_or_else(|violation| self.hub.fail(link, violation.into()));
                 link
             }
@@ -147,7 +147,7 @@ impl Ofi {
     }
 
     /// Without a sink, what has arrived waits.
-    fn attend(&mut self, mut sink: Option<&mut dyn Sink>) {
+    fn progress_busy_links(&mut self, mut sink: Option<&mut dyn Sink>) {
         self.busy.retain(|&link| {
             let exchange = &mut self.exchanges[link];
             exchange.pump(&mut Sender(&mut self.hub, link));
@@ -195,7 +195,7 @@ impl Module for Ofi {
         while let Some(news) = self.hub.news().pop_front() {
             self.hear(news, sink);
         }
-        self.attend(Some(sink));
+        self.progress_busy_links(Some(sink));
         happened
     }
 
@@ -217,7 +217,7 @@ impl Module for Ofi {
         while let Some(News::Down(..) | News::Ended(..)) = self.hub.news().front() {
             self.hub.news().pop_front().into_iter().for_each(|news| self.hear(news, sink));
         }
-        self.attend(None);
+        self.progress_busy_links(None);
     }
 
     fn quiesce(&mut self, peer: PeerId) {

@@ -67,8 +67,8 @@ fn open_all<P>(
     let (mut hubs, mut reasons) = (Vec::new(), BTreeSet::new());
     for ((verdict, offer), info) in policy.judge(&offers, need).into_iter().zip(&offers).zip(infos) {
         let opened = verdict.and_then(|card| {
-            let door = door(&card.reach, &policy);
-            let mut hub = Hub::open(env, (offer.clone(), info), card, door, params.connect_timeout)
+            let probe_host = probe_host(&card.reach, &policy);
+            let mut hub = Hub::open(env, (offer.clone(), info), card, probe_host, params.connect_timeout)
                 .map_err(|error| format!("it cannot be opened: {error}"))?;
             if need == Need::Reads || hub.can_claim() {
                 Ok(hub)
@@ -136,7 +136,7 @@ fn policy(env: &Environment<'_>, params: &Params, takes_all: bool) -> Result<Pol
 }
 
 /// The address at which peers can tell that this process lives, if there is one that they may use.
-fn door(reach: &Reach, policy: &Policy) -> Option<IpAddr> {
+fn probe_host(reach: &Reach, policy: &Policy) -> Option<IpAddr> {
     let addresses = match reach {
         Reach::Host => return Some(Ipv4Addr::LOCALHOST.into()),
         Reach::Ip { addresses, .. } => addresses,

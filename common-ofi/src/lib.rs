@@ -5,12 +5,12 @@
 mod discovery;
 mod endpoint;
 mod hub;
-mod knock;
+mod liveness;
 mod provider;
 mod rules;
 mod sys;
 
 pub use discovery::{declare, open};
 pub use endpoint::{Completion, Operation, Region};
-pub use hub::{Hub, Letter, News};
+pub use hub::{Datagram, Hub, News};
 pub use provider::{Error, Need, Traits};

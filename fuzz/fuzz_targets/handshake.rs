@@ -1,11 +1,11 @@
 //! The messages of the TCP handshake, none of which may pass without the key.
 #![no_main]
 
-#[path = "../../btl/src/tcp/greeting.rs"]
+#[path = "../../btl/src/tcp/handshake.rs"]
 #[allow(dead_code)]
-mod greeting;
+mod handshake;
 
-use greeting::{Challenge, Claim, Hello, Verdict};
+use handshake::{Challenge, Claim, Hello, Verdict};
 use zerocopy::IntoBytes;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

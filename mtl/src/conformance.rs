@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use weftline_opal::{Bench, Rail};
 
 /// Long enough for an emulated machine.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 /// Each end's number for the other.
 const PEER: PeerId = PeerId(0);
 const CONTEXT: u32 = 5;
@@ -91,8 +91,8 @@ impl Pair {
                 return value;
             }
             assert!(
-                began.elapsed() < PATIENCE,
-                "nothing happened for {PATIENCE:?}; last came {:?}",
+                began.elapsed() < TIMEOUT,
+                "nothing happened for {TIMEOUT:?}; last came {:?}",
                 self.receiver.events.last()
             );
             for end in self.sender.iter_mut().chain([&mut self.receiver]) {

@@ -24,6 +24,6 @@ pub use credit::first_credit;
 pub use engine::{Engine, Membership, Setup};
 pub use matcher::Pattern;
 pub use params::Params;
-pub use types::{Completion, Failure, Handle, Hoarder, Message, Mode, Outcome, Started, Token};
+pub use types::{Completion, Failure, Handle, Message, Mode, Outcome, SenderLoad, Started, Token};
 pub use weftline_bml::Loss;
 pub use weftline_mtl::Envelope;

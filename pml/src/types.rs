@@ -101,9 +101,9 @@ pub struct Completion {
     pub outcome: Outcome,
 }
 
-/// A peer whose messages wait for receives.
+/// What one peer's unexpected messages take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Hoarder {
+pub struct SenderLoad {
     /// The sender.
     pub peer: PeerId,
     /// How many wait.

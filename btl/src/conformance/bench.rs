@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use weftline_opal::{Bench, Rail};
 
 /// Long enough for an emulated machine.
-pub(super) const PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Opens a new module each time.
 pub type Source<'a> = &'a dyn Fn() -> Rail<Box<dyn Module>>;
@@ -147,8 +147,8 @@ impl Worker {
         let began = Instant::now();
         while !done(self) {
             assert!(
-                began.elapsed() < PATIENCE,
-                "nothing happened for {PATIENCE:?}; undelivered: {:?}",
+                began.elapsed() < TIMEOUT,
+                "nothing happened for {TIMEOUT:?}; undelivered: {:?}",
                 self.record.events.front()
             );
             if !others.iter_mut().fold(self.poll(), |busy, other| other.poll() | busy) {

@@ -10,7 +10,7 @@ mod bench;
 pub(crate) use bench::{Event, Record, Worker, bench};
 
 use crate::{Abilities, Limits, PeerId, Put, Reach, Sent};
-use bench::{PATIENCE, header};
+use bench::{TIMEOUT, header};
 use rustix::event::{PollFd, PollFlags};
 
 /// Parameter names with their values.
@@ -240,7 +240,7 @@ fn a_sleeper_is_woken(mut pair: Pair<'_>) {
         pair.sender.module().flush();
         if let Some(receiver) = &mut pair.receiver {
             let descriptor = receiver.module().descriptor().expect("the descriptor stays");
-            let timeout = PATIENCE.try_into().expect("a timeout");
+            let timeout = TIMEOUT.try_into().expect("a timeout");
             assert_eq!(
                 rustix::event::poll(&mut [PollFd::new(&descriptor, PollFlags::IN)], Some(&timeout)),
                 Ok(1)

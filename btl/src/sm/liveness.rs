@@ -61,7 +61,7 @@ impl Sm {
         let peer = self.known[index];
         if self.has_left(peer) || !self.was_alive(peer) {
             self.failed.push((peer, missed()));
-            self.remind();
+            self.defer_to_next_poll();
         }
     }
 

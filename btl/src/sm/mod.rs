@@ -174,20 +174,20 @@ impl Sm {
         self.upcoming.start = end;
     }
 
-    /// Has the next poll attend to `undialled` and `failed`.
-    fn remind(&self) {
+    /// Has the next poll deal with `undialled` and `failed`.
+    fn defer_to_next_poll(&self) {
         self.segment.ring(HELPER_BELL);
     }
 
     #[cold]
     fn answer_bells(&mut self, sink: &mut dyn Sink) {
-        let mut chores = false;
+        let mut has_deferred_work = false;
         for bell in self.segment.take_bells() {
-            chores |= bell == HELPER_BELL;
+            has_deferred_work |= bell == HELPER_BELL;
             self.inbox.heat(bell);
         }
-        if chores {
-            self.do_chores(sink);
+        if has_deferred_work {
+            self.do_deferred_work(sink);
         }
     }
 }

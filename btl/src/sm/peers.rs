@@ -42,7 +42,7 @@ impl Sm {
             (Some(contact), Some(own)) => self.listener.dial(contact, own),
             _ => {
                 self.failed.push((peer, Fault::Rail("its address is damaged".into())));
-                return self.remind();
+                return self.defer_to_next_poll();
             }
         };
         match dialled {
@@ -55,10 +55,10 @@ impl Sm {
                 _ => self.failed.push((peer, Fault::CannotSend(cannot_share(&error)))),
             },
         }
-        self.remind();
+        self.defer_to_next_poll();
     }
 
-    pub(super) fn do_chores(&mut self, sink: &mut dyn Sink) {
+    pub(super) fn do_deferred_work(&mut self, sink: &mut dyn Sink) {
         for peer in std::mem::take(&mut self.undialled) {
             self.dial(peer);
         }

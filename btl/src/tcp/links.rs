@@ -1,7 +1,7 @@
 //! How the connections of `tcp` come and go.
 
-use super::door::{News, Pickup, Socket, Target};
-use super::greeting::Claim;
+use super::handshake::Claim;
+use super::listener::{News, Pickup, Socket, Target};
 use super::silence::{Round, large_packets_lost};
 use super::stream::Stream;
 use super::{Contact, Tcp};
@@ -20,7 +20,7 @@ const MOST_DEFERRALS: u8 = 8;
 
 /// What one module has of one other worker.
 #[derive(Default)]
-pub struct Link {
+pub struct SocketLink {
     pub stream: Option<Box<Stream>>,
     /// Set from `connect` or an introduction, until the link is reported down or quiesced.
     pub peer: Option<PeerId>,
@@ -32,7 +32,7 @@ pub struct Link {
     target: Option<Target>,
     /// The number of the latest connection. It tells a call that crossed ours from one that replaces it.
     epoch: u32,
-    /// The dispatcher's ticket while we want to dial, and the door's token while we do.
+    /// The dispatcher's ticket while we want to dial, and the listener's token while we do.
     ticket: Option<Ticket>,
     pub call: Option<u64>,
     deferrals: u8,
@@ -86,7 +86,7 @@ impl Tcp {
     /// Gives up our own call, if there is one.
     fn stop_dialling(&mut self, index: usize, answer: Answer) {
         let link = &mut self.links[index];
-        link.call.take().map(|token| self.door.release(token));
+        link.call.take().map(|token| self.listener.release(token));
         link.ticket.take().map(|ticket| self.dials.answer(ticket, answer, self.born.elapsed()));
     }
 
@@ -99,7 +99,7 @@ impl Tcp {
             if link.ticket.take_if(|own| *own == ticket).is_none() || end != End::Answered(Answer::Lost) {
                 continue;
             }
-            match link.call.map_or(Pickup::None, |token| self.door.pickup(token)) {
+            match link.call.map_or(Pickup::None, |token| self.listener.pickup(token)) {
                 Pickup::None => self.fail_dial(index, &io::Error::new(ErrorKind::TimedOut, "no answer")),
                 Pickup::LosesLargePackets => self.fail_dial(index, &large_packets_lost()),
                 // The peer is alive, and may be stopped in a debugger, so the call stays.
@@ -113,14 +113,14 @@ impl Tcp {
                 continue;
             };
             // The kernel repeats an unanswered call itself, so a retry only gives it longer.
-            match link.call.map_or_else(|| self.door.dial(index, &target, link.epoch), Ok) {
+            match link.call.map_or_else(|| self.listener.dial(index, &target, link.epoch), Ok) {
                 Ok(token) => link.call = Some(token),
                 Err(error) => self.fail_dial(index, &error),
             }
         }
         let next = self.dials.expire(time).map(|deadline| self.born + deadline);
         let redial = self.redials.iter().map(|&(when, _)| when).min();
-        [next, redial, self.door.paused].into_iter().flatten().for_each(|when| self.alarm.set(when));
+        [next, redial, self.listener.paused].into_iter().flatten().for_each(|when| self.alarm.set(when));
     }
 
     fn fail_dial(&mut self, index: usize, cause: &io::Error) {
@@ -133,9 +133,9 @@ impl Tcp {
         self.fail(index, fault);
     }
 
-    pub(super) fn answer_door(&mut self, now: Instant) {
+    pub(super) fn serve_listener(&mut self, now: Instant) {
         let mut news = Vec::new();
-        self.own.iter().for_each(|own| self.door.serve(own, now, &mut news));
+        self.own.iter().for_each(|own| self.listener.serve(own, now, &mut news));
         // Our own calls come first: a caller is judged by the state that they leave.
         news.sort_by_key(|item| matches!(item, News::Caller { .. }));
         for item in news {
@@ -176,11 +176,11 @@ impl Tcp {
     fn judge(&mut self, socket: Socket, claim: &Claim, address: Address) {
         let index = self.links.of_worker(claim.worker());
         let link = &self.links[index];
-        let crossed_ours = link.call.is_some_and(|token| self.door.has_greeted(token))
+        let crossed_ours = link.call.is_some_and(|token| self.listener.has_sent_hello(token))
             && self.own.as_ref().is_some_and(|own| own.worker() < claim.worker());
         let outdated = (link.stream.is_some() || link.accepted.is_some()) && claim.epoch < link.epoch;
         let epoch = if crossed_ours || outdated { 0 } else { link.epoch.max(claim.epoch).saturating_add(1) };
-        if self.door.judge(&socket, claim, epoch).is_err() || epoch == 0 {
+        if self.listener.judge(&socket, claim, epoch).is_err() || epoch == 0 {
             return;
         }
         self.stop_dialling(index, Answer::Done);
@@ -243,12 +243,14 @@ impl Tcp {
     }
 
     /// Gives up the connections that their owner would find dead if it were here, and those that nobody answers on.
-    pub(super) fn make_round(&mut self, now: Instant) {
+    pub(super) fn check_connections(&mut self, now: Instant) {
         if now >= self.next_round {
             self.next_round = now + self.silence / 8;
             let round = Round { now, limit: self.silence };
             for index in 0..self.links.len() {
-                let Link { stream: Some(stream), target, .. } = &mut self.links[index] else { continue };
+                let SocketLink { stream: Some(stream), target, .. } = &mut self.links[index] else {
+                    continue;
+                };
                 if let Err(error) =
                     stream.watch.check(&stream.socket, &mut stream.broken, target.as_ref(), round)
                 {

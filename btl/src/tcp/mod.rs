@@ -1,8 +1,8 @@
 //! `tcp`: one module for each network interface. Traffic is not encrypted.
 
-mod door;
-mod greeting;
+mod handshake;
 mod links;
+mod listener;
 mod open;
 mod silence;
 mod stream;
@@ -10,8 +10,8 @@ mod stream;
 mod tests;
 
 use crate::{Address, Card, Component, Fault, Header, Limits, Module, PeerId, Sent, Sink};
-use door::{Door, Pickup, Socket};
-use links::Link;
+use links::SocketLink;
+use listener::{Listener, Pickup, Socket};
 use rustix::event::epoll::{self, EventData, EventFlags};
 
 use serde::{Deserialize, Serialize};
@@ -40,13 +40,13 @@ const FULL_DELAY: Duration = Duration::from_millis(5);
 /// What a card holds.
 #[derive(Serialize, Deserialize)]
 struct Contact {
-    key: greeting::Secret,
+    key: handshake::Secret,
     /// One for each of the interface's addresses.
     ports: Vec<u16>,
 }
 
 struct Tcp {
-    links: Table<Link>,
+    links: Table<SocketLink>,
     connections: usize,
     /// The link that was used last, which is read without asking `epoll` first.
     hot: usize,
@@ -69,7 +69,7 @@ struct Tcp {
     scratch: Scratch,
     epoll: Socket,
 
-    door: Door,
+    listener: Listener,
     dials: Dispatcher<IpAddr, usize>,
     born: Instant,
     own: Option<Address>,
@@ -132,7 +132,7 @@ impl Tcp {
     }
 
     #[inline(never)]
-    fn attend_to_busy(&mut self, sink: &mut dyn Sink) -> bool {
+    fn progress_busy_links(&mut self, sink: &mut dyn Sink) -> bool {
         let mut happened = self.write_out();
         let mut busy = std::mem::take(&mut self.busy);
         busy.retain(|&index| {
@@ -163,7 +163,7 @@ impl Tcp {
     }
 
     fn read(&mut self, index: usize, sink: &mut dyn Sink) -> bool {
-        let Some(&mut Link { stream: Some(ref mut stream), peer: Some(peer), .. }) =
+        let Some(&mut SocketLink { stream: Some(ref mut stream), peer: Some(peer), .. }) =
             self.links.get_mut(index)
         else {
             return false;
@@ -195,8 +195,9 @@ impl Module for Tcp {
     fn card(&self) -> Card {
         let mut card = self.interface.card();
         card.exclusivity = 100;
-        card.contact = postcard::to_stdvec(&Contact { key: self.door.key, ports: self.door.ports.clone() })
-            .unwrap_or_default();
+        card.contact =
+            postcard::to_stdvec(&Contact { key: self.listener.key, ports: self.listener.ports.clone() })
+                .unwrap_or_default();
         card
     }
 
@@ -213,7 +214,7 @@ impl Module for Tcp {
         self.links
             .of_peer(peer)
             .and_then(|index| self.links[index].call)
-            .is_some_and(|token| self.door.pickup(token) == Pickup::Taken)
+            .is_some_and(|token| self.listener.pickup(token) == Pickup::Taken)
     }
 
     fn limits(&self, _: PeerId) -> Limits {
@@ -259,7 +260,7 @@ impl Module for Tcp {
             happened = true;
         }
         if !self.busy.is_empty() {
-            happened |= self.attend_to_busy(sink);
+            happened |= self.progress_busy_links(sink);
         }
         if self.connections > 0 {
             self.polls = self.polls.wrapping_add(1);
@@ -292,7 +293,7 @@ impl Module for Tcp {
     }
 
     fn service_descriptor(&self) -> Option<BorrowedFd<'_>> {
-        Some(self.door.descriptor())
+        Some(self.listener.descriptor())
     }
 
     fn service(&mut self, sink: &mut dyn Sink) {
@@ -308,8 +309,8 @@ impl Module for Tcp {
                 self.alarm.set(now + if moved { self.flush_delay } else { FULL_DELAY });
             }
         }
-        self.answer_door(now);
-        self.make_round(now);
+        self.serve_listener(now);
+        self.check_connections(now);
         self.report_failures(sink);
     }
 

@@ -1,6 +1,6 @@
 //! The parameters of `tcp`, and opening a module for each interface.
 
-use super::door::{self, Door};
+use super::listener::{self, Listener};
 use super::stream::Scratch;
 use super::{FLUSH_DELAYS, Tcp};
 use crate::{Bytes, Environment, Module, ParamError, Registry, Unavailable, params};
@@ -78,7 +78,7 @@ fn module(
     };
     let mut listeners = Vec::new();
     for address in std::mem::take(&mut interface.addresses).into_iter().take(MOST_ADDRESSES) {
-        match door::listen(address.addr(), first..=last) {
+        match listener::listen(address.addr(), first..=last) {
             Ok(listener) => {
                 listeners.push(listener);
                 interface.addresses.push(address);
@@ -120,7 +120,7 @@ fn module(
         events: env.runtime.events.clone(),
         scratch: Scratch::new(),
         epoll: any_of([])?,
-        door: Door::new(listeners, alarm.as_fd(), silence)?,
+        listener: Listener::new(listeners, alarm.as_fd(), silence)?,
         alarm,
         dials: Dispatcher::new(Limits {
             window,

@@ -46,8 +46,8 @@ fn ends_that_dial_each_other_keep_one_connection() {
 fn strangers_get_nothing_and_stop_nobody() {
     let bench = bench("tcp", LOOPBACK);
     let (mut victim, mut friend) = (Worker::new(bench.rail()), Worker::new(bench.rail()));
-    let door = SocketAddr::from(([127, 0, 0, 1], contact(&victim).ports[0]));
-    let mut strangers: Vec<_> = (0..300).map(|_| TcpStream::connect(door).unwrap()).collect();
+    let listener = SocketAddr::from(([127, 0, 0, 1], contact(&victim).ports[0]));
+    let mut strangers: Vec<_> = (0..300).map(|_| TcpStream::connect(listener).unwrap()).collect();
     for (number, stranger) in strangers.iter_mut().enumerate() {
         stranger.write_all(&vec![0xff; [0, 3, 5000][number % 3]]).unwrap();
     }
@@ -58,7 +58,7 @@ fn strangers_get_nothing_and_stop_nobody() {
     strangers[0].read_to_end(&mut heard).unwrap();
     assert_eq!(
         heard.len(),
-        size_of::<greeting::Challenge>(),
+        size_of::<handshake::Challenge>(),
         "the oldest was challenged, and then hung up on"
     );
 }

@@ -64,7 +64,7 @@ impl Mailbox {
 
     /// The datagrams that have come.
     pub fn collect(&mut self) -> Vec<Vec<u8>> {
-        let mut letters = Vec::new();
+        let mut datagrams = Vec::new();
         self.completions.arm();
         for completion in
             std::iter::repeat_with(|| self.completions.poll()).take_while(|batch| batch.len() > 0).flatten()
@@ -74,7 +74,7 @@ impl Mailbox {
                 self.leaving.pop_front();
             } else if completion.status == 0 {
                 // SAFETY: its receive has ended.
-                letters.extend(
+                datagrams.extend(
                     unsafe { self.buffers.slots.bytes(slot, completion.length) }
                         .get(DATAGRAM_PREFIX..)
                         .map(Vec::from),
@@ -82,7 +82,7 @@ impl Mailbox {
                 let _ = self.offer(slot..slot + 1);
             }
         }
-        letters
+        datagrams
     }
 }
 

@@ -33,7 +33,7 @@ pub struct Contact {
 
 /// What a caller says, either way.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Greeting {
+struct Hello {
     key: [u8; 16],
     worker: WorkerId,
     /// The number of the connection, which tells a call that crossed ours from one that replaces it.
@@ -43,9 +43,9 @@ struct Greeting {
 }
 
 #[derive(Serialize, Deserialize)]
-enum Letter {
+enum Datagram {
     Request {
-        greeting: Greeting,
+        hello: Hello,
         caller: Contact,
         gid: [u8; 16],
         to_gid: u8,
@@ -94,7 +94,7 @@ pub struct Connection {
 }
 
 #[derive(Default)]
-pub struct Link {
+pub struct QueuePairLink {
     pub connection: Option<Box<Connection>>,
     /// Set from `connect` or an introduction, until the link is reported down or quiesced.
     pub peer: Option<PeerId>,
@@ -155,10 +155,10 @@ impl Verbs {
             .map(|ticket| self.dials.answer(ticket, Answer::Done, self.born.elapsed()));
     }
 
-    fn greeting(&self, index: usize) -> Option<Greeting> {
+    fn hello(&self, index: usize) -> Option<Hello> {
         let (link, worker) = (&self.links[index], self.own.as_ref()?.worker());
         let (theirs, ..) = link.target.as_deref()?;
-        Some(Greeting {
+        Some(Hello {
             key: theirs.key,
             worker,
             epoch: link.epoch,
@@ -202,16 +202,16 @@ impl Verbs {
             self.install(index, way, Stage::Dialling, theirs.window)?;
         }
         if let (
-            Some(greeting),
+            Some(hello),
             Some(Connection { way: Way::Posted { to, terms, .. }, queue, .. }),
             Some(mailbox),
-        ) = (self.greeting(index), self.links[index].connection.as_deref(), &mut self.mailbox)
+        ) = (self.hello(index), self.links[index].connection.as_deref(), &mut self.mailbox)
         {
             let (caller, queue, sequence) = (self.contact, queue.pair.number, terms.sequence);
             mailbox.send(
                 to,
-                &encode(&Letter::Request {
-                    greeting,
+                &encode(&Datagram::Request {
+                    hello,
                     caller,
                     gid: own_gid.octets(),
                     to_gid: gid.index,
@@ -259,19 +259,19 @@ impl Verbs {
     }
 
     /// Makes room for a caller's connection, if it is the one to keep. Of two that cross, that is the lower worker id's.
-    fn admit(&mut self, greeting: &Greeting) -> Option<usize> {
-        let own = self.own.as_ref().filter(|_| greeting.key == self.contact.key)?.worker();
-        let index = self.links.of_worker(greeting.worker);
+    fn admit(&mut self, hello: &Hello) -> Option<usize> {
+        let own = self.own.as_ref().filter(|_| hello.key == self.contact.key)?.worker();
+        let index = self.links.of_worker(hello.worker);
         match self.links[index].connection.as_ref().map(|connection| connection.stage) {
-            Some(Stage::Dialling) if own < greeting.worker => return None,
+            Some(Stage::Dialling) if own < hello.worker => return None,
             None | Some(Stage::Dialling) => self.close(index),
-            Some(_) if greeting.epoch <= self.links[index].epoch => return None,
+            Some(_) if hello.epoch <= self.links[index].epoch => return None,
             Some(_) => {
                 self.fail(index, Fault::Rail("the peer lost the connection, and has made another".into()))
             }
         }
         self.stop_dialling(index);
-        self.links[index].epoch = greeting.epoch;
+        self.links[index].epoch = hello.epoch;
         Some(index)
     }
 
@@ -281,7 +281,7 @@ impl Verbs {
         {
             connection.stage = Stage::Ready;
             self.stop_dialling(index);
-            self.rouse(index);
+            self.mark_pending(index);
         }
     }
 
@@ -297,15 +297,14 @@ impl Verbs {
                 _ => {}
             }
         }
-        for letter in self.mailbox.as_mut().map(|mailbox| mailbox.collect()).unwrap_or_default() {
-            postcard::from_bytes(&letter).into_iter().for_each(|letter| self.read_letter(letter));
+        for datagram in self.mailbox.as_mut().map(|mailbox| mailbox.collect()).unwrap_or_default() {
+            postcard::from_bytes(&datagram).into_iter().for_each(|datagram| self.read_datagram(datagram));
         }
     }
 
     fn answer_request(&mut self, call: Call, said: &[u8]) {
-        let admitted =
-            postcard::from_bytes(said).ok().and_then(|greeting| Some((self.admit(&greeting)?, greeting)));
-        let Some((index, Greeting { window, reads, .. })) = admitted else { return call.decline() };
+        let admitted = postcard::from_bytes(said).ok().and_then(|hello| Some((self.admit(&hello)?, hello)));
+        let Some((index, Hello { window, reads, .. })) = admitted else { return call.decline() };
         let timeout = self.params.ack_timeout as u8;
         let accepted = self
             .install(index, Way::Managed(call), Stage::Accepted(Instant::now()), window)
@@ -317,17 +316,17 @@ impl Verbs {
     }
 
     fn advance(&mut self, index: usize, step: Step) -> Result<(), Fault> {
-        let greeting = self.greeting(index);
+        let hello = self.hello(index);
         let Some(Connection { way: Way::Managed(call), queue, is_answered, .. }) =
             self.links[index].connection.as_deref_mut()
         else {
             return Ok(());
         };
         *is_answered = true;
-        match (step, greeting) {
+        match (step, hello) {
             (Step::AddressKnown, _) => call.find_route()?,
-            (Step::RouteKnown, Some(greeting)) => {
-                call.connect(&queue.pair, greeting.reads, &encode(&greeting))?;
+            (Step::RouteKnown, Some(hello)) => {
+                call.connect(&queue.pair, hello.reads, &encode(&hello))?;
                 *is_answered = false;
             }
             (Step::Accepted, _) => {
@@ -350,42 +349,42 @@ impl Verbs {
     fn hung_up(&mut self, index: usize) {
         if let Some(connection) = &mut self.links[index].connection {
             connection.queue.fault.get_or_insert_with(super::closed);
-            self.rouse(index);
+            self.mark_pending(index);
         }
     }
 
-    fn read_letter(&mut self, letter: Letter) {
+    fn read_datagram(&mut self, datagram: Datagram) {
         let named = |to: u32, sequence: u32| {
             self.by_queue
                 .get(&to)
                 .copied()
                 .filter(|&index| self.terms(index).is_some_and(|terms| terms.sequence == sequence))
         };
-        match letter {
-            Letter::Bye { to, sequence } => {
+        match datagram {
+            Datagram::Bye { to, sequence } => {
                 named(to, sequence).into_iter().for_each(|index| self.hung_up(index))
             }
-            Letter::Reply { to, sequence, queue } => {
+            Datagram::Reply { to, sequence, queue } => {
                 if let Some(index) = named(to, sequence) {
                     self.join(index, queue).unwrap_or_else(|error| self.fail(index, error.into()));
                     self.connected(index);
                 }
             }
-            Letter::Request { greeting, caller, gid, to_gid, queue, sequence }
-                if greeting.key == self.contact.key =>
+            Datagram::Request { hello, caller, gid, to_gid, queue, sequence }
+                if hello.key == self.contact.key =>
             {
-                let index = self.links.of_worker(greeting.worker);
+                let index = self.links.of_worker(hello.worker);
                 // A request comes again when our reply was lost.
                 if self.terms(index).is_none_or(|terms| terms.sequence != sequence) {
                     let Some((way, _)) = self
                         .by_post(&caller, to_gid, gid, sequence)
                         .ok()
-                        .and_then(|way| Some((way, self.admit(&greeting)?)))
+                        .and_then(|way| Some((way, self.admit(&hello)?)))
                     else {
                         return;
                     };
                     let installed =
-                        self.install(index, way, Stage::Accepted(Instant::now()), greeting.window).map(drop);
+                        self.install(index, way, Stage::Accepted(Instant::now()), hello.window).map(drop);
                     installed
                         .and_then(|()| self.join(index, queue))
                         .unwrap_or_else(|error| self.fail(index, error.into()));
@@ -393,10 +392,11 @@ impl Verbs {
                 if let (Some(Connection { way: Way::Posted { to, .. }, queue: own, .. }), Some(mailbox)) =
                     (self.links[index].connection.as_deref(), &mut self.mailbox)
                 {
-                    mailbox.send(to, &encode(&Letter::Reply { to: queue, sequence, queue: own.pair.number }));
+                    mailbox
+                        .send(to, &encode(&Datagram::Reply { to: queue, sequence, queue: own.pair.number }));
                 }
             }
-            Letter::Request { .. } => {}
+            Datagram::Request { .. } => {}
         }
     }
 
@@ -443,7 +443,7 @@ impl Verbs {
                 call.hang_up();
             }
             (Way::Posted { to, terms, is_joined: true }, Some(mailbox)) => {
-                mailbox.send(to, &encode(&Letter::Bye { to: terms.queue, sequence: terms.sequence }))
+                mailbox.send(to, &encode(&Datagram::Bye { to: terms.queue, sequence: terms.sequence }))
             }
             _ => {}
         }

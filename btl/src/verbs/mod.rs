@@ -11,7 +11,7 @@ use crate::{Address, Card, Component, Fault, Header, Limits, Module, PeerId, Sen
 use adapter::Adapter;
 use connection::{REQUEST, Sender};
 use hashbrown::HashMap;
-use links::{Connection, Contact, Link, Stage};
+use links::{Connection, Contact, QueuePairLink, Stage};
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
@@ -43,7 +43,7 @@ struct Arrival {
 }
 
 struct Verbs {
-    links: Table<Link>,
+    links: Table<QueuePairLink>,
     by_queue: HashMap<u32, usize>,
     by_call: HashMap<usize, usize>,
     /// The links with something to send or to report.
@@ -75,7 +75,7 @@ struct Verbs {
 
 impl Verbs {
     #[inline]
-    fn rouse(&mut self, index: usize) {
+    fn mark_pending(&mut self, index: usize) {
         if !std::mem::replace(&mut self.links[index].is_busy, true) {
             self.busy.push(index);
         }
@@ -107,7 +107,7 @@ impl Verbs {
             Sent::Retry
         };
         let is_left = sent == Sent::Retry || queue.has_work() || queue.fault.is_some();
-        self.rouse(index);
+        self.mark_pending(index);
         if is_left {
             self.call_helper();
         }
@@ -157,7 +157,7 @@ impl Verbs {
                     queue.fault.get_or_insert(if status == FLUSHED { closed() } else { Fault::Rail(text) });
                 }
             }
-            self.rouse(index);
+            self.mark_pending(index);
         }
         if !self.adapter.spent.is_empty() {
             let _ = self.adapter.refill();
@@ -168,7 +168,9 @@ impl Verbs {
     fn deliver(&mut self, sink: &mut dyn Sink) {
         while let Some(Arrival { link: index, slot, length }) = self.arrivals.pop_front() {
             self.adapter.spent.push(slot);
-            let Link { connection: Some(connection), peer, .. } = &mut self.links[index] else { continue };
+            let QueuePairLink { connection: Some(connection), peer, .. } = &mut self.links[index] else {
+                continue;
+            };
             let was_known = peer.is_some();
             // SAFETY: its receive has ended, and it is posted again only after this loop.
             let received = connection.exchange.receive(
@@ -182,13 +184,13 @@ impl Verbs {
                 (_, Some(peer)) if !was_known => self.links.assign(index, peer),
                 _ => {}
             }
-            self.rouse(index);
+            self.mark_pending(index);
         }
         let _ = self.adapter.refill();
     }
 
     /// Moves the busy links on. Without a sink, what has arrived waits.
-    fn attend(&mut self, mut sink: Option<&mut dyn Sink>) {
+    fn progress_busy_links(&mut self, mut sink: Option<&mut dyn Sink>) {
         let mut position = 0;
         while let Some(&index) = self.busy.get(position) {
             let (link, mut stays) = (&mut self.links[index], false);
@@ -222,7 +224,7 @@ impl Verbs {
         self.call_helper();
     }
 
-    /// The last message of a peer that hung up may be its farewell, without which it would pass for dead.
+    /// The last message of a peer that hung up may be its close frame, without which it would pass for dead.
     #[cold]
     fn end_if_read(&mut self, index: usize) {
         while self.reap() {}
@@ -234,7 +236,7 @@ impl Verbs {
         }
     }
 
-    fn make_round(&mut self, now: Instant) {
+    fn probe_connections(&mut self, now: Instant) {
         self.adapter.cache.tidy();
         for index in self.by_queue.values().copied().collect::<Vec<_>>() {
             let Some(connection) = self.links[index].connection.as_deref_mut() else { continue };
@@ -300,13 +302,13 @@ impl Module for Verbs {
             self.deliver(sink);
         }
         if !self.busy.is_empty() {
-            self.attend(Some(sink));
+            self.progress_busy_links(Some(sink));
         }
         happened | self.report_failures(sink)
     }
 
     fn flush(&mut self) -> bool {
-        self.attend(None);
+        self.progress_busy_links(None);
         let mut is_settled = true;
         for connection in self.links.iter_mut().filter_map(|link| link.connection.as_deref_mut()) {
             if connection.stage == Stage::Ready && !connection.queue.is_drained() {
@@ -321,7 +323,7 @@ impl Module for Verbs {
     fn arm(&mut self) -> bool {
         self.adapter.completions.arm();
         let reaped = self.reap();
-        self.attend(None);
+        self.progress_busy_links(None);
         let has_arrivals =
             |&index: &usize| self.links[index].connection.as_ref().is_some_and(|c| c.exchange.has_arrivals());
         !reaped && self.arrivals.is_empty() && self.failed.is_empty() && !self.busy.iter().any(has_arrivals)
@@ -345,9 +347,9 @@ impl Module for Verbs {
         }
         self.pause = if moved { PAUSES[0] } else { PAUSES[1].min(self.pause * 2) };
         if now >= self.next_round {
-            self.make_round(now);
+            self.probe_connections(now);
         }
-        self.attend(None);
+        self.progress_busy_links(None);
         self.dispatch();
         if !self.by_queue.is_empty() {
             self.alarm.set(self.next_round);

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::JoinHandle;
 
 /// An unfinished line, such as a prompt, is passed on after this long, or at this length.
-const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+const TIMEOUT: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 const LONGEST_LINE: usize = 1 << 20;
 
 #[derive(Default)]
@@ -51,7 +51,7 @@ fn copy_lines(mut from: impl Read + AsFd, mut to: impl Write, job_ended: &Atomic
     let mut after_end = 0;
     loop {
         let ended = job_ended.load(SeqCst);
-        let length = match poll(&mut [PollFd::new(&from, PollFlags::IN)], Some(&PATIENCE)) {
+        let length = match poll(&mut [PollFd::new(&from, PollFlags::IN)], Some(&TIMEOUT)) {
             Ok(0) => None,
             Err(rustix::io::Errno::INTR) => continue,
             _ => Some(from.read(&mut chunk)?),

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 /// After a failure, the time for the other ranks to say what they saw before they are asked to end.
 const GRACE: Duration = Duration::from_millis(300);
 /// The time between asking and killing.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub enum Event {
     Signal(i32),
@@ -110,7 +110,7 @@ impl Job {
             self.reap();
             self.stopping = true;
             self.signal_all(signal);
-            self.ending = Some((Instant::now() + PATIENCE, Signal::KILL));
+            self.ending = Some((Instant::now() + TIMEOUT, Signal::KILL));
         }
     }
 }

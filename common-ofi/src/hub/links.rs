@@ -2,9 +2,9 @@
 //!
 //! Both ends count a pair's connections in an epoch, so that nothing from an old one is taken for new.
 
-use super::{Hub, Letter, News};
+use super::{Datagram, Hub, News};
 use crate::Completion;
-use crate::knock::{Knock, SILENCE};
+use crate::liveness::{Probe, SILENCE};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;
@@ -15,17 +15,17 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 const ROUND: Duration = Duration::from_millis(250);
 
-/// The kinds of datagram. All but the first are also bits of [`Link::owes`].
+/// The kinds of datagram. All but the first are also bits of [`ProviderLink::pending_control`].
 pub const DATA: u16 = 0;
-/// These two hold the receiver's id and the sender's index for the link. A greeting adds its address.
-const GREETING: u16 = 1;
+/// These two hold the receiver's id and the sender's index for the link. A hello adds its address.
+const HELLO: u16 = 1;
 const WELCOME: u16 = 2;
 /// Asks to be told once everything sent so far has arrived.
 const PING: u16 = 4;
 const PONG: u16 = 8;
 /// The sender has given up the connection, or has closed altogether.
 const RESET: u16 = 16;
-const FAREWELL: u16 = 32;
+const CLOSE: u16 = 32;
 
 /// What a card holds.
 #[derive(Serialize, Deserialize)]
@@ -33,7 +33,7 @@ pub struct Contact {
     /// Random, and known only within the job.
     pub id: u64,
     pub name: Vec<u8>,
-    pub door: Option<SocketAddr>,
+    pub probe_address: Option<SocketAddr>,
     pub process: u32,
 }
 
@@ -49,7 +49,7 @@ pub struct Prefix {
 }
 
 #[derive(Default)]
-pub struct Link {
+pub struct ProviderLink {
     /// The provider's number for the peer.
     pub number: Option<u64>,
     pub is_open: bool,
@@ -66,22 +66,22 @@ pub struct Link {
     epoch: u16,
     /// The peer's index for this link, once it has answered.
     alias: Option<u64>,
-    owes: u16,
+    pending_control: u16,
     received: u32,
     /// The datagrams that have overtaken another, and what was received when a round last found some.
-    early: Vec<(Prefix, Letter)>,
+    early: Vec<(Prefix, Datagram)>,
     stuck_at: Option<u32>,
     ping: u64,
     opened: Option<Instant>,
-    knock: Option<Knock>,
-    /// A failure waits a round, in which a farewell may yet be read.
+    probe: Option<Probe>,
+    /// A failure waits a round, in which a close datagram may yet be read.
     suspicion: Option<Fault>,
     has_failed: bool,
     is_gone: bool,
     is_neighbour: bool,
 }
 
-impl Link {
+impl ProviderLink {
     #[inline]
     pub fn is_ready(&self) -> bool {
         self.alias.is_some() && !self.has_failed
@@ -95,12 +95,12 @@ impl Link {
 }
 
 impl<P> Hub<P> {
-    /// Gives the worker's address, which a greeting must hold.
+    /// Gives the worker's address, which a hello must hold.
     pub fn present(&mut self, own: &Address) -> Result<(), Fault> {
         self.own = Some(own.clone());
         if own.as_bytes().len() > SLOT - 64 {
             return Err(Fault::Rail(
-                "this host has too many rails for libfabric's greeting; exclude some interfaces".into(),
+                "this host has too many rails for libfabric's handshake; exclude some interfaces".into(),
             ));
         }
         Ok(())
@@ -141,7 +141,7 @@ impl<P> Hub<P> {
 
     /// Whether the peer's kernel says that its process exists.
     pub fn is_alive(&self, link: usize) -> bool {
-        self.links[link].knock.as_ref().is_some_and(|knock| knock.is_answered && knock.error.is_none())
+        self.links[link].probe.as_ref().is_some_and(|probe| probe.is_answered && probe.error.is_none())
     }
 
     /// Gives a caller its number.
@@ -156,8 +156,8 @@ impl<P> Hub<P> {
         self.assign(link, peer);
         if !self.links[link].is_open {
             self.open_link(link, address, card);
-            self.owe(link, GREETING);
-            self.pay_debts();
+            self.queue_control(link, HELLO);
+            self.send_pending_control();
         }
         link
     }
@@ -168,12 +168,12 @@ impl<P> Hub<P> {
             weftline_opal::limits::leave_descriptors(weftline_opal::limits::WORKER_DESCRIPTORS);
         }
         let link = &mut self.links[index];
-        (link.is_open, link.address, link.opened, link.owes) =
+        (link.is_open, link.address, link.opened, link.pending_control) =
             (true, Some(address.clone()), Some(Instant::now()), 0);
-        let Ok(Contact { id, name, door, process }) = postcard::from_bytes(&card.contact) else {
+        let Ok(Contact { id, name, probe_address, process }) = postcard::from_bytes(&card.contact) else {
             return self.fail(index, Fault::Rail("its card is damaged".into()));
         };
-        (link.id, link.knock) = (id, door.and_then(|door| Knock::new(door).ok()));
+        (link.id, link.probe) = (id, probe_address.and_then(|probe_address| Probe::new(probe_address).ok()));
         link.is_neighbour = card.reach == Reach::Host && process == std::process::id();
         self.by_id.insert(id, index);
         match link.number.map_or_else(|| self.endpoint.learn(&name), Ok) {
@@ -182,29 +182,29 @@ impl<P> Hub<P> {
         }
     }
 
-    fn owe(&mut self, link: usize, kind: u16) {
-        if self.links[link].owes == 0 {
-            self.owing.push(link);
+    fn queue_control(&mut self, link: usize, kind: u16) {
+        if self.links[link].pending_control == 0 {
+            self.with_pending_control.push(link);
         }
-        self.links[link].owes |= kind;
+        self.links[link].pending_control |= kind;
     }
 
     #[inline]
-    pub(super) fn pay_debts(&mut self) {
-        for position in (0..self.owing.len()).rev() {
-            if self.pay(self.owing[position]) {
-                self.owing.swap_remove(position);
+    pub(super) fn send_pending_control(&mut self) {
+        for position in (0..self.with_pending_control.len()).rev() {
+            if self.send_control(self.with_pending_control[position]) {
+                self.with_pending_control.swap_remove(position);
             }
         }
     }
 
     #[cold]
-    fn pay(&mut self, index: usize) -> bool {
+    fn send_control(&mut self, index: usize) -> bool {
         while let link = &self.links[index]
-            && link.owes != 0
+            && link.pending_control != 0
         {
-            let kind = 1 << link.owes.trailing_zeros();
-            let (mut prefix, own) = (self.prefix(index, kind), self.own.clone().filter(|_| kind == GREETING));
+            let kind = 1 << link.pending_control.trailing_zeros();
+            let (mut prefix, own) = (self.prefix(index, kind), self.own.clone().filter(|_| kind == HELLO));
             prefix.epoch = prefix.epoch.wrapping_sub((kind == RESET).into());
             let words = match kind {
                 PING => [link.taken, 0],
@@ -217,34 +217,36 @@ impl<P> Hub<P> {
             {
                 return false;
             }
-            self.links[index].owes &= !kind;
+            self.links[index].pending_control &= !kind;
         }
         true
     }
 
     /// Takes a datagram in.
     #[inline]
-    pub(super) fn sort(&mut self, letter: Letter) {
+    pub(super) fn sort(&mut self, datagram: Datagram) {
         // SAFETY: its receive has ended.
-        let bytes = unsafe { self.buffers.bytes(letter.slot, letter.length) };
-        let Ok((prefix, rest)) = Prefix::read_from_prefix(bytes) else { return self.spent.push(letter.slot) };
+        let bytes = unsafe { self.buffers.bytes(datagram.slot, datagram.length) };
+        let Ok((prefix, rest)) = Prefix::read_from_prefix(bytes) else {
+            return self.spent.push(datagram.slot);
+        };
         let index = self.by_id.get(&prefix.from).copied();
-        if let GREETING | WELCOME | RESET = prefix.kind {
+        if let HELLO | WELCOME | RESET = prefix.kind {
             if let Ok(([id, alias], address)) = <[u64; 2]>::read_from_prefix(rest)
                 && id == self.id
             {
-                self.greeted(index, prefix, alias, Address::from_bytes(address).ok());
+                self.hear_handshake(index, prefix, alias, Address::from_bytes(address).ok());
             }
         } else if let Some(index) =
             index.filter(|&index| self.links[index].is_open && self.links[index].epoch == prefix.epoch)
         {
-            let mut next = Some((prefix, letter));
-            while let Some((prefix, letter)) = next {
+            let mut next = Some((prefix, datagram));
+            while let Some((prefix, datagram)) = next {
                 let link = &mut self.links[index];
                 if prefix.sent.wrapping_sub(link.received).cast_signed() > 0 {
-                    return link.early.push((prefix, letter));
+                    return link.early.push((prefix, datagram));
                 }
-                self.take_in_turn(index, prefix, letter);
+                self.take_in_turn(index, prefix, datagram);
                 let link = &mut self.links[index];
                 let due = link
                     .early
@@ -254,24 +256,24 @@ impl<P> Hub<P> {
             }
             return;
         }
-        self.spent.push(letter.slot);
+        self.spent.push(datagram.slot);
     }
 
     #[inline]
-    fn take_in_turn(&mut self, index: usize, prefix: Prefix, letter: Letter) {
+    fn take_in_turn(&mut self, index: usize, prefix: Prefix, datagram: Datagram) {
         if prefix.kind == DATA {
             self.links[index].received = prefix.sent.wrapping_add(1);
-            return self.news.push_back(News::Datagram(index, letter));
+            return self.news.push_back(News::Datagram(index, datagram));
         }
-        let count = self.read(letter, |bytes| u64::read_from_prefix(bytes).map_or(0, |(count, _)| count));
+        let count = self.read(datagram, |bytes| u64::read_from_prefix(bytes).map_or(0, |(count, _)| count));
         let link = &mut self.links[index];
         match prefix.kind {
             PING if !link.has_failed => {
                 link.ping = count;
-                self.owe(index, PONG);
+                self.queue_control(index, PONG);
             }
             PONG => link.confirmed = link.confirmed.max(count),
-            FAREWELL => {
+            CLOSE => {
                 link.is_gone = true;
                 self.fail(index, Fault::Closed);
             }
@@ -280,7 +282,7 @@ impl<P> Hub<P> {
     }
 
     #[cold]
-    fn greeted(&mut self, known: Option<usize>, prefix: Prefix, alias: u64, address: Option<Address>) {
+    fn hear_handshake(&mut self, known: Option<usize>, prefix: Prefix, alias: u64, address: Option<Address>) {
         let is_theirs = |card: &Card| {
             postcard::from_bytes(&card.contact).is_ok_and(|contact: Contact| contact.id == prefix.from)
         };
@@ -294,7 +296,7 @@ impl<P> Hub<P> {
         let ahead = epoch.wrapping_sub(link.epoch).cast_signed();
         if ahead < 0 {
             return if prefix.kind != RESET {
-                self.owe(index, RESET)
+                self.queue_control(index, RESET)
             };
         }
         if link.is_open && ahead > 0 {
@@ -309,8 +311,8 @@ impl<P> Hub<P> {
         let link = &mut self.links[index];
         if link.is_open && !link.has_failed && prefix.kind != RESET {
             link.alias = Some(alias);
-            if prefix.kind == GREETING {
-                self.owe(index, WELCOME);
+            if prefix.kind == HELLO {
+                self.queue_control(index, WELCOME);
             }
         }
     }
@@ -319,7 +321,7 @@ impl<P> Hub<P> {
     #[cold]
     pub fn fail(&mut self, index: usize, fault: Fault) {
         let link = &mut self.links[index];
-        link.owes = 0;
+        link.pending_control = 0;
         if link.is_open && !std::mem::replace(&mut link.has_failed, true) {
             self.news.push_back(News::Down(index, fault));
         }
@@ -328,23 +330,23 @@ impl<P> Hub<P> {
     /// Ends a connection. Afterwards the provider touches none of its buffers. Gives its operations that had ended.
     pub fn close(&mut self, index: usize) -> Vec<(P, Completion)> {
         let link = &mut self.links[index];
-        (link.has_failed, link.owes) = (true, 0);
+        (link.has_failed, link.pending_control) = (true, 0);
         let is_gone = link.is_gone;
         let ended = self.settle(index, is_gone);
         let link = &mut self.links[index];
-        self.spent.extend(link.early.drain(..).map(|(_, letter)| letter.slot));
+        self.spent.extend(link.early.drain(..).map(|(_, datagram)| datagram.slot));
         let is_to_be_told = link.alias.is_some() && !link.is_gone;
-        *link = Link {
+        *link = ProviderLink {
             number: link.number,
             slots: link.slots,
             peer: link.peer,
             id: link.id,
             epoch: link.epoch.wrapping_add(1),
-            ..Link::default()
+            ..ProviderLink::default()
         };
         if is_to_be_told {
-            self.owe(index, RESET);
-            self.pay_debts();
+            self.queue_control(index, RESET);
+            self.send_pending_control();
         }
         ended
     }
@@ -357,28 +359,28 @@ impl<P> Hub<P> {
             if link.is_ready() && link.confirmed < link.taken {
                 is_settled = false;
                 if std::mem::replace(&mut link.asked, link.taken) < link.taken {
-                    self.owe(index, PING);
+                    self.queue_control(index, PING);
                 }
             }
         }
-        self.pay_debts();
+        self.send_pending_control();
         is_settled
     }
 
-    pub(super) fn say_farewell(&mut self) {
+    pub(super) fn send_close(&mut self) {
         for index in 0..self.links.len() {
             let link = &mut self.links[index];
-            link.owes &= WELCOME | PONG;
-            link.knock.iter_mut().for_each(Knock::listen_for_answer);
-            if link.is_ready() && link.knock.as_ref().is_none_or(|knock| knock.error.is_none()) {
-                self.owe(index, FAREWELL);
+            link.pending_control &= WELCOME | PONG;
+            link.probe.iter_mut().for_each(Probe::listen_for_answer);
+            if link.is_ready() && link.probe.as_ref().is_none_or(|probe| probe.error.is_none()) {
+                self.queue_control(index, CLOSE);
             }
         }
     }
 
-    pub(super) fn make_round(&mut self, now: Instant) {
+    pub(super) fn check_links(&mut self, now: Instant) {
         self.next_round = now + ROUND;
-        // What is unread may be a farewell, or may keep one from being received.
+        // What is unread may be a close datagram, or may keep one from being received.
         let is_read = !self.news.iter().any(|news| matches!(news, News::Datagram(..)));
         for index in 0..self.links.len() {
             if !self.links[index].is_open || self.links[index].has_failed {
@@ -394,17 +396,17 @@ impl<P> Hub<P> {
     }
 
     fn examine(&mut self, index: usize, now: Instant) {
-        self.links[index].knock.iter_mut().for_each(Knock::listen_for_answer);
-        let patience =
+        self.links[index].probe.iter_mut().for_each(Probe::listen_for_answer);
+        let timeout =
             if self.is_alive(index) { self.connect_timeout } else { self.connect_timeout.min(SILENCE) };
         let link = &mut self.links[index];
         let stuck_before = std::mem::replace(&mut link.stuck_at, link.early.first().map(|_| link.received));
-        match link.knock.as_ref().and_then(|knock| Some((knock.error?, knock.is_answered))) {
+        match link.probe.as_ref().and_then(|probe| Some((probe.error?, probe.is_answered))) {
             Some((Errno::CONNREFUSED | Errno::CONNRESET, _)) if link.alias.is_none() => {
                 link.is_gone = true;
                 link.suspect(Fault::Missed("nobody listens there".into()));
             }
-            // It has called and died, unless a firewall refuses the knock. Only a ping can tell.
+            // It has called and died, unless a firewall refuses the probe. Only a ping can tell.
             Some((Errno::CONNREFUSED, false)) if link.confirmed == 0 => {
                 (link.taken, link.asked) = (link.taken.max(1), 0);
                 if link.opened.is_some_and(|opened| now - opened > self.connect_timeout) {
@@ -419,10 +421,10 @@ impl<P> Hub<P> {
                     Fault::Rail(format!("its host does not answer: {error}"))
                 });
             }
-            _ if link.alias.is_none() && link.opened.is_some_and(|opened| now - opened > patience) => {
+            _ if link.alias.is_none() && link.opened.is_some_and(|opened| now - opened > timeout) => {
                 self.fail(index, Fault::Rail("cannot connect: no answer".into()))
             }
-            _ if link.alias.is_none() => self.owe(index, GREETING),
+            _ if link.alias.is_none() => self.queue_control(index, HELLO),
             _ if stuck_before.is_some() && stuck_before == link.stuck_at => {
                 link.suspect(Fault::Rail("the provider has lost a message".into()))
             }

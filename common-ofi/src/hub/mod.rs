@@ -4,9 +4,9 @@ mod links;
 
 use crate::endpoint::Endpoint;
 use crate::provider::Info;
-use crate::{Completion, Error, Operation, Region, Traits, knock};
+use crate::{Completion, Error, Operation, Region, Traits, liveness};
 use hashbrown::HashMap;
-use links::{Contact, DATA, Link, Prefix};
+use links::{Contact, DATA, Prefix, ProviderLink};
 use slab::Slab;
 use std::collections::VecDeque;
 use std::io;
@@ -35,7 +35,7 @@ pub enum News {
     /// A peer that has no number has called.
     Caller(usize),
     /// A datagram, for [`Hub::read`].
-    Datagram(usize, Letter),
+    Datagram(usize, Datagram),
     /// The operation with this number has ended.
     Ended(usize, Completion),
     /// The link has failed, and is to be closed.
@@ -43,7 +43,7 @@ pub enum News {
 }
 
 /// A datagram in its buffer.
-pub struct Letter {
+pub struct Datagram {
     slot: usize,
     length: usize,
 }
@@ -75,10 +75,10 @@ pub struct Hub<P> {
     operations: Slab<Record<P>>,
     ended: Vec<(Option<usize>, Completion)>,
     news: VecDeque<News>,
-    links: Table<Link>,
+    links: Table<ProviderLink>,
     by_id: HashMap<u64, usize>,
     /// The links that have something of the hub's own to say.
-    owing: Vec<usize>,
+    with_pending_control: Vec<usize>,
     id: u64,
     own: Option<Address>,
     card: Card,
@@ -88,7 +88,7 @@ pub struct Hub<P> {
     next_round: Instant,
     connect_timeout: Duration,
     events: Events,
-    door: Option<Private<TcpListener>>,
+    probe_listener: Option<Private<TcpListener>>,
 }
 
 impl<P> Hub<P> {
@@ -96,16 +96,17 @@ impl<P> Hub<P> {
         env: &Environment<'_>,
         (traits, info): (Traits, Info),
         mut card: Card,
-        door: Option<IpAddr>,
+        probe_host: Option<IpAddr>,
         connect_timeout: Duration,
     ) -> io::Result<Self> {
         let (buffers, endpoint) =
             (Slots::new(INBOX + OUTBOX, SLOT)?, Endpoint::open(traits, info, &card.reach)?);
-        let ((listener, door), id) = (door.map(knock::listen).transpose()?.unzip(), random()? as u64);
+        let ((listener, probe_address), id) =
+            (probe_host.map(liveness::listen).transpose()?.unzip(), random()? as u64);
         card.contact = postcard::to_stdvec(&Contact {
             id,
             name: endpoint.name.clone(),
-            door,
+            probe_address,
             process: std::process::id(),
         })
         .unwrap_or_default();
@@ -124,7 +125,7 @@ impl<P> Hub<P> {
             news: VecDeque::new(),
             links: Table::default(),
             by_id: HashMap::new(),
-            owing: Vec::new(),
+            with_pending_control: Vec::new(),
             id,
             own: None,
             card,
@@ -134,7 +135,7 @@ impl<P> Hub<P> {
             next_round: Instant::now(),
             connect_timeout,
             events: env.runtime.events.clone(),
-            door: listener,
+            probe_listener: listener,
         };
         hub.refill();
         Ok(hub)
@@ -319,7 +320,7 @@ impl<P> Hub<P> {
         {
             self.endpoint.shut();
             // That is how the other peers learn of it.
-            self.door = None;
+            self.probe_listener = None;
             (0..self.links.len()).for_each(|other| {
                 self.fail(
                     other,
@@ -338,7 +339,7 @@ impl<P> Hub<P> {
                 News::Ended(number, completion) if self.operations[number].link == link => {
                     ended.extend(self.release(number).map(|(_, purpose)| (purpose, completion)))
                 }
-                News::Datagram(from, letter) if from == link => self.spent.push(letter.slot),
+                News::Datagram(from, datagram) if from == link => self.spent.push(datagram.slot),
                 News::Caller(of) | News::Down(of, _) if of == link => {}
                 other => self.news.push_back(other),
             }
@@ -369,7 +370,7 @@ impl<P> Hub<P> {
     /// Lets the provider work, and says whether anything ended.
     fn reap(&mut self) -> bool {
         self.refill();
-        self.pay_debts();
+        self.send_pending_control();
         let mut ended = std::mem::take(&mut self.ended);
         if let Some((code, text)) = self.endpoint.poll(&mut ended) {
             self.events.error(&format!("ofi/{}", self.card.rail), code, &text);
@@ -390,7 +391,7 @@ impl<P> Hub<P> {
             }
             let Record { link, purpose, .. } = self.operations.remove(number);
             match (purpose, completion.error) {
-                (Use::Inbox(slot), None) => self.sort(Letter { slot, length: completion.length }),
+                (Use::Inbox(slot), None) => self.sort(Datagram { slot, length: completion.length }),
                 (Use::Inbox(slot), Some(_)) => self.spent.push(slot),
                 (Use::Outbox(slot), error) => {
                     self.free.push(slot);
@@ -403,7 +404,7 @@ impl<P> Hub<P> {
             }
         }
         self.ended = ended;
-        self.pay_debts();
+        self.send_pending_control();
         any
     }
 
@@ -434,7 +435,7 @@ impl<P> Hub<P> {
         let now = Instant::now();
         if now >= self.next_round {
             self.cache.tidy();
-            self.make_round(now);
+            self.check_links(now);
         }
         now + self.pause
     }
@@ -447,10 +448,10 @@ impl<P> Hub<P> {
 
     /// Lends a datagram's bytes, and then reuses its buffer.
     #[inline]
-    pub fn read<T>(&mut self, letter: Letter, action: impl FnOnce(&[u8]) -> T) -> T {
-        self.spent.push(letter.slot);
+    pub fn read<T>(&mut self, datagram: Datagram, action: impl FnOnce(&[u8]) -> T) -> T {
+        self.spent.push(datagram.slot);
         // SAFETY: its receive has ended, and it is posted again only in a later call.
-        action(&unsafe { self.buffers.bytes(letter.slot, letter.length) }[size_of::<Prefix>()..])
+        action(&unsafe { self.buffers.bytes(datagram.slot, datagram.length) }[size_of::<Prefix>()..])
     }
 
     /// The link to a peer, from `connect` or an introduction until it is closed.
@@ -463,13 +464,13 @@ impl<P> Hub<P> {
 impl<P> Drop for Hub<P> {
     fn drop(&mut self) {
         while self.reap() {}
-        // A farewell says that everything was sent.
+        // A close datagram says that everything was sent.
         if !std::thread::panicking() {
-            self.say_farewell();
+            self.send_close();
         }
         let is_sending = |record: &Record<P>| matches!(record.purpose, Use::Outbox(_));
         self.reap_while(SETTLING, |hub| {
-            !hub.owing.is_empty()
+            !hub.with_pending_control.is_empty()
                 || hub
                     .operations
                     .iter()

@@ -96,7 +96,7 @@ impl Matcher {
         &mut self.lanes[link]
     }
 
-    fn rouse(&mut self, link: usize) -> &mut Lane {
+    fn mark_pending(&mut self, link: usize) -> &mut Lane {
         if !std::mem::replace(&mut self.lane(link).is_busy, true) {
             self.busy.push(link);
         }
@@ -139,7 +139,7 @@ impl Matcher {
         };
         let taken = if self.lane(link).sends.is_empty() { self.transmit(link, send) } else { None };
         taken.unwrap_or_else(|| {
-            self.rouse(link).sends.push_back(send);
+            self.mark_pending(link).sends.push_back(send);
             false
         })
     }
@@ -152,7 +152,7 @@ impl Matcher {
         }
         let has_ended = self.hand_to_provider(link, send)?;
         if self.lanes[link].window.count() && !self.signal(link, false) {
-            self.rouse(link);
+            self.mark_pending(link);
         }
         Some(has_ended)
     }
@@ -287,7 +287,7 @@ impl Matcher {
             return false;
         };
         self.hub.reassign(number, link, Purpose::ReceiveClaimed(token, into.len(), found));
-        self.rouse(link).claimed.push_back((number, into, found.tag));
+        self.mark_pending(link).claimed.push_back((number, into, found.tag));
         self.pump(link);
         true
     }
@@ -351,7 +351,7 @@ impl Matcher {
                 }
                 self.events.push(Event::Received(token, self.layout.envelope(tag, data), length));
                 if self.layout.is_synchronous(tag) && !self.lanes[link].has_finished {
-                    self.rouse(link).receipts.push_back([tag, data & u64::from(u32::MAX)]);
+                    self.mark_pending(link).receipts.push_back([tag, data & u64::from(u32::MAX)]);
                 }
             }
             (Purpose::Receive(token, _), Some(Error::CANCELLED), _) => {
@@ -378,11 +378,11 @@ impl Matcher {
                 News::Caller(link) => {
                     self.events.extend(self.hub.address(link).cloned().map(Event::Introduced))
                 }
-                News::Datagram(link, letter) => {
+                News::Datagram(link, datagram) => {
                     let parse = |bytes: &[u8]| (Receipt::read_from_bytes(bytes).ok(), Signal::parse(bytes));
-                    match self.hub.read(letter, parse) {
+                    match self.hub.read(datagram, parse) {
                         (Some(receipt), _) => self.answered(link, receipt),
-                        (_, Some(signal)) => self.rouse(link).window.hear(signal),
+                        (_, Some(signal)) => self.mark_pending(link).window.hear(signal),
                         _ => {}
                     }
                 }

@@ -271,10 +271,10 @@ impl<T: Clone + Eq + Hash, R> Dispatcher<T, R> {
         self.ended.pop_front()
     }
 
-    /// One step of waiting until idle. It is a stall when nothing was sent or answered for `patience`.
-    pub fn activity(&mut self, now: Duration, patience: Duration) -> Activity {
+    /// One step of waiting until idle. It is a stall when nothing was sent or answered for `stall_timeout`.
+    pub fn activity(&mut self, now: Duration, stall_timeout: Duration) -> Activity {
         let next_timeout = self.expire(now);
-        let give_up = self.last_movement.saturating_add(patience);
+        let give_up = self.last_movement.saturating_add(stall_timeout);
         if self.requests.is_empty() {
             Activity::Idle
         } else if now >= give_up {

@@ -4,7 +4,7 @@ use super::Engine;
 use super::any_source::Ending;
 use crate::parts::Parts;
 use crate::receiver::Stage;
-use crate::types::{Failure, Hoarder};
+use crate::types::{Failure, SenderLoad};
 use hashbrown::HashMap;
 use weftline_btl::{Fault, PeerId};
 
@@ -43,8 +43,8 @@ impl Engine {
     }
 
     /// While the budget is spent: the peer whose waiting messages take the most of it.
-    pub fn hoarder(&self) -> Option<Hoarder> {
-        self.parts.receiver.hoarder()
+    pub fn heaviest_sender(&self) -> Option<SenderLoad> {
+        self.parts.receiver.heaviest_sender()
     }
 
     /// Lets the hooks finish. After a failure, all of them are still in place.

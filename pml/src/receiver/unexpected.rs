@@ -4,7 +4,7 @@ use super::{Body, Destination, MatchedOffer, Partial, Receive, Receiver, Stage, 
 use crate::buffer::Buffer;
 use crate::matcher::Pattern;
 use crate::outbox::Outbox;
-use crate::types::{Failure, Handle, Hoarder, Outcome, Started, Token};
+use crate::types::{Failure, Handle, Outcome, SenderLoad, Started, Token};
 use crate::wire::Control;
 use hashbrown::HashMap;
 use weftline_bml::slots;
@@ -141,17 +141,17 @@ impl Receiver {
     }
 
     /// While the budget is spent: the peer whose waiting messages take the most of it.
-    pub fn hoarder(&self) -> Option<Hoarder> {
+    pub fn heaviest_sender(&self) -> Option<SenderLoad> {
         if self.starved.is_empty() && !self.budget.is_overdrawn() {
             return None;
         }
         let mut by_peer = HashMap::new();
         for (_, message) in self.unexpected.iter() {
             let peer = message.peer;
-            let hoarder = by_peer.entry(peer).or_insert(Hoarder { peer, messages: 0, bytes: 0 });
-            hoarder.messages += 1;
-            hoarder.bytes += message.cost().cast_unsigned();
+            let load = by_peer.entry(peer).or_insert(SenderLoad { peer, messages: 0, bytes: 0 });
+            load.messages += 1;
+            load.bytes += message.cost().cast_unsigned();
         }
-        by_peer.into_values().max_by_key(|hoarder| hoarder.bytes)
+        by_peer.into_values().max_by_key(|load| load.bytes)
     }
 }

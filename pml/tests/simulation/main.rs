@@ -10,7 +10,7 @@ mod network;
 
 use job::Job;
 use weftline_btl::{Header, PeerId};
-use weftline_pml::{Failure, Hoarder, Loss, Mode, Started};
+use weftline_pml::{Failure, Loss, Mode, SenderLoad, Started};
 
 #[test]
 fn random_traffic_obeys_the_rules_under_any_budget() {
@@ -53,7 +53,7 @@ fn a_spent_budget_holds_senders_back_but_blocks_no_later_match() {
     assert!((8..=16).contains(&kept), "{kept} messages of 1000 bytes wait in 16k");
     assert_eq!(failures(&operations[100..]), [Some(None); 2]);
     let bytes = kept as u64 * 1000 + 100 * ENVELOPE;
-    assert_eq!(job.engines[1].hoarder(), Some(Hoarder { peer: PeerId(0), messages: 100, bytes }));
+    assert_eq!(job.engines[1].heaviest_sender(), Some(SenderLoad { peer: PeerId(0), messages: 100, bytes }));
 
     operations.extend((0..100).map(|_| job.receive(1, Some(0), Some(1), 1000)));
     (0..3).for_each(|_| job.settle(&mut operations));
@@ -68,13 +68,13 @@ fn envelopes_alone_can_spend_the_budget_and_give_it_back() {
     let mut operations: Vec<_> = (0..200).map(|_| job.send(0, 1, 1, vec![1; 5000], Mode::Standard)).collect();
     job.settle(&mut operations);
     assert_eq!(
-        job.engines[1].hoarder(),
-        Some(Hoarder { peer: PeerId(0), messages: 200, bytes: 200 * ENVELOPE })
+        job.engines[1].heaviest_sender(),
+        Some(SenderLoad { peer: PeerId(0), messages: 200, bytes: 200 * ENVELOPE })
     );
 
     operations.extend((0..199).map(|_| job.receive(1, Some(0), Some(1), 5000)));
     job.settle(&mut operations);
-    assert_eq!(job.engines[1].hoarder(), None);
+    assert_eq!(job.engines[1].heaviest_sender(), None);
 }
 
 #[test]

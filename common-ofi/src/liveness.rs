@@ -11,7 +11,7 @@ use std::os::fd::OwnedFd;
 use std::time::Duration;
 use weftline_opal::fork::Private;
 
-/// How long a peer's kernel may leave a knock unanswered.
+/// How long a peer's kernel may leave a probe unanswered.
 pub const SILENCE: Duration = Duration::from_secs(4);
 
 pub fn listen(address: IpAddr) -> io::Result<(Private<TcpListener>, SocketAddr)> {
@@ -20,16 +20,16 @@ pub fn listen(address: IpAddr) -> io::Result<(Private<TcpListener>, SocketAddr)>
     listener.local_addr().map(|address| (listener, address))
 }
 
-pub struct Knock {
+pub struct Probe {
     socket: Private<OwnedFd>,
     /// Whether the peer's kernel has ever answered.
     pub is_answered: bool,
     pub error: Option<Errno>,
 }
 
-impl Knock {
-    pub fn new(door: SocketAddr) -> io::Result<Self> {
-        let family = if door.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+impl Probe {
+    pub fn new(probe_address: SocketAddr) -> io::Result<Self> {
+        let family = if probe_address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
         let socket = Private::new(net::socket_with(
             family,
             SocketType::STREAM,
@@ -37,7 +37,7 @@ impl Knock {
             None,
         )?);
         weftline_opal::interfaces::keep_alive(&socket, SILENCE)?;
-        let error = net::connect(&socket, &door).err().filter(|&error| error != Errno::INPROGRESS);
+        let error = net::connect(&socket, &probe_address).err().filter(|&error| error != Errno::INPROGRESS);
         Ok(Self { socket, is_answered: false, error })
     }
 

@@ -1,6 +1,6 @@
 //! Listening, dialling, and the handshakes under way. The helper thread drives all of it.
 
-use super::greeting::{Challenge, Claim, Hello, Nonce, Secret, Verdict};
+use super::handshake::{Challenge, Claim, Hello, Nonce, Secret, Verdict};
 use super::silence::tcp_info;
 use crate::Address;
 use rustix::event::epoll::{self, EventData, EventFlags};
@@ -25,7 +25,7 @@ const TIMER: u64 = FIRST_CALL - 1;
 /// The callers that may be held before they have proved anything. Later ones wait in the kernel's queue.
 const MOST_UNPROVED: usize = 64;
 /// When that many are held, the oldest makes room once it has had this long. A peer that loses out calls again.
-const LEAST_PATIENCE: Duration = Duration::from_millis(50);
+const LEAST_HANDSHAKE_TIME: Duration = Duration::from_millis(50);
 
 /// A caller's address is padded to this, so that a handshake succeeds only where jumbo frames get through.
 const PADDED_ADDRESS: usize = 9216;
@@ -62,7 +62,7 @@ enum Stage {
         epoch: u32,
     },
     /// We have proved ourselves.
-    Greeted {
+    HelloSent {
         link: usize,
         key: Secret,
         nonce: Nonce,
@@ -89,7 +89,7 @@ pub enum Pickup {
 }
 
 pub enum News {
-    /// A peer has proved itself, and waits for [`Door::judge`].
+    /// A peer has proved itself, and waits for [`Listener::judge`].
     Caller {
         socket: Socket,
         claim: Claim,
@@ -113,7 +113,7 @@ pub enum News {
     AtLimit(io::Error),
 }
 
-pub struct Door {
+pub struct Listener {
     pub key: Secret,
     pub ports: Vec<u16>,
     listeners: Vec<Socket>,
@@ -161,8 +161,8 @@ fn say(socket: &Socket, bytes: &[u8]) -> io::Result<()> {
     }
 }
 
-impl Door {
-    /// The door's descriptor is also readable when `timer` is.
+impl Listener {
+    /// The listener's descriptor is also readable when `timer` is.
     pub fn new(listeners: Vec<(Socket, u16)>, timer: BorrowedFd<'_>, silence: Duration) -> io::Result<Self> {
         let epoll = Private::new(epoll::create(epoll::CreateFlags::CLOEXEC)?);
         epoll::add(&epoll, timer, EventData::new_u64(TIMER), EventFlags::IN)?;
@@ -221,8 +221,8 @@ impl Door {
     }
 
     /// Whether the peer may accept this call at any moment.
-    pub fn has_greeted(&self, token: u64) -> bool {
-        self.calls.get(&token).is_some_and(|call| matches!(call.stage, Stage::Greeted { .. }))
+    pub fn has_sent_hello(&self, token: u64) -> bool {
+        self.calls.get(&token).is_some_and(|call| matches!(call.stage, Stage::HelloSent { .. }))
     }
 
     /// Tells a caller the new connection's number, or with 0 to wait for our call.
@@ -240,7 +240,7 @@ impl Door {
                 self.accept(token as usize, now, news);
             } else if let Err(error) = self.advance(token, own, news) {
                 let link = self.calls.get(&token).and_then(|call| match call.stage {
-                    Stage::Dialled { link, .. } | Stage::Greeted { link, .. } => Some(link),
+                    Stage::Dialled { link, .. } | Stage::HelloSent { link, .. } => Some(link),
                     _ => None,
                 });
                 self.release(token);
@@ -264,7 +264,7 @@ impl Door {
     fn accept(&mut self, listener: usize, now: Instant, news: &mut Vec<News>) {
         for _ in 0..MOST_UNPROVED {
             if self.unproved == MOST_UNPROVED {
-                let expired = |call: &Call| matches!(call.stage, Stage::Challenged { since, .. } if since + LEAST_PATIENCE <= now);
+                let expired = |call: &Call| matches!(call.stage, Stage::Challenged { since, .. } if since + LEAST_HANDSHAKE_TIME <= now);
                 let Some((&oldest, _)) = self.calls.iter().find(|(_, call)| expired(call)) else {
                     return self.pause(now);
                 };
@@ -288,7 +288,7 @@ impl Door {
     }
 
     fn pause(&mut self, now: Instant) {
-        self.paused = Some(now + LEAST_PATIENCE);
+        self.paused = Some(now + LEAST_HANDSHAKE_TIME);
         self.set_listening(EventFlags::empty());
     }
 
@@ -297,7 +297,7 @@ impl Door {
         let Some(call) = self.calls.get_mut(&token) else { return Ok(()) };
         let due = match &call.stage {
             Stage::Dialled { .. } => size_of::<Challenge>(),
-            Stage::Greeted { .. } => size_of::<Verdict>(),
+            Stage::HelloSent { .. } => size_of::<Verdict>(),
             Stage::Challenged { .. } => size_of::<Hello>(),
             Stage::Proved(claim) => PADDED_ADDRESS.max(claim.address_length as usize),
         };
@@ -324,9 +324,9 @@ impl Door {
                 let hello = Challenge::answer(&heard, &key, claim).ok_or_else(impostor)?;
                 let padding = vec![0; PADDED_ADDRESS.saturating_sub(own.as_bytes().len())];
                 say(&call.socket, &[hello.as_bytes(), own.as_bytes(), &padding].concat())?;
-                call.stage = Stage::Greeted { link, key, nonce: claim.nonce };
+                call.stage = Stage::HelloSent { link, key, nonce: claim.nonce };
             }
-            Stage::Greeted { link, key, nonce } => {
+            Stage::HelloSent { link, key, nonce } => {
                 let epoch = Verdict::verify(&heard, &key, &nonce).ok_or_else(impostor)?;
                 let connected = self.release(token).filter(|_| epoch != 0).map(|socket| News::Connected {
                     link,
