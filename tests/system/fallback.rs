@@ -58,14 +58,40 @@ fn frames_in_a_ring_that_its_reader_cannot_map_go_again_over_tcp() {
             wait_for_file("limited");
             return talk(world, || std::fs::write("sent", "").unwrap());
         }
-        let pages = std::fs::read_to_string("/proc/self/statm").unwrap();
-        let pages: u64 = pages.split(' ').next().unwrap().parse().unwrap();
-        // There is room for the messages, but not for the peer's pool.
-        lower(Resource::As, pages * rustix::param::page_size() as u64 + (4 << 20));
-        std::fs::write("limited", "").unwrap();
+        forbid_mapping();
         wait_for_file("sent");
         talk(world, || ())
     });
     let ran = lab!().ranks(&format!("MALLOC_ARENA_MAX=1 {BOTH} @RANK"));
     ran.ok().says("sm turned a peer away").says("rank 0 lost the path sm");
+}
+
+/// Leaves room for messages, but not for a peer's pool.
+fn forbid_mapping() {
+    let pages = std::fs::read_to_string("/proc/self/statm").unwrap();
+    let pages: u64 = pages.split(' ').next().unwrap().parse().unwrap();
+    lower(Resource::As, pages * rustix::param::page_size() as u64 + (4 << 20));
+    std::fs::write("limited", "").unwrap();
+}
+
+#[test]
+fn a_message_that_matches_just_before_the_fallback_is_still_fetched() {
+    as_rank(|world| {
+        if world.rank() == Rank(1) {
+            forbid_mapping();
+            let sending = world.isend(vec![7_u8; 300_000], Rank(0), Tag(0));
+            wait_for_file("probed");
+            return world.wait(sending).1.map(drop);
+        }
+        wait_for_file("limited");
+        world.probe(Rank(1), Tag(0))?;
+        std::fs::write("probed", "").unwrap();
+        // The refusal comes meanwhile.
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        let receiving = world.irecv(vec![0_u8; 300_000], Rank(1), Tag(0));
+        let (got, status) = world.wait(receiving);
+        assert!(got == [7; 300_000]);
+        status.map(drop)
+    });
+    lab!().ranks(&format!("MALLOC_ARENA_MAX=1 {BOTH} --mca pml_large_protocol pull @RANK")).ok();
 }

@@ -285,7 +285,10 @@ fn split(
 
 /// Whatever cannot be copied is asked for in frames.
 fn copy_halves(key: u64, transfer: &mut Transfer, endpoint: &mut Endpoint<'_>, outbox: &mut Outbox) {
-    let Some(mut rail) = endpoint.single_copy() else { return };
+    // The endpoint may have fallen back to the network meanwhile.
+    let Some(mut rail) = endpoint.single_copy() else {
+        return outbox.queue_control(transfer.peer, transfer.accept(key, transfer.back.clone(), None));
+    };
     let mut copy = |transfer: &mut Transfer, half: Range<usize>, rail: &mut _| {
         let missing = transfer.fetch(half, rail, &mut []);
         if !missing.is_empty() {
