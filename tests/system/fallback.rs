@@ -95,3 +95,16 @@ fn a_message_that_matches_just_before_the_fallback_is_still_fetched() {
     });
     lab!().ranks(&format!("MALLOC_ARENA_MAX=1 {BOTH} --mca pml_large_protocol pull @RANK")).ok();
 }
+
+#[test]
+fn a_sender_that_closes_at_once_waits_to_hear_whether_its_ring_can_be_read() {
+    as_rank(|world| {
+        if world.rank() == Rank(0) {
+            wait_for_file("limited");
+            return world.send(&[7_u8], Rank(1), Tag(0));
+        }
+        forbid_mapping();
+        world.recv_vec::<u8>(Rank(0), Tag(0)).map(|(got, _)| assert_eq!(got, [7]))
+    });
+    lab!().ranks(&format!("MALLOC_ARENA_MAX=1 {BOTH} @RANK")).ok().says("rank 0 lost the path sm");
+}

@@ -265,7 +265,9 @@ fn peek(call: &OwnedFd, bytes: &mut [u8]) -> io::Result<(usize, Vec<OwnedFd>)> {
 fn map(files: &[OwnedFd]) -> io::Result<(RingMemory, Segment)> {
     // The kernel drops the descriptors for which this process has no room.
     let [ring, segment] = files else { return Err(Errno::MFILE.into()) };
-    Ok((RingMemory::map(ring)?, Segment::map(segment)?))
+    let (ring, segment) = (RingMemory::map(ring)?, Segment::map(segment)?);
+    ring.accept();
+    Ok((ring, segment))
 }
 
 impl AsFd for Listener {

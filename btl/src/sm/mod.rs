@@ -280,6 +280,10 @@ impl Module for Sm {
         }
     }
 
+    fn flush(&mut self) -> bool {
+        self.peers.iter().flatten().filter_map(|peer| peer.outlet.as_ref()).all(Outlet::is_delivered)
+    }
+
     fn arm(&mut self) -> bool {
         self.check_all_peers();
         self.segment.set_sleeping(true);

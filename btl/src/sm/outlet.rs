@@ -70,6 +70,11 @@ impl Outlet {
         self.lease.allowance(pool) >= length && self.writer.reserve(length / 32).is_some()
     }
 
+    /// Whether the peer can read all that was sent, even after this worker has closed.
+    pub fn is_delivered(&self) -> bool {
+        self.writer.head() == 0 || self.ring().is_accepted()
+    }
+
     /// Whether the peer holds blocks, which come back as it reads.
     pub fn holds_blocks(&self) -> bool {
         !self.lease.is_empty()

@@ -28,12 +28,22 @@ pub const ALERT: usize = CONTROL + 2 * WORDS_PER_LINE;
 pub const WRITER_WAITS: usize = CONTROL + 4 * WORDS_PER_LINE;
 /// Set by either end once it uses the ring no more.
 const HUNG_UP: usize = WRITER_WAITS + 1;
+/// Set once the reader has mapped the ring and the writer's pool.
+const ACCEPTED: usize = HUNG_UP + 1;
 
-pub type RingMemory = Memory<{ ((HUNG_UP + 1) * 8).next_multiple_of(4096) }>;
+pub type RingMemory = Memory<{ ((ACCEPTED + 1) * 8).next_multiple_of(4096) }>;
 
 impl RingMemory {
     pub fn hang_up(&self) {
         self.word(HUNG_UP).store(1, Release);
+    }
+
+    pub fn accept(&self) {
+        self.word(ACCEPTED).store(1, Release);
+    }
+
+    pub fn is_accepted(&self) -> bool {
+        self.word(ACCEPTED).load(Acquire) != 0
     }
 
     pub fn is_hung_up(&self) -> bool {
