@@ -233,14 +233,16 @@ fn a_silent_rail_is_noticed_as_soon_behind_a_closed_window() {
         };
         // By now the kernel asks after the window only every 6 s, and next every 13 s.
         assert!(!loses_the_path_within(8));
-        shell("mischief hole rail0");
+        shell("mischief $FAULT rail0");
         assert!(loses_the_path_within(5));
         shell(&format!("mischief mend rail0; kill -CONT {pid}"));
         sends.into_iter().try_for_each(|send| world.wait(send).1.map(drop))
     });
     let small_buffers = "on b 'sysctl -qw net.ipv4.tcp_rmem=\"4096 65536 65536\"'";
     let job = "mpirun.openmpi --host a,b -x PATH -x WEFTLINE_MCA_btl_tcp_if_include=rail0 @RANK";
-    on_two_hosts(mpi!("nft", "sysctl")).ranks(&format!("{small_buffers} && {job}")).ok();
+    for fault in ["hole", "down"] {
+        on_two_hosts(mpi!("nft", "sysctl")).ranks(&format!("{small_buffers} && FAULT={fault} {job}")).ok();
+    }
 }
 
 #[test]

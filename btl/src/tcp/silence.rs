@@ -6,6 +6,7 @@ use rustix::net::sockopt;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::time::{Duration, Instant};
+use weftline_opal::limits;
 
 /// The kernel's states of a connection.
 const ESTABLISHED: u8 = 1;
@@ -111,8 +112,11 @@ impl Watch {
         round: Round,
     ) -> io::Result<()> {
         let Some((probe, dialled)) = &self.probe else {
-            if let Some(target) = target.filter(|_| silence >= round.limit / 4) {
-                self.probe = target.call(round.limit).ok().map(|probe| (probe, round.now));
+            match target.filter(|_| silence >= round.limit / 4).map(|target| target.call(round.limit)) {
+                Some(Ok(probe)) => self.probe = Some((probe, round.now)),
+                // The interface or its route is gone.
+                Some(Err(error)) if silence >= round.limit && !limits::is_limit(&error) => return Err(error),
+                _ => {}
             }
             return Ok(());
         };
