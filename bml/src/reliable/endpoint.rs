@@ -213,6 +213,14 @@ impl Endpoint {
         }
     }
 
+    /// Takes every frame back from the modules, so that those which the peer has acknowledged can be retired.
+    pub fn quiesce(&mut self, modules: &mut Modules) {
+        for rail in &self.rails.all {
+            modules[rail.module].quiesce(self.rails.peer);
+            self.send_window.retransmit(rail.module);
+        }
+    }
+
     /// Tells the layer above all that is new, and says whether anything was.
     pub fn deliver(&mut self, above: &mut dyn Sink, copies: &mut Copies) -> bool {
         let peer = self.rails.peer;

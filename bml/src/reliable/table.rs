@@ -70,10 +70,8 @@ impl Table {
     }
 
     pub fn close(&mut self, modules: &mut Modules, peer: PeerId) {
-        let Some(endpoint) = self.endpoints.remove(peer) else { return };
-        for rail in &endpoint.rails.all {
-            modules[rail.module].quiesce(peer);
-        }
+        let Some(mut endpoint) = self.endpoints.remove(peer) else { return };
+        endpoint.quiesce(modules);
         endpoint.send_window.discard(&mut self.copies);
     }
 
@@ -143,6 +141,9 @@ impl Table {
             }
             endpoint.rails.dial_those_due(modules);
             if let Some(above) = above.as_deref_mut() {
+                if endpoint.ending.is_some() {
+                    endpoint.quiesce(modules);
+                }
                 happened |= endpoint.deliver(above, &mut self.copies);
             }
             happened |= endpoint.transmit(modules);
