@@ -28,6 +28,7 @@ pub struct Peer {
 pub enum Task {
     Connect(PeerId, usize),
     Quiesce(PeerId, usize),
+    Refuse(PeerId),
     Fail(PeerId, usize, Fault),
 }
 

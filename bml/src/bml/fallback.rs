@@ -4,6 +4,7 @@
 //! for which either direction has moved is *split*. Its one-sided operations all take the fallback.
 
 use super::Bml;
+use crate::peers::Task;
 use crate::rma::REFUSAL;
 use crate::{Change, Handler};
 use weftline_btl::{Fault, PeerId, Sent};
@@ -19,7 +20,10 @@ impl Bml {
     ) {
         let has_sent = self.routes.get(peer.index()).is_some_and(|route| route.has_sent);
         let (cause, is_carried_on) = match fault {
-            Fault::CannotReceive(cause) => (*cause, self.refuse(peer).is_some()),
+            Fault::CannotReceive(cause) => {
+                self.peers.tasks.push_back(Task::Refuse(peer));
+                (*cause, self.fallback(peer).is_some())
+            }
             Fault::CannotSend(cause) => {
                 let has_moved = self.send_by_fallback(peer, &cause, handler).is_some();
                 (*cause, has_moved)
@@ -58,12 +62,11 @@ impl Bml {
         is_over.then(|| if has_closed { Fault::Closed } else { fault.clone() })
     }
 
-    /// Tells the peer that its frames cannot be read here.
-    fn refuse(&mut self, peer: PeerId) -> Option<()> {
-        let next = self.fallback(peer)?;
+    /// Tells the peer that its frames cannot be read here. False if there is no room for that yet.
+    pub(super) fn refuse(&mut self, peer: PeerId) -> bool {
+        let Some(next) = self.fallback(peer) else { return true };
         self.connect_carrier(peer, next);
-        let sent = self.carriers[next].with(|module, _| module.send(peer, &REFUSAL, &[]));
-        (sent == Sent::Done).then_some(())
+        self.carriers[next].with(|module, _| module.send(peer, &REFUSAL, &[])) == Sent::Done
     }
 
     /// Sends from now on by the fallback, beginning with the frames that the first carrier has taken.

@@ -195,21 +195,29 @@ impl Bml {
             happened |= carrier.poll(Dispatch { peers: &mut self.peers, carrier: index, handler });
         }
         if !self.peers.tasks.is_empty() {
-            self.do_tasks(handler);
-            happened = true;
+            happened |= self.do_tasks(handler);
         }
         happened
     }
 
     #[cold]
-    fn do_tasks(&mut self, handler: &mut impl Handler) {
+    fn do_tasks(&mut self, handler: &mut impl Handler) -> bool {
+        let (mut any, mut blocked) = (false, Vec::new());
         while let Some(task) = self.peers.tasks.pop_front() {
             match task {
                 Task::Connect(peer, carrier) => _ = self.connect_carrier(peer, carrier),
                 Task::Quiesce(peer, carrier) => self.quiesce(peer, carrier),
                 Task::Fail(peer, carrier, fault) => self.hear_fault(peer, carrier, fault, handler),
+                Task::Refuse(peer) if self.refuse(peer) => {}
+                Task::Refuse(_) => {
+                    blocked.push(task);
+                    continue;
+                }
             }
+            any = true;
         }
+        self.peers.tasks.extend(blocked);
+        any
     }
 
     /// Does once what a helper thread would do now and then.
