@@ -139,7 +139,8 @@ impl<H: Handler> Sink for Dispatch<'_, H> {
         if let Some(opened) = self.peers.open(peer) {
             self.handler.opened(peer, opened);
         }
-        self.peers.live(peer)?;
+        // Closing a peer stops only the carriers that were chosen for it.
+        self.peers.live(peer)?.ways.iter().find(|way| way.carrier == self.carrier)?;
         self.peers.tasks.push_back(Task::Connect(peer, self.carrier));
         Some(peer)
     }
