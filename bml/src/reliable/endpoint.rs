@@ -100,7 +100,7 @@ impl Endpoint {
     ) -> Sent {
         let length = payload.len();
         let message_length = self.message_length.take().unwrap_or(length);
-        if self.has_ended || !self.send_window.has_room(length, copies) {
+        if self.has_ended || !self.send_window.has_room(length, token.is_some(), copies) {
             self.send_window.request_ack();
             return Sent::Retry;
         }

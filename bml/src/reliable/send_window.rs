@@ -8,7 +8,9 @@ use weftline_btl::{Header, PeerId, Sink};
 /// The most that may be unacknowledged for one peer.
 pub const WINDOW_FRAMES: usize = 4096;
 pub const WINDOW_BYTES: usize = 8 << 20;
-/// Of that, copies may take this much.
+/// Posted frames leave this much, so that small messages pass a long transfer.
+const KEPT_FOR_COPIES: usize = 256 << 10;
+/// Of the window, copies may take this much.
 const COPIES_FOR_ONE: usize = 2 << 20;
 /// The copies for all peers, beyond one frame each.
 const COPIES_FOR_ALL: usize = 64 << 20;
@@ -84,10 +86,11 @@ impl SendWindow {
         self.first.plus(self.frames.len())
     }
 
-    pub fn has_room(&self, length: usize, copies: &Copies) -> bool {
+    pub fn has_room(&self, length: usize, is_lent: bool, copies: &Copies) -> bool {
+        let room = if is_lent { WINDOW_BYTES - KEPT_FOR_COPIES } else { WINDOW_BYTES };
         self.frames.is_empty()
             || (self.frames.len() < WINDOW_FRAMES
-                && self.bytes + length <= WINDOW_BYTES
+                && self.bytes + length <= room
                 && self.memory < COPIES_FOR_ONE
                 && copies.bytes < COPIES_FOR_ALL)
     }
