@@ -30,9 +30,9 @@ const FOLDERS: &[&str] = &[
     "threads/spawn",
     "topo",
 ];
-/// Tests that the suite marks as failing, as meant to fail, as needing gigabytes or as running for minutes; and
-/// those that run until they meet MPICH's limit on communicators.
-const LEFT_OUT: &str = r"xfail|resultTest|mem=|timeLimit=\d{3}|too_many_i?comms";
+/// Tests that the suite marks as failing, as meant to fail, as needing gigabytes or as running for minutes; those
+/// that run until they meet MPICH's limit on communicators; and those whose threads need a core each for a spin lock.
+const LEFT_OUT: &str = r"xfail|resultTest|mem=|timeLimit=\d{3}|too_many_i?comms|multisend[34]";
 const SECONDS: u32 = 40;
 
 pub fn prepare(
