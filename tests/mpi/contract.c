@@ -7,10 +7,11 @@
  *   strided    types whose elements straddle pieces arrive whole
  *   shapes     regular and nearly regular types move the same bytes as MPI_Pack and MPI_Unpack
  *   fork       a child that exits, or that lingers, harms nothing
- *   window     a rank that is blocked in a receive still serves a window
+ *   window     a rank that is blocked in a receive still serves a window, and never sleeps meanwhile
  *   death      rank 1 is killed; rank 0's requests fail (run with --enable-recovery) */
 #include "stress.h"
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -129,12 +130,18 @@ static void forked(void) {
     kill(lingering, SIGKILL), waitpid(lingering, NULL, 0);
 }
 
+static long sleeps(void) {
+    struct rusage usage;
+    return getrusage(RUSAGE_SELF, &usage), usage.ru_nvcsw;
+}
+
 static void window(void) {
     long *counter, one = 1, seen = -1;
     MPI_Win win;
     MPI_Win_create(counter = calloc(1, sizeof *counter), sizeof *counter, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    long before = sleeps();
     if (rank == 0) {
-        pause_ms(50);
+        pause_ms(300);
         for (int i = 0; i < 200; i++) {
             MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, win);
             MPI_Fetch_and_op(&one, &seen, MPI_LONG, 1, 0, MPI_SUM, win);
@@ -143,6 +150,8 @@ static void window(void) {
     }
     MPI_Bcast(&seen, 1, MPI_LONG, 0, MPI_COMM_WORLD);
     REQUIRE(seen == 199, "the counter reached %ld", seen);
+    /* The process's other threads sleep a few times. */
+    REQUIRE(rank == 0 || sleeps() - before < 100, "the target slept %ld times", sleeps() - before);
     MPI_Win_free(&win), free(counter);
 }
 

@@ -6,12 +6,14 @@ use std::ffi::{c_int, c_void};
 use std::time::Duration;
 use weftline::raw::{Awaited, Failure, Handle, Idle, Rest, SavedErrno, SenderWatch};
 
-/// Windows and non-blocking collectives move only in Open MPI's progress, which no descriptor announces.
+/// Non-blocking collectives move only in Open MPI's progress, which no descriptor announces.
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
-/// Each access to a window may wait for that progress at its target.
-const LONGEST_SLEEP_WITH_WINDOWS: Duration = Duration::from_micros(50);
 /// The polls of ours to each of Open MPI's, while we spin for a request of our own.
 const OWN_POLLS: u32 = 128;
+/// The polls to each rest while a window exists.
+const WINDOW_POLLS_PER_REST: u32 = 32;
+/// The same to each arming of the modules, which is when they look for a peer's death.
+const WINDOW_POLLS_PER_ARMING: u32 = 1024 * WINDOW_POLLS_PER_REST;
 
 /// Completes requests one at a time and outside the lock, since their callbacks may start others.
 #[inline(never)]
@@ -52,6 +54,9 @@ pub extern "C" fn core_progress() -> c_int {
 struct Waiter {
     idle: Idle,
     polls: u32,
+    /// Each access to a window may wait for Open MPI's progress at its target. So while a window exists, that progress
+    /// runs at every poll, and the wait never sleeps.
+    has_windows: bool,
     awaited: Option<Awaited>,
     senders: SenderWatch,
     /// Set once nobody is left who could send what is awaited.
@@ -65,10 +70,13 @@ impl Waiter {
         let rest = if happened {
             self.idle = Idle::default();
             Rest::Spun
+        } else if self.has_windows && !self.polls.is_multiple_of(WINDOW_POLLS_PER_REST) {
+            Rest::Spun
         } else {
             self.idle.rest()
         };
         if foreign
+            || self.has_windows
             || matches!(rest, Rest::Sleep(_))
             || self.polls.is_multiple_of(if rest == Rest::Spun { OWN_POLLS } else { 8 })
         {
@@ -79,22 +87,30 @@ impl Waiter {
     #[cold]
     fn give_way(&mut self, rest: Rest) {
         let Some(callbacks) = with(|plugin| plugin.callbacks) else { return };
-        if let Rest::Sleep(_) = rest {
-            self.failure =
-                self.awaited.and_then(|awaited| self.senders.check(awaited, &self.idle, &mut Communicators));
-            // SAFETY: this only reads a count.
-            let longest =
-                if unsafe { (callbacks.has_windows)() } { LONGEST_SLEEP_WITH_WINDOWS } else { LONGEST_SLEEP };
-            let Some(nap) = with(|plugin| plugin.worker.begin_nap(&self.idle, longest)) else { return };
-            // SAFETY: the worker lives until `MPI_Finalize`, which no wait may overlap.
-            unsafe { nap.sleep() };
-            with(|plugin| nap.end(plugin.engine()));
-            if core_progress() != 0 {
-                self.idle = Idle::default();
+        // SAFETY: this only reads a count.
+        self.has_windows = unsafe { (callbacks.has_windows)() };
+        match rest {
+            Rest::Spun | Rest::Yielded => {}
+            Rest::Sleep(_) if !self.has_windows => self.sleep(LONGEST_SLEEP),
+            Rest::Sleep(_) if self.polls.is_multiple_of(WINDOW_POLLS_PER_ARMING) => {
+                self.sleep(Duration::ZERO)
             }
+            Rest::Sleep(_) => std::thread::yield_now(),
         }
         // SAFETY: no lock is held.
         unsafe { (callbacks.progress)() };
+    }
+
+    fn sleep(&mut self, longest: Duration) {
+        self.failure =
+            self.awaited.and_then(|awaited| self.senders.check(awaited, &self.idle, &mut Communicators));
+        let Some(nap) = with(|plugin| plugin.worker.begin_nap(&self.idle, longest)) else { return };
+        // SAFETY: the worker lives until `MPI_Finalize`, which no wait may overlap.
+        unsafe { nap.sleep() };
+        with(|plugin| nap.end(plugin.engine()));
+        if core_progress() != 0 {
+            self.idle = Idle::default();
+        }
     }
 }
 
