@@ -118,7 +118,7 @@ impl Engine {
     }
 
     /// Moves everything on as far as it goes without waiting, and says whether anything happened.
-    #[inline]
+    #[inline(always)]
     pub fn progress(&mut self) -> bool {
         let mut happened = self.bml.progress(&mut self.parts);
         if !self.offload.is_unused() {
