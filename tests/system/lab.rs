@@ -200,6 +200,8 @@ impl Lab {
             .env("OMPI_ALLOW_RUN_AS_ROOT", "1")
             .env("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")
             .env("OMPI_MCA_rmaps_base_oversubscribe", "1");
+        // Cargo puts its build folder there, whose library would hide the installed one.
+        command.env_remove("LD_LIBRARY_PATH");
         // Tests run side by side, and would otherwise all be bound to the first cores.
         command.env("OMPI_MCA_hwloc_base_binding_policy", "none");
         if self.open_mpi_5.is_some() {
