@@ -1,19 +1,25 @@
 //! Processes that arrive and leave while a job runs.
 
-use crate::lab::{as_rank, wait_for_file};
+use crate::lab::{Ran, as_rank, wait_for_file};
 use crate::libfabric::TAGS;
 use crate::network::{TCP, on_two_hosts};
 use weftline::{Error, Rank, Tag};
 
 const MAY_DIE: &str = "weftline mpirun -np 1 --mca orte_allowed_exit_without_sync 1";
 
+/// The launcher of Open MPI 5 misreads a message of its own after a spawn, on stock Open MPI too. Now and then that
+/// kills it.
+fn has_launcher_crashed(ran: &Ran) -> bool {
+    ran.status > 128 && ran.err.contains("PMIX_ERR_UNPACK") && !ran.err.contains("exited on signal")
+}
+
 #[test]
 fn a_job_on_one_host_reaches_the_processes_that_it_starts_on_another() {
     for lab in each_series!().map(on_two_hosts) {
         for case in ["spawn", "bridge"] {
             let job = format!("weftline mpirun --host a:2,b:2 -np 2 $(which comings) {case} b");
-            // The launcher of Open MPI 5 prints errors of its own, on stock Open MPI too.
-            let ran = lab.build("comings").sh(&job);
+            let mut tries = (0..3).map(|_| lab.build("comings").sh(&job));
+            let ran = tries.find(|ran| !has_launcher_crashed(ran)).expect("the launcher always crashed");
             ran.ok().prints("ok").require(!ran.err.contains("weftline:"), "no word from Weftline");
         }
     }
