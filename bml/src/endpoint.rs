@@ -156,6 +156,11 @@ impl SingleCopy<'_> {
         unsafe { self.module.register(self.peer, buffer) }
     }
 
+    pub unsafe fn allow_put(&mut self, key: &Key) {
+        // SAFETY: the promise is the same.
+        unsafe { self.module.allow_put(key) }
+    }
+
     pub fn revoke(&mut self, key: &Key) -> bool {
         self.module.revoke(key)
     }

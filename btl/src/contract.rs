@@ -196,6 +196,13 @@ pub trait Module: Send {
         None
     }
 
+    /// Says that a buffer is offered for a put. A module may refuse a put to any other.
+    ///
+    /// # Safety
+    /// The buffer must be valid for writes.
+    #[doc(hidden)]
+    unsafe fn allow_put(&mut self, _key: &Key) {}
+
     /// Takes a key back, unless a put has begun to use it.
     fn revoke(&mut self, _key: &Key) -> bool {
         true

@@ -77,6 +77,7 @@ forwarding! {
     unsafe {
         post(peer: PeerId, header: &Header, payload: &[u8], token: u64) -> Sent;
         register(peer: PeerId, buffer: *mut [u8]) -> Option<Key>;
+        allow_put(key: &Key) -> ();
         get(peer: PeerId, key: &Key, offset: usize, into: *mut [u8]) -> bool;
     }
 }

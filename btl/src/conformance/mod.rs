@@ -277,6 +277,8 @@ fn registered_memory_is_reached_only_while_offered(mut pair: Pair<'_>) {
 
     // SAFETY: as above.
     let key = unsafe { pair.sender.module().register(to, offered) }.expect("a second key");
+    // SAFETY: nothing reads the buffer before the key is taken back.
+    unsafe { pair.sender.module().allow_put(&key) };
     if pair.receiver().module().put(back, &key, &[9; 8]) == Put::Done {
         assert!(!pair.sender.module().revoke(&key), "a key that was used cannot be revoked");
         pair.sender.module().deregister(&key);

@@ -1,7 +1,7 @@
 //! Single copy: reading and writing a peer's own memory through the kernel.
 //!
-//! A key names a word in its owner's segment. The word holds the key's ticket while the buffer is offered, so
-//! a reader can tell afterwards that it stayed so, and a writer has to claim it first.
+//! A key is a ticket, which names a registration in its owner's segment. That holds the ticket while the buffer is
+//! offered, so a reader can tell afterwards that it stayed so, and a writer has to claim it first.
 
 use super::segment::{KEYS, Segment};
 use crate::{Key, PeerId, Put};
@@ -17,9 +17,15 @@ fn slot(ticket: u64) -> usize {
     (ticket >> 2) as usize % (1 << SLOT_BITS) % KEYS
 }
 
+/// `None` for a key that no worker would make.
+fn ticket(&Key([ticket, ..]): &Key) -> Option<u64> {
+    (ticket != 0 && ticket & (WRITING | WRITTEN) == 0).then_some(ticket)
+}
+
 /// False if the owner has taken the key back. Otherwise it must now wait for the write.
 pub fn claim_for_writing(owner: &Segment, ticket: u64) -> bool {
-    owner.key(slot(ticket)).compare_exchange(ticket, ticket | WRITING, AcqRel, Relaxed).is_ok()
+    let state = owner.registration(slot(ticket)).state;
+    state.compare_exchange(ticket, ticket | WRITING, AcqRel, Relaxed).is_ok()
 }
 
 /// The buffers that this worker offers.
@@ -35,43 +41,65 @@ impl Keys {
         Self { free: (0..KEYS).rev().collect(), holders: vec![None; KEYS], serial: 0 }
     }
 
+    /// The buffer is offered for reading only.
     pub fn register(&mut self, own: &Segment, peer: PeerId, buffer: *mut [u8]) -> Option<Key> {
         let slot = self.free.pop()?;
         self.serial += 1;
         let ticket = (self.serial << SLOT_BITS | slot as u64) << 2;
         self.holders[slot] = Some((peer, ticket));
-        own.key(slot).store(ticket, Release);
-        Some(Key([buffer.cast::<u8>().expose_provenance() as u64, buffer.len() as u64, ticket]))
+        let registration = own.registration(slot);
+        registration.start.store(buffer.cast::<u8>().expose_provenance() as u64, Relaxed);
+        registration.length.store(buffer.len() as u64, Relaxed);
+        registration.state.store(ticket, Release);
+        Some(Key([ticket, 0, 0]))
     }
 
-    pub fn revoke(&mut self, own: &Segment, &Key([_, _, ticket]): &Key) -> bool {
-        let untouched = own.key(slot(ticket)).compare_exchange(ticket, 0, SeqCst, Relaxed).is_ok();
-        if untouched {
-            self.release(own, ticket);
+    /// The peer to which a key is offered, unless it has been taken back.
+    pub fn holder(&self, &Key([ticket, ..]): &Key) -> Option<PeerId> {
+        self.holders[slot(ticket)].filter(|&(_, held)| held == ticket).map(|(peer, _)| peer)
+    }
+
+    pub fn held_by(&self, peer: PeerId) -> Vec<Key> {
+        let held = self.holders.iter().flatten().filter(|(holder, _)| *holder == peer);
+        held.map(|&(_, ticket)| Key([ticket, 0, 0])).collect()
+    }
+
+    pub fn allow_put(&self, own: &Segment, key @ &Key([ticket, ..]): &Key) {
+        if self.holder(key).is_some() {
+            own.registration(slot(ticket)).writable.store(ticket, Release);
         }
-        untouched
     }
 
-    pub fn release(&mut self, own: &Segment, ticket: u64) {
+    /// Takes a key back, unless a put has begun to use it.
+    pub fn revoke(&mut self, own: &Segment, key @ &Key([ticket, ..]): &Key) -> bool {
+        let state = own.registration(slot(ticket)).state;
+        if self.holder(key).is_none() || state.compare_exchange(ticket, 0, SeqCst, Relaxed).is_err() {
+            return false;
+        }
+        self.forget(own, key);
+        true
+    }
+
+    /// Takes a key back, unless a put is writing just now.
+    pub fn release(&mut self, own: &Segment, key @ &Key([ticket, ..]): &Key) -> bool {
+        let state = own.registration(slot(ticket)).state;
+        if self.holder(key).is_some()
+            && state.compare_exchange(ticket, 0, SeqCst, Acquire) == Err(ticket | WRITING)
+        {
+            return false;
+        }
+        self.forget(own, key);
+        true
+    }
+
+    /// Takes back a key that no put can be using.
+    pub fn forget(&mut self, own: &Segment, &Key([ticket, ..]): &Key) {
         let slot = slot(ticket);
         if self.holders[slot].take_if(|(_, held)| *held == ticket).is_some() {
-            own.key(slot).store(0, Relaxed);
+            own.registration(slot).state.store(0, Relaxed);
             // The owner may now overwrite the buffer, and a reader that sees those bytes must see this too.
             fence(Release);
             self.free.push(slot);
-        }
-    }
-
-    /// Takes back every key of `peer`, waiting for a write in progress while `keep_waiting`.
-    pub fn release_all(&mut self, own: &Segment, peer: PeerId, mut keep_waiting: impl FnMut() -> bool) {
-        for slot in 0..KEYS {
-            let Some((_, ticket)) = self.holders[slot].filter(|(holder, _)| *holder == peer) else {
-                continue;
-            };
-            while own.key(slot).compare_exchange(ticket, 0, SeqCst, Acquire) == Err(ticket | WRITING)
-                && keep_waiting()
-            {}
-            self.release(own, ticket);
         }
     }
 }
@@ -92,32 +120,32 @@ impl Process {
 
     /// # Safety
     /// `into` must be valid for writes.
-    pub unsafe fn get(
-        self,
-        theirs: &Segment,
-        &Key([start, length, ticket]): &Key,
-        offset: u64,
-        into: *mut [u8],
-    ) -> bool {
+    pub unsafe fn get(self, theirs: &Segment, key: &Key, offset: u64, into: *mut [u8]) -> bool {
+        let Some(ticket) = ticket(key) else { return false };
+        let registration = theirs.registration(slot(ticket));
+        if registration.state.load(Acquire) != ticket {
+            return false;
+        }
+        let (start, length) = (registration.start.load(Relaxed), registration.length.load(Relaxed));
         let inside = offset <= length && into.len() as u64 <= length - offset;
         // SAFETY: the caller vouches for `into`.
         let copied = inside && unsafe { self.copy(libc::process_vm_readv, into, start.wrapping_add(offset)) };
         fence(Acquire);
-        copied && theirs.key(slot(ticket)).load(Relaxed) == ticket
+        copied && registration.state.load(Relaxed) == ticket
     }
 
-    pub fn put(self, theirs: &Segment, &Key([start, length, ticket]): &Key, from: &[u8]) -> Put {
-        let state = theirs.key(slot(ticket));
-        if from.len() as u64 > length {
-            return Put::Refused;
-        }
+    pub fn put(self, theirs: &Segment, key: &Key, from: &[u8]) -> Put {
+        let Some(ticket) = ticket(key) else { return Put::Refused };
         if !claim_for_writing(theirs, ticket) {
             return Put::Revoked;
         }
+        let registration = theirs.registration(slot(ticket));
+        let (start, length) = (registration.start.load(Relaxed), registration.length.load(Relaxed));
+        let is_allowed = registration.writable.load(Acquire) == ticket && from.len() as u64 <= length;
+        let from = std::ptr::from_ref(from).cast_mut();
         // SAFETY: this call only reads the local side.
-        let copied =
-            unsafe { self.copy(libc::process_vm_writev, std::ptr::from_ref(from).cast_mut(), start) };
-        let _ = state.compare_exchange(ticket | WRITING, ticket | WRITTEN, Release, Relaxed);
+        let copied = is_allowed && unsafe { self.copy(libc::process_vm_writev, from, start) };
+        let _ = registration.state.compare_exchange(ticket | WRITING, ticket | WRITTEN, Release, Relaxed);
         if copied { Put::Done } else { Put::Refused }
     }
 

@@ -305,12 +305,16 @@ impl Module for Sm {
         allowed.then(|| self.keys.register(&self.segment, peer, buffer))?
     }
 
+    unsafe fn allow_put(&mut self, key: &Key) {
+        self.keys.allow_put(&self.segment, key);
+    }
+
     fn revoke(&mut self, key: &Key) -> bool {
         self.keys.revoke(&self.segment, key)
     }
 
     fn deregister(&mut self, key: &Key) {
-        self.keys.release(&self.segment, key.0[2]);
+        self.take_key_back(key);
     }
 
     fn can_get(&mut self, peer: PeerId) -> bool {

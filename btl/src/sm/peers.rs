@@ -7,7 +7,7 @@ use super::liveness::missed;
 use super::outlet::Outlet;
 use super::segment::HELPER_BELL;
 use super::{Mechanism, Peer, Sm};
-use crate::{Fault, PeerId, Sink};
+use crate::{Fault, Key, PeerId, Sink};
 use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
 use weftline_opal::{Service, limits};
@@ -119,20 +119,30 @@ impl Sm {
         }
     }
 
+    pub(super) fn take_keys_back(&mut self, peer: PeerId) {
+        for key in self.keys.held_by(peer) {
+            self.take_key_back(&key);
+        }
+    }
+
     /// Waits out a put that is under way. That takes one system call, unless the peer is stopped in the middle of
     /// it, and until then the buffer must not go back to its owner.
-    pub(super) fn take_keys_back(&mut self, peer: PeerId) {
+    pub(super) fn take_key_back(&mut self, key: &Key) {
+        const PAUSE: Duration = Duration::from_micros(100);
         const SUSPICIOUS: Duration = Duration::from_secs(10);
-        let (contact, began) = (self.peer(peer).contact, Instant::now());
-        self.keys.release_all(&self.segment, peer, || {
-            std::thread::sleep(Duration::from_micros(100));
-            if began.elapsed() > SUSPICIOUS {
+        let mut began = None;
+        while !self.keys.release(&self.segment, key) {
+            let contact = self.keys.holder(key).and_then(|peer| self.peer(peer).contact);
+            if !contact.is_some_and(|contact| self.listener.is_alive(&contact)) {
+                return self.keys.forget(&self.segment, key);
+            }
+            if began.get_or_insert_with(Instant::now).elapsed() > SUSPICIOUS {
                 self.diagnostics.warn(
                     "sm is waiting for a peer that was stopped while it wrote a message; resume or end it",
                 );
             }
-            contact.is_some_and(|contact| self.listener.is_alive(&contact))
-        });
+            std::thread::sleep(PAUSE);
+        }
     }
 
     pub(super) fn disconnect(&mut self, peer: PeerId) {

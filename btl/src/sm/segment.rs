@@ -17,8 +17,19 @@ pub const BELLS: usize = 64 * 64;
 pub const HELPER_BELL: usize = BELLS - 1;
 const KEY_WORDS: usize = 512;
 pub const KEYS: usize = 1536;
-const POOL_START: usize = (KEY_WORDS + KEYS) * 8;
+const WORDS_PER_KEY: usize = 4;
+const POOL_START: usize = (KEY_WORDS + KEYS * WORDS_PER_KEY) * 8;
 pub const POOL_BYTES: usize = 6 << 20;
+
+/// What the owner of a buffer says about it. A key holds only the ticket, so a forged one reaches nothing else.
+pub struct Registration<'a> {
+    /// The ticket while the buffer is offered, with the state of a put in its low bits.
+    pub state: &'a AtomicU64,
+    pub start: &'a AtomicU64,
+    pub length: &'a AtomicU64,
+    /// The ticket, if the buffer may be written.
+    pub writable: &'a AtomicU64,
+}
 
 pub struct Segment(Memory<{ POOL_START + POOL_BYTES }>);
 
@@ -69,9 +80,10 @@ impl Segment {
         self.0.word(CLOSED).load(Acquire) != 0
     }
 
-    /// The state of one registration. Any number names some slot.
-    pub fn key(&self, slot: usize) -> &AtomicU64 {
-        self.0.word(KEY_WORDS + slot % KEYS)
+    /// Any number names some slot.
+    pub fn registration(&self, slot: usize) -> Registration<'_> {
+        let word = |index| self.0.word(KEY_WORDS + slot % KEYS * WORDS_PER_KEY + index);
+        Registration { state: word(0), start: word(1), length: word(2), writable: word(3) }
     }
 
     #[inline]

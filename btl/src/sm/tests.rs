@@ -122,11 +122,38 @@ fn a_buffer_is_not_given_back_while_a_living_peer_may_still_write_to_it() {
     sm.connect(PeerId(0), &writer.address(), &writer.card());
     let key =
         sm.keys.register(&sm.segment, PeerId(0), std::ptr::slice_from_raw_parts_mut(std::ptr::null_mut(), 0));
-    direct::claim_for_writing(&sm.segment, key.unwrap().0[2]);
+    direct::claim_for_writing(&sm.segment, key.unwrap().0[0]);
     let quiescing = std::thread::spawn(move || sm.quiesce(PeerId(0)));
     // Past the point at which the wait is reported.
     std::thread::sleep(std::time::Duration::from_millis(10_500));
     assert!(!quiescing.is_finished());
     drop(writer);
     quiescing.join().unwrap();
+}
+
+#[test]
+fn a_put_reaches_only_a_buffer_that_was_offered_for_one() {
+    let bench = bench("sm", &[]);
+    let (mut owner, mut writer) = (Worker::new(bench.rail()), Worker::new(bench.rail()));
+    let to = owner.connect(&writer.address());
+    owner.send(to, b"hello", &mut []);
+    let Event::Frame(back, ..) = writer.next_event(&mut []) else { panic!("no frame") };
+    let buffer: *mut [u8] = vec![1; 8].leak();
+    for forged in [[buffer.addr() as u64, 8, 0], [0, buffer.addr() as u64, 8]] {
+        assert_ne!(writer.module().put(back, &Key(forged), &[2; 8]), Put::Done);
+    }
+    for (is_allowed, length, result) in
+        [(false, 8, Put::Refused), (true, 9, Put::Refused), (true, 4, Put::Done)]
+    {
+        // SAFETY: the buffer is never freed, and is read only after the last put.
+        unsafe {
+            let key = owner.module().register(to, buffer).unwrap();
+            if is_allowed {
+                owner.module().allow_put(&key);
+            }
+            assert_eq!(writer.module().put(back, &key, &vec![length; length.into()]), result);
+        }
+    }
+    // SAFETY: as above.
+    assert_eq!(unsafe { &*buffer }, [4, 4, 4, 4, 1, 1, 1, 1]);
 }

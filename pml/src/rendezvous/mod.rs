@@ -271,8 +271,8 @@ fn split(
         && let Some(front) = transfer.buffer.region(0..middle)
         && let Some(mut rail) = endpoint.single_copy()
     {
-        // SAFETY: the key is taken back before the receive ends.
-        transfer.our_key = unsafe { rail.register(front) };
+        // SAFETY: the buffer is the receive's, and the key is taken back before that ends.
+        transfer.our_key = unsafe { rail.register(front).inspect(|key| rail.allow_put(key)) };
     }
     let middle = if transfer.our_key.is_some() { middle } else { 0 };
     transfer.front = 0..middle;
