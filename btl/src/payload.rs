@@ -96,7 +96,10 @@ impl Payload<'_> {
 
 /// Where a frame's payload belongs.
 #[derive(Clone, Copy, Debug)]
-pub struct Placement(*mut u8);
+pub struct Placement {
+    start: *mut u8,
+    length: Option<usize>,
+}
 
 // SAFETY: the buffer belongs to the transfer, not to a thread, and moves with the module that fills it.
 unsafe impl Send for Placement {}
@@ -108,11 +111,34 @@ impl Placement {
     /// It must have the length that was asked for, and stay valid and otherwise untouched until the module
     /// reports it placed, quiesces the peer or is dropped.
     pub unsafe fn new(start: *mut u8) -> Self {
-        Self(start)
+        Self { start, length: None }
+    }
+
+    /// The same, and a module can check its length.
+    ///
+    /// # Safety
+    /// As for [`Placement::new`].
+    #[doc(hidden)]
+    #[inline]
+    pub unsafe fn of(memory: *mut [u8]) -> Self {
+        Self { start: memory.cast(), length: Some(memory.len()) }
+    }
+
+    /// Its length, unless it was made by [`Placement::new`].
+    #[doc(hidden)]
+    pub fn length(self) -> Option<usize> {
+        self.length
+    }
+
+    /// Whether `length` bytes may be written to it.
+    #[doc(hidden)]
+    #[inline]
+    pub fn holds(self, length: usize) -> bool {
+        self.length.is_none_or(|own| length <= own)
     }
 
     /// The first byte's address.
     pub fn as_ptr(self) -> *mut u8 {
-        self.0
+        self.start
     }
 }

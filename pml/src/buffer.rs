@@ -68,7 +68,7 @@ impl Buffer {
     /// The same, for a module to fill. The request must not end before the module has.
     pub(crate) fn placement(&self, range: Range<usize>) -> Option<Placement> {
         // SAFETY: the region is inside memory that belongs to the receive.
-        self.region(range).map(|region| unsafe { Placement::new(region.cast()) })
+        self.region(range).map(|region| unsafe { Placement::of(region) })
     }
 
     /// Notes that the first `length` bytes were written from outside this process.

@@ -95,8 +95,8 @@ impl Origin {
         let operation = self.awaiting(peer, key).ok()?;
         let part = operation.into.part(offset, length)?;
         operation.uses += 1;
-        // SAFETY: the part has that length, and a get that is in use does not complete.
-        Some(unsafe { Placement::new(part.start()) })
+        // SAFETY: a get that is in use does not complete.
+        Some(unsafe { Placement::of(part.0) })
     }
 
     /// Takes the next piece of a get. Without a payload, it has been placed.

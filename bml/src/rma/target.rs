@@ -52,8 +52,8 @@ impl Target {
     pub fn place(&mut self, peer: PeerId, to: Remote, length: usize) -> Option<Placement> {
         let part = self.writable(peer, to.key)?.part(to.offset, length)?;
         self.regions.begin_use(to.key);
-        // SAFETY: the part has that length, and a region in use does not go back to its owner.
-        Some(unsafe { Placement::new(part.start()) })
+        // SAFETY: a region in use does not go back to its owner.
+        Some(unsafe { Placement::of(part.0) })
     }
 
     pub fn serve(&mut self, peer: PeerId, operation: u64, request: Request) -> Result<(), Violation> {

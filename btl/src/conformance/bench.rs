@@ -53,7 +53,7 @@ impl Sink for Record {
         self.placing.then(|| {
             let mut buffer = vec![0; length];
             // SAFETY: the buffer is kept until `placed`, or until after the module has been dropped.
-            let placement = unsafe { Placement::new(buffer.as_mut_ptr()) };
+            let placement = unsafe { Placement::of(&raw mut buffer[..]) };
             self.places.push_back((peer, header, buffer));
             placement
         })

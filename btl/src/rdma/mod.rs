@@ -261,7 +261,7 @@ impl<R> Exchange<R> {
                 if !(1..=BULK).contains(&length) || self.fetches.len() + self.owed.len() >= 2 * MOST_OFFERS {
                     return Err(Violation);
                 }
-                let place = sink.place(peer, header, length);
+                let place = sink.place(peer, header, length).filter(|place| place.holds(length));
                 let stage = if offer.is_registered == 0 { Stage::ToAsk } else { Stage::ToRead(offer.remote) };
                 let own = vec![0; if place.is_some() { 0 } else { length }];
                 self.fetches.push_back(Fetch { id, header, length, stage, region: None, place, own });

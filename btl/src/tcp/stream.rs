@@ -233,7 +233,8 @@ impl Stream {
                 sink.frame(peer, header, here.into());
                 continue;
             }
-            let room = sink.place(peer, header, length).map(Room::Placed).unwrap_or_else(|| {
+            let placement = sink.place(peer, header, length).filter(|placement| placement.holds(length));
+            let room = placement.map(Room::Placed).unwrap_or_else(|| {
                 let mut own = std::mem::take(spare);
                 own.resize(length.max(own.len()), 0);
                 Room::Own(own)
