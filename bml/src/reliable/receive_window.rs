@@ -116,11 +116,10 @@ impl ReceiveWindow {
         self.held_bytes > 2 * WINDOW_BYTES
     }
 
-    /// Takes a whole frame from `module`.
+    /// Takes a whole frame.
     pub fn receive(
         &mut self,
         peer: PeerId,
-        module: usize,
         header: Header,
         payload: Payload<'_>,
         above: &mut dyn Sink,
@@ -133,19 +132,12 @@ impl ReceiveWindow {
                 above.frame(peer, header, payload);
                 self.count_delivery(header, payload.len());
             }
-            Some(position) => self.hold(position, module, header, payload, store),
+            Some(position) => self.hold(position, header, payload, store),
         }
         self.deliver(peer, above, store);
     }
 
-    fn hold(
-        &mut self,
-        position: usize,
-        module: usize,
-        header: Header,
-        payload: Payload<'_>,
-        store: &mut Store,
-    ) {
+    fn hold(&mut self, position: usize, header: Header, payload: Payload<'_>, store: &mut Store) {
         let length = payload.len();
         match self.slot(position) {
             slot @ None => {
@@ -158,7 +150,7 @@ impl ReceiveWindow {
                 if let Some((placement, _)) = held.open_placement(length) {
                     // SAFETY: the placement has this length, and stays ours until the frame is delivered.
                     unsafe { payload.copy_to(placement.as_ptr()) };
-                    self.placed(module, header);
+                    self.complete(None, header);
                 }
             }
         }
@@ -184,10 +176,13 @@ impl ReceiveWindow {
         Some(placement)
     }
 
-    pub fn placed(&mut self, module: usize, header: Header) {
+    /// A frame that has a placement is whole. Any writer but the one that has `finished` must be stopped.
+    pub fn complete(&mut self, finished: Option<usize>, header: Header) {
         let held = self.position(header).and_then(|position| self.held.get_mut(position));
         if let Some(Some(Held { content: Content::Placed { writers, is_whole, .. }, .. })) = held {
-            writers.retain(|&writer| writer != module);
+            if let Some(index) = writers.iter().position(|&writer| Some(writer) == finished) {
+                writers.swap_remove(index);
+            }
             self.late_writers.extend(&*writers);
             *is_whole = true;
         }
@@ -227,5 +222,41 @@ impl ReceiveWindow {
             self.count_delivery(header, length);
         }
         self.expected != before
+    }
+}
+
+#[test]
+fn a_buffer_stays_lent_while_any_placement_of_it_is_open() {
+    struct Above([u8; 8], usize);
+    impl Sink for Above {
+        fn frame(&mut self, _: PeerId, _: Header, _: Payload<'_>) -> weftline_btl::Flow {
+            unreachable!("the frame has a placement")
+        }
+        fn place(&mut self, _: PeerId, _: Header, _: usize) -> Option<Placement> {
+            // SAFETY: the bytes outlive the window.
+            Some(unsafe { Placement::of(&raw mut self.0) })
+        }
+        fn placed(&mut self, _: PeerId, _: Header, _: usize) {
+            self.1 += 1;
+        }
+        fn introduced(&mut self, _: &[u8]) -> Option<PeerId> {
+            None
+        }
+        fn down(&mut self, _: PeerId, _: weftline_btl::Fault) {}
+    }
+    let (peer, header, store) = (PeerId(0), Header::default(), &mut Store::default());
+    for comes_whole in [false, true] {
+        let (above, mut window) = (&mut Above([0; 8], 0), ReceiveWindow::default());
+        window.place(peer, 0, header, 8, above).unwrap();
+        if comes_whole {
+            window.receive(peer, header, [1; 8][..].into(), above, store);
+        } else {
+            window.place(peer, 0, header, 8, above).unwrap();
+            window.complete(Some(0), header);
+        }
+        assert!(!window.deliver(peer, above, store));
+        assert_eq!((above.1, &window.late_writers[..]), (0, &[0][..]));
+        window.forget_writer(0);
+        assert!(window.deliver(peer, above, store));
     }
 }

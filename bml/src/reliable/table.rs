@@ -201,7 +201,7 @@ impl Sink for RailSink<'_> {
             && let Some((endpoint, copies)) = self.table.mark_pending(peer)
             && endpoint.hear(self.module, header)
         {
-            endpoint.receive_window.receive(peer, self.module, header, payload, above, &mut copies.store);
+            endpoint.receive_window.receive(peer, header, payload, above, &mut copies.store);
             if endpoint.receive_window.is_overrun() {
                 endpoint.end(Fault::Peer("it sent more than its window allows".into()));
             }
@@ -220,7 +220,7 @@ impl Sink for RailSink<'_> {
     fn placed(&mut self, peer: PeerId, header: Header, _: usize) {
         if let Some((endpoint, _)) = self.table.mark_pending(peer) {
             endpoint.hear(self.module, header);
-            endpoint.receive_window.placed(self.module, header);
+            endpoint.receive_window.complete(Some(self.module), header);
         }
     }
 
