@@ -8,7 +8,10 @@ use std::os::fd::BorrowedFd;
 const FRAME: usize = 16 << 10;
 const QUEUE: usize = 256 << 10;
 
-inventory::submit! { Component::new("self", |_| Ok(()), |_| Ok(vec![Box::new(Loopback::new()?)])) }
+inventory::submit! {
+    // SAFETY: it keeps no buffer but those that are registered.
+    unsafe { Component::new("self", |_| Ok(()), |_| Ok(vec![Box::new(Loopback::new()?)])).trusted() }
+}
 
 struct Loopback {
     me: Option<PeerId>,

@@ -20,7 +20,10 @@ params! {
     }
 }
 
-inventory::submit! { Component::new("ofi", declare, open) }
+inventory::submit! {
+    // SAFETY: an exchange reports each buffer once, and the hub settles a link before its peer is reported.
+    unsafe { Component::new("ofi", declare, open).trusted() }
+}
 
 fn declare(params: &mut Registry) -> Result<(), ParamError> {
     weftline_common_ofi::declare(params)?;

@@ -77,6 +77,7 @@ pub struct Component {
     pub(crate) version: &'static str,
     pub(crate) declare: fn(&mut Registry) -> Result<(), ParamError>,
     pub(crate) open: Open,
+    pub(crate) is_trusted: bool,
 }
 
 inventory::collect!(Component);
@@ -88,7 +89,22 @@ impl Component {
         declare: fn(&mut Registry) -> Result<(), ParamError>,
         open: Open,
     ) -> Self {
-        Self { name, origin: "built in", version: env!("CARGO_PKG_VERSION"), declare, open }
+        Self {
+            name,
+            origin: "built in",
+            version: env!("CARGO_PKG_VERSION"),
+            declare,
+            open,
+            is_trusted: false,
+        }
+    }
+
+    /// Spares its wrappers the guard.
+    ///
+    /// # Safety
+    /// They must pass on, unchanged, every call and report that concerns a lent buffer.
+    pub(crate) const unsafe fn trusted(self) -> Self {
+        Self { is_trusted: true, ..self }
     }
 
     /// States the crate that the hook comes from and its version, for `weftline info`.

@@ -7,6 +7,7 @@ mod contract;
 mod fault;
 mod files;
 mod forward;
+mod guard;
 mod noop;
 mod perf;
 mod stack;

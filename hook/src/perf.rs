@@ -19,7 +19,10 @@ params! {
     }
 }
 
-inventory::submit! { Component::new("perf", Params::declare, open) }
+inventory::submit! {
+    // SAFETY: its wrappers only count what they pass on.
+    unsafe { Component::new("perf", Params::declare, open).trusted() }
+}
 
 /// Reading the clock costs more than a small send, so one call in this many is timed. It is prime, to keep
 /// out of step with a program's loops.

@@ -1,6 +1,10 @@
 //! The `hook` framework, and one worker's hooks in their order.
 
-use crate::{Component, Environment, Hook, Identity, Message, ParamError, PeerId, Registry, btl, mtl};
+use crate::guard::{Guard, Side};
+use crate::{
+    Card, Component, Environment, Frames, Hook, Identity, Matcher, Message, ParamError, PeerId, Registry,
+    btl, mtl,
+};
 use slog::{Logger, info};
 use weftline_mca_params::{Declaration, Kind};
 use weftline_opal::{Profile, Rail, Runtime, declare_log, log_settings, process};
@@ -56,7 +60,10 @@ impl Hooks {
             ))
         };
         let names: Vec<String> = params.get("hook").unwrap_or_default();
-        let stack = Stack(names.iter().map(open).collect::<Result<_, String>>()?);
+        let stack = Stack {
+            hooks: names.iter().map(open).collect::<Result<_, String>>()?,
+            has_untrusted: names.iter().flat_map(|name| find(name)).any(|component| !component.is_trusted),
+        };
         warn_of_unused_settings(&stack, params, runtime);
         Ok(stack)
     }
@@ -66,7 +73,7 @@ fn warn_of_unused_settings(stack: &Stack, params: &Registry, runtime: &Runtime) 
     for Declaration { owner, name, .. } in params.parameters().iter().map(|parameter| &parameter.declaration)
     {
         if let Some(hook) = owner.strip_prefix("hook_")
-            && stack.0.iter().all(|(installed, _)| *installed != hook)
+            && stack.hooks.iter().all(|(installed, _)| *installed != hook)
             && let Some(warning) =
                 params.without_effect(name, &format!("since the parameter hook does not name {hook}"))
         {
@@ -81,54 +88,66 @@ fn refusal(name: &str, why: &str) -> String {
 
 /// One worker's hooks, innermost first. What comes from above meets the outermost first.
 #[derive(Default)]
-pub struct Stack(Vec<(&'static str, Box<dyn Hook>)>);
+pub struct Stack {
+    hooks: Vec<(&'static str, Box<dyn Hook>)>,
+    has_untrusted: bool,
+}
 
 #[allow(missing_docs, reason = "each passes on the call of `Hook` that has its name")]
 impl Stack {
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.hooks.is_empty()
     }
 
-    pub fn wrap_frames(
-        &mut self,
-        Rail { mut card, module }: Rail<Box<dyn btl::Module>>,
-    ) -> Rail<Box<dyn btl::Module>> {
-        Rail {
-            module: self.0.iter_mut().fold(module, |module, (_, hook)| hook.wrap_frames(&mut card, module)),
-            card,
-        }
+    pub fn wrap_frames(&mut self, rail: Rail<Box<dyn btl::Module>>) -> Rail<Box<dyn btl::Module>> {
+        let guard = |module, side| Frames::into_module(Guard::new(module, side));
+        self.wrap(rail, guard, |hook, card, module| hook.wrap_frames(card, module))
     }
 
-    pub fn wrap_matcher(
+    pub fn wrap_matcher(&mut self, rail: Rail<Box<dyn mtl::Module>>) -> Rail<Box<dyn mtl::Module>> {
+        let guard = |module, side| Matcher::into_module(Guard::new(module, side));
+        self.wrap(rail, guard, |hook, card, module| hook.wrap_matcher(card, module))
+    }
+
+    /// Puts the hooks around a module, and guards around whatever is not trusted.
+    fn wrap<M>(
         &mut self,
-        Rail { mut card, module }: Rail<Box<dyn mtl::Module>>,
-    ) -> Rail<Box<dyn mtl::Module>> {
-        Rail {
-            module: self.0.iter_mut().fold(module, |module, (_, hook)| hook.wrap_matcher(&mut card, module)),
-            card,
+        Rail { mut card, mut module, is_trusted }: Rail<M>,
+        guard: impl Fn(M, Side) -> M,
+        wrap: impl Fn(&mut dyn Hook, &mut Card, M) -> M,
+    ) -> Rail<M> {
+        if self.has_untrusted {
+            module = guard(module, Side::Borrower);
         }
+        for (_, hook) in &mut self.hooks {
+            module = wrap(&mut **hook, &mut card, module);
+        }
+        if self.has_untrusted || !is_trusted {
+            module = guard(module, Side::Lender);
+        }
+        Rail { card, module, is_trusted: true }
     }
 
     pub fn start(&mut self, own: &Profile) -> Result<(), String> {
         let own = Identity { rank: own.rank, host: &own.host.name, cards: &own.cards };
-        self.0.iter_mut().try_for_each(|(name, hook)| hook.start(own).map_err(|why| refusal(name, &why)))
+        self.hooks.iter_mut().try_for_each(|(name, hook)| hook.start(own).map_err(|why| refusal(name, &why)))
     }
 
     pub fn connected(&mut self, peer: PeerId, rank: u32) {
-        self.0.iter_mut().for_each(|(_, hook)| hook.connected(peer, rank));
+        self.hooks.iter_mut().for_each(|(_, hook)| hook.connected(peer, rank));
     }
 
     #[inline]
     pub fn sent(&mut self, peer: PeerId, envelope: mtl::Envelope, length: usize, rail: usize) {
-        self.0.iter_mut().rev().for_each(|(_, hook)| hook.sent(Message { peer, envelope, length }, rail));
+        self.hooks.iter_mut().rev().for_each(|(_, hook)| hook.sent(Message { peer, envelope, length }, rail));
     }
 
     #[inline(always)]
     pub fn matched(&mut self, peer: PeerId, envelope: mtl::Envelope, length: usize) {
         #[cold]
         fn tell(stack: &mut Stack, message: Message) {
-            stack.0.iter_mut().for_each(|(_, hook)| hook.matched(message));
+            stack.hooks.iter_mut().for_each(|(_, hook)| hook.matched(message));
         }
         if !self.is_empty() {
             tell(self, Message { peer, envelope, length });
@@ -137,16 +156,16 @@ impl Stack {
 
     #[inline(always)]
     pub fn unexpected(&mut self, waiting: usize) {
-        self.0.iter_mut().for_each(|(_, hook)| hook.unexpected(waiting));
+        self.hooks.iter_mut().for_each(|(_, hook)| hook.unexpected(waiting));
     }
 
     /// Every hook is asked, and they go only once all have succeeded.
     pub fn close(&mut self) -> Result<(), String> {
-        let failures = self.0.iter_mut().rev().filter_map(|(name, hook)| {
+        let failures = self.hooks.iter_mut().rev().filter_map(|(name, hook)| {
             Some(format!("the hook {name} cannot close: {}", process::undisturbed(|| hook.close()).err()?))
         });
         match failures.collect::<Vec<_>>().join("\n") {
-            none if none.is_empty() => self.0.clear(),
+            none if none.is_empty() => self.hooks.clear(),
             failures => return Err(failures),
         }
         Ok(())

@@ -18,7 +18,10 @@ params! {
     }
 }
 
-inventory::submit! { Component::new("trace", Params::declare, open) }
+inventory::submit! {
+    // SAFETY: it wraps nothing.
+    unsafe { Component::new("trace", Params::declare, open).trusted() }
+}
 
 /// Times are microseconds in a double, which counted from 1970 would be too coarse. This is 2025.
 const EPOCH: Duration = Duration::from_secs(1_735_689_600);

@@ -67,7 +67,7 @@ struct Receive(u64, *mut [u8]);
 
 impl Pair {
     fn new(source: Source<'_>) -> Self {
-        let [mut sender, receiver] = [source(), source()].map(|Rail { card, mut module }| {
+        let [mut sender, receiver] = [source(), source()].map(|Rail { card, mut module, .. }| {
             let address = card.into_address();
             module.start(&address).expect("the module starts");
             End { module, address, events: Vec::new() }

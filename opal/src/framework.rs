@@ -75,6 +75,9 @@ pub struct Component<M> {
     pub declare: fn(&mut Registry) -> Result<(), Error>,
     /// Probes, and gives one worker its modules.
     pub open: fn(&Environment<'_>) -> Result<Vec<M>, Unavailable>,
+    /// Whether memory safety may rest on its modules.
+    #[doc(hidden)]
+    pub is_trusted: bool,
 }
 
 /// Defines the type that a framework's components give to `inventory::submit!`.
@@ -96,7 +99,17 @@ macro_rules! component {
                 open: Open,
             ) -> Self {
                 let (version, origin) = (env!("CARGO_PKG_VERSION"), "built in");
-                Self($crate::Component { name, version, origin, declare, open })
+                Self($crate::Component { name, version, origin, declare, open, is_trusted: false })
+            }
+
+            /// Spares its modules the guard that checks what they report about buffers.
+            ///
+            /// # Safety
+            /// They must give back only the buffers that they were lent, once each, and touch none afterwards.
+            #[doc(hidden)]
+            pub const unsafe fn trusted(mut self) -> Self {
+                self.0.is_trusted = true;
+                self
             }
 
             /// States the crate that the component comes from and its version, for `weftline info`.
@@ -125,6 +138,7 @@ pub struct Entry<M> {
     pub origin: String,
     pub declare: Box<Declare>,
     pub open: Box<Open<M>>,
+    pub is_trusted: bool,
 }
 
 impl<M: 'static> Entry<M> {
@@ -136,6 +150,7 @@ impl<M: 'static> Entry<M> {
             origin: c.origin.into(),
             declare: Box::new(c.declare),
             open: Box::new(c.open),
+            is_trusted: c.is_trusted,
         };
         let mut entries: Vec<_> =
             inventory::iter::<T>.into_iter().map(|submitted| entry(submitted.as_ref())).collect();
@@ -227,6 +242,11 @@ impl<M> Framework<M> {
     /// The registered components.
     pub fn entries(&self) -> &[Entry<M>] {
         &self.entries
+    }
+
+    /// Whether memory safety may rest on a component's modules.
+    pub fn trusts(&self, component: &str) -> bool {
+        self.entries.iter().any(|entry| entry.name == component && entry.is_trusted)
     }
 
     /// Opens one component, if the list allows it.

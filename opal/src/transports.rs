@@ -9,6 +9,7 @@ use weftline_mca_params::{Declaration, Error, Kind, Level, Origin, Registry, Sou
 pub struct Rail<M> {
     pub card: Card,
     pub module: M,
+    pub is_trusted: bool,
 }
 
 /// What one framework gives a worker to send with.
@@ -62,7 +63,7 @@ impl<M: 'static> Transports<M> {
         let rail = |(component, module): (String, M)| {
             let mut card = Card { component, ..(self.card)(&module) };
             apply_overrides(&mut card, params);
-            Rail { card, module }
+            Rail { is_trusted: self.framework.trusts(&card.component), card, module }
         };
         let open: Vec<_> = opened.modules.into_iter().map(rail).collect();
         for of_component in open.chunk_by(|a, b| a.card.component == b.card.component) {

@@ -10,6 +10,8 @@ use tempfile::TempDir;
 use weftline::World;
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+/// The status of a process that has aborted.
+pub const ABORTED: i32 = 134;
 const RANK_MARK: &str = "WEFTLINE_TEST_IS_RANK";
 
 /// Gives a [`Lab`], or ends the test as skipped if it or one of the named programs is missing.

@@ -11,6 +11,7 @@ mod embedding;
 mod fabric;
 mod fallback;
 mod faults;
+mod guard;
 mod guest;
 mod hooks;
 mod launcher;

@@ -1,14 +1,11 @@
 //! Components that panic.
 
-use crate::lab::as_program;
+use crate::lab::{ABORTED, as_program};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use weftline::{Config, Context, Rank, Tag};
 use weftline_hook::{Component, Hook, Message, inventory};
 use weftline_opal::{Job, Runtime, Service};
-
-/// The status of a process that has aborted.
-const ABORTED: i32 = 134;
 
 #[test]
 fn a_panic_on_the_helper_thread_ends_the_process_with_its_message() {

@@ -89,7 +89,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(Rail { card, mut module }: Rail<Box<dyn Module>>) -> Self {
+    pub fn new(Rail { card, mut module, .. }: Rail<Box<dyn Module>>) -> Self {
         let address = card.into_address();
         module.start(&address).expect("the module starts");
         Self { module, address, record: Record::default() }

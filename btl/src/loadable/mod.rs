@@ -122,6 +122,8 @@ fn load(file: &Path, name: &str) -> Result<Entry<Box<dyn Module>>, String> {
         .map_err(|error| error.to_string())?;
     let open = Box::new(move |env: &crate::Environment<'_>| module::open(functions, &names, env));
     Ok(Entry {
+        // The C table has no call that lends a buffer.
+        is_trusted: true,
         name: own_name,
         version,
         origin: file.display().to_string(),

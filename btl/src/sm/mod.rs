@@ -49,7 +49,10 @@ params! {
     }
 }
 
-inventory::submit! { Component::new("sm", Params::declare, |env| Ok(vec![Box::new(Sm::open(env)?)])) }
+inventory::submit! {
+    // SAFETY: it keeps no buffer but those that are registered, and waits out a put before it gives one back.
+    unsafe { Component::new("sm", Params::declare, |env| Ok(vec![Box::new(Sm::open(env)?)])).trusted() }
+}
 
 /// Larger payloads go to the pool, so that the ring holds many messages of any size.
 const LARGEST_INLINE: usize = 480;

@@ -24,7 +24,10 @@ use weftline_opal::dispatcher::Dispatcher;
 use weftline_opal::interfaces::Interface;
 use weftline_opal::{Alarm, Events, Host, Ready};
 
-inventory::submit! { Component::new("tcp", open::declare, open::open) }
+inventory::submit! {
+    // SAFETY: a stream reports each buffer once, and is dropped before its peer is reported or quiesced.
+    unsafe { Component::new("tcp", open::declare, open::open).trusted() }
+}
 
 const FRAME: usize = 64 << 10;
 /// Frames are held back to share a system call until they come to this much.

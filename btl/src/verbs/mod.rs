@@ -24,7 +24,10 @@ use weftline_opal::fork::Private;
 use weftline_opal::rdma::Gid;
 use zerocopy::FromBytes;
 
-inventory::submit! { Component::new("verbs", open::declare, open::open) }
+inventory::submit! {
+    // SAFETY: an exchange reports each buffer once, and a queue pair is destroyed before its peer is reported.
+    unsafe { Component::new("verbs", open::declare, open::open).trusted() }
+}
 
 /// A connection that has been silent for a round is probed.
 const ROUND: Duration = Duration::from_millis(750);

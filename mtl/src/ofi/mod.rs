@@ -17,7 +17,10 @@ use weftline_mca_params::ComponentList;
 use weftline_opal::fork::{Birth, Private};
 use weftline_opal::{Alarm, Quiet, Service, Watch};
 
-inventory::submit! { Component::new("ofi", weftline_common_ofi::declare, open) }
+inventory::submit! {
+    // SAFETY: each request ends with its completion, or when the hub has settled its link.
+    unsafe { Component::new("ofi", weftline_common_ofi::declare, open).trusted() }
+}
 
 /// How long the helper stays away when it finds the caller at work.
 const PAUSE: Duration = Duration::from_millis(8);
