@@ -8,6 +8,7 @@ mod address;
 mod alarm;
 mod allocator;
 mod card;
+pub mod connector;
 mod diagnostics;
 pub mod dispatcher;
 mod events;
