@@ -4,6 +4,7 @@
 //! ends with a [`Verdict`]. Each has a fixed size, so a stranger can make us hold only that much.
 
 use weftline_opal::WorkerId;
+use weftline_opal::connector::Epoch;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 pub type Secret = [u8; 32];
@@ -23,9 +24,8 @@ pub struct Challenge {
 pub struct Claim {
     pub nonce: Nonce,
     pub worker: [u8; 16],
-    /// The number of the last connection that the caller had with this listener.
-    pub epoch: u32,
-    pub address_length: u32,
+    pub epoch: Epoch,
+    pub address_length: u16,
 }
 
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -38,8 +38,8 @@ pub struct Hello {
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Verdict {
-    /// The new connection's number, or 0 if the listener's own call is the one to keep.
-    epoch: u32,
+    /// 0 if the listener's own call is the one to keep.
+    is_accepted: u8,
     proof: [u8; 32],
 }
 
@@ -74,12 +74,14 @@ impl Claim {
 }
 
 impl Verdict {
-    pub fn new(key: &Secret, callers_nonce: &Nonce, epoch: u32) -> Self {
-        Self { epoch, proof: proof(key, "verdict", callers_nonce, epoch.as_bytes()).into() }
+    pub fn new(key: &Secret, callers_nonce: &Nonce, is_accepted: bool) -> Self {
+        let is_accepted = is_accepted.into();
+        Self { is_accepted, proof: proof(key, "verdict", callers_nonce, &[is_accepted]).into() }
     }
 
-    pub fn verify(bytes: &[u8], key: &Secret, nonce: &Nonce) -> Option<u32> {
-        let Self { epoch, proof: given } = Self::read_from_bytes(bytes).ok()?;
-        (proof(key, "verdict", nonce, epoch.as_bytes()) == given).then_some(epoch)
+    /// Whether the call was accepted. `None` if whoever answered is no listener of ours.
+    pub fn verify(bytes: &[u8], key: &Secret, nonce: &Nonce) -> Option<bool> {
+        let Self { is_accepted, proof: given } = Self::read_from_bytes(bytes).ok()?;
+        (proof(key, "verdict", nonce, &[is_accepted]) == given).then_some(is_accepted != 0)
     }
 }

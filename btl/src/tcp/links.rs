@@ -10,13 +10,9 @@ use rustix::event::epoll::{self, EventData, EventFlags};
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::time::Instant;
-
-use weftline_opal::dispatcher::{Answer, End, Ticket};
+use weftline_opal::connector::{Step, Verdict};
 use weftline_opal::interfaces::best_way;
 use weftline_opal::limits;
-
-/// A peer that hangs up on this many calls in a row has not merely been busy.
-const MOST_DEFERRALS: u8 = 8;
 
 /// What one module has of one other worker.
 #[derive(Default)]
@@ -30,12 +26,8 @@ pub struct SocketLink {
     pub is_full: bool,
     pub wakes_for_room: bool,
     target: Option<Target>,
-    /// The number of the latest connection. It tells a call that crossed ours from one that replaces it.
-    epoch: u32,
-    /// The dispatcher's ticket while we want to dial, and the listener's token while we do.
-    ticket: Option<Ticket>,
+    /// The listener's token while we dial.
     pub call: Option<u64>,
-    deferrals: u8,
     /// A connection that waits for a poll to introduce it.
     accepted: Option<(Socket, Address)>,
 }
@@ -50,16 +42,15 @@ impl Tcp {
         let index = self.links.of_worker(address.worker());
         self.assign(index, peer);
         self.links[index].target = self.target(address, card);
-        if self.links[index].target.is_none() {
+        let Some(target) = self.links[index].target else {
             return self.fail(index, Fault::Rail("each of its addresses is one of this host's own".into()));
-        }
+        };
         if let Some((socket, _)) = self.links[index].accepted.take() {
-            self.install(index, socket);
-        } else if self.links[index].stream.is_none() {
-            self.links[index].deferrals = 0;
-            self.queue_dial(index);
-            self.dispatch(Instant::now());
+            return self.install(index, socket);
         }
+        let now = Instant::now();
+        self.connector.request(index, target.to.ip(), now);
+        self.dispatch(now);
     }
 
     fn target(&self, address: &Address, card: &Card) -> Option<Target> {
@@ -76,51 +67,41 @@ impl Tcp {
         Some(Target { to: SocketAddr::new(addresses[way.theirs].addr(), *ports.get(way.theirs)?), from, key })
     }
 
-    fn queue_dial(&mut self, index: usize) {
-        let link = &mut self.links[index];
-        if let (Some(target), None, None) = (link.target, link.ticket, link.call) {
-            link.ticket = self.dials.submit(target.to.ip(), index, self.born.elapsed()).ok();
-        }
-    }
-
     /// Gives up our own call, if there is one.
-    fn stop_dialling(&mut self, index: usize, answer: Answer) {
-        let link = &mut self.links[index];
-        link.call.take().map(|token| self.listener.release(token));
-        link.ticket.take().map(|ticket| self.dials.answer(ticket, answer, self.born.elapsed()));
+    fn hang_up(&mut self, index: usize) {
+        if let Some(token) = self.links[index].call.take() {
+            self.listener.release(token);
+        }
     }
 
-    /// Times calls out, places those that the windows allow, and has the timer come back for the rest.
-    pub(super) fn dispatch(&mut self, now: Instant) {
-        let time = now - self.born;
-        self.dials.expire(time);
-        while let Some((ticket, index, end)) = self.dials.take_ended() {
-            let link = &mut self.links[index];
-            if link.ticket.take_if(|own| *own == ticket).is_none() || end != End::Answered(Answer::Lost) {
-                continue;
-            }
-            match link.call.map_or(Pickup::None, |token| self.listener.pickup(token)) {
-                Pickup::None => self.fail_dial(index, &io::Error::new(ErrorKind::TimedOut, "no answer")),
-                Pickup::LosesLargePackets => self.fail_dial(index, &large_packets_lost()),
-                // The peer is alive, and may be stopped in a debugger, so the call stays.
-                Pickup::Taken => {}
+    /// Does what the connector has due, and has the timer come back for the rest.
+    fn dispatch(&mut self, now: Instant) {
+        while let Some(step) = self.connector.next_step(now) {
+            match step {
+                Step::Dial(index) => self.dial(index),
+                Step::Unanswered(index) => self.give_up_unless_taken(index),
             }
         }
-        while let Some((ticket, &index)) = self.dials.admit(time) {
-            let link = &mut self.links[index];
-            let Some(target) = link.target.filter(|_| link.ticket == Some(ticket)) else {
-                self.dials.answer(ticket, Answer::Done, time);
-                continue;
-            };
-            // The kernel repeats an unanswered call itself, so a retry only gives it longer.
-            match link.call.map_or_else(|| self.listener.dial(index, &target, link.epoch), Ok) {
-                Ok(token) => link.call = Some(token),
-                Err(error) => self.fail_dial(index, &error),
-            }
+        for due in self.connector.deadline(now).into_iter().chain(self.listener.paused) {
+            self.alarm.set(due);
         }
-        let next = self.dials.expire(time).map(|deadline| self.born + deadline);
-        let redial = self.redials.iter().map(|&(when, _)| when).min();
-        [next, redial, self.listener.paused].into_iter().flatten().for_each(|when| self.alarm.set(when));
+    }
+
+    fn dial(&mut self, index: usize) {
+        let Some(target) = self.links[index].target else { return };
+        match self.listener.dial(index, &target, self.connector.epoch(index)) {
+            Ok(token) => self.links[index].call = Some(token),
+            Err(error) => self.fail_dial(index, &error),
+        }
+    }
+
+    fn give_up_unless_taken(&mut self, index: usize) {
+        match self.links[index].call.map_or(Pickup::None, |token| self.listener.pickup(token)) {
+            Pickup::None => self.fail_dial(index, &io::Error::new(ErrorKind::TimedOut, "no answer")),
+            Pickup::LosesLargePackets => self.fail_dial(index, &large_packets_lost()),
+            // The peer is alive, and may be stopped in a debugger, so the call stays.
+            Pickup::Taken => {}
+        }
     }
 
     fn fail_dial(&mut self, index: usize, cause: &io::Error) {
@@ -135,59 +116,48 @@ impl Tcp {
 
     pub(super) fn serve_listener(&mut self, now: Instant) {
         let mut news = Vec::new();
-        self.own.iter().for_each(|own| self.listener.serve(own, now, &mut news));
+        if let Some(own) = &self.own {
+            self.listener.serve(own, now, &mut news);
+        }
         // Our own calls come first: a caller is judged by the state that they leave.
         news.sort_by_key(|item| matches!(item, News::Caller { .. }));
         for item in news {
             match item {
-                News::Caller { socket, claim, address } => self.judge(socket, &claim, address),
-                News::Connected { link, socket, epoch } => {
-                    self.stop_dialling(link, Answer::Done);
-                    self.links[link].epoch = epoch;
+                News::Caller { socket, claim, address } => self.answer(socket, &claim, address, now),
+                News::Offered { link } => self.connector.offer(link),
+                News::Connected { link, socket } => {
+                    self.hang_up(link);
+                    self.connector.establish(link, now);
                     self.install(link, socket);
                 }
-                News::Deferred { link } if self.links[link].deferrals < MOST_DEFERRALS => {
-                    self.stop_dialling(link, Answer::Status(0));
-                    self.links[link].deferrals += 1;
-                    self.redials.push((
-                        now + std::time::Duration::from_millis(10 << self.links[link].deferrals),
-                        link,
-                    ));
+                News::Deferred { link } => {
+                    self.hang_up(link);
+                    if !self.connector.defer(link, now) {
+                        let cause = "it keeps hanging up; something other than the peer may be listening";
+                        self.fail_dial(link, &io::Error::other(cause));
+                    }
                 }
-                News::Deferred { link } => self.fail_dial(
-                    link,
-                    &io::Error::other("it keeps hanging up; something other than the peer may be listening"),
-                ),
                 News::Failed { link, error } => self.fail_dial(link, &error),
                 News::AtLimit(limit) => {
                     self.diagnostics.warn(format_args!("a peer has to wait for tcp: {limit}"))
                 }
             }
         }
-        for (_, index) in self.redials.extract_if(.., |(when, _)| *when <= now).collect::<Vec<_>>() {
-            if self.links[index].stream.is_none() && self.links[index].accepted.is_none() {
-                self.queue_dial(index);
-            }
-        }
         self.dispatch(now);
     }
 
-    /// Of two calls that cross, the one from the lower worker id is kept.
-    fn judge(&mut self, socket: Socket, claim: &Claim, address: Address) {
+    fn answer(&mut self, socket: Socket, claim: &Claim, address: Address, now: Instant) {
         let index = self.links.of_worker(claim.worker());
-        let link = &self.links[index];
-        let crossed_ours = link.call.is_some_and(|token| self.listener.has_sent_hello(token))
-            && self.own.as_ref().is_some_and(|own| own.worker() < claim.worker());
-        let outdated = (link.stream.is_some() || link.accepted.is_some()) && claim.epoch < link.epoch;
-        let epoch = if crossed_ours || outdated { 0 } else { link.epoch.max(claim.epoch).saturating_add(1) };
-        if self.listener.judge(&socket, claim, epoch).is_err() || epoch == 0 {
+        let has_lower_id = self.own.as_ref().is_some_and(|own| own.worker() < claim.worker());
+        let is_accepted = self.connector.judge(index, claim.epoch, has_lower_id) != Verdict::Decline;
+        if self.listener.answer(&socket, claim, is_accepted).is_err() || !is_accepted {
             return;
         }
-        self.stop_dialling(index, Answer::Done);
+        self.hang_up(index);
         if self.links[index].stream.is_some() {
             self.fail(index, Fault::Rail("the peer lost the connection, and has made another".into()));
         }
-        self.links[index].epoch = epoch;
+        self.connector.accept(index, claim.epoch, now);
         if self.links[index].peer.is_some() {
             self.install(index, socket);
         } else {
@@ -199,8 +169,8 @@ impl Tcp {
     fn install(&mut self, index: usize, socket: Socket) {
         match epoll::add(&self.epoll, &socket, EventData::new_u64(index as u64), EventFlags::IN) {
             Ok(()) => {
-                (self.links[index].stream, self.connections) =
-                    (Some(Box::new(Stream::new(socket))), self.connections + 1)
+                self.links[index].stream = Some(Box::new(Stream::new(socket)));
+                self.connections += 1;
             }
             Err(error) => self.fail_with(index, &error.into()),
         }
@@ -209,24 +179,31 @@ impl Tcp {
 
     pub(super) fn introduce(&mut self, sink: &mut dyn Sink) {
         for index in std::mem::take(&mut self.newcomers) {
-            if let Some((socket, address)) = self.links[index].accepted.take()
-                && let Some(peer) = sink.introduced(address.as_bytes())
-            {
-                self.assign(index, peer);
-                self.install(index, socket);
+            let Some((socket, address)) = self.links[index].accepted.take() else { continue };
+            match sink.introduced(address.as_bytes()) {
+                Some(peer) => {
+                    self.assign(index, peer);
+                    self.install(index, socket);
+                }
+                None => self.connector.close(index, Instant::now()),
             }
         }
     }
 
     /// Drops the link's connection and calls, but for one that is newer and not yet introduced.
     pub(super) fn disconnect(&mut self, index: usize) -> Option<PeerId> {
-        self.stop_dialling(index, Answer::Transport);
+        self.hang_up(index);
         let link = &mut self.links[index];
+        if link.accepted.is_none() {
+            self.connector.close(index, Instant::now());
+        }
         if let Some(stream) = link.stream.take() {
             let _ = epoll::delete(&self.epoll, &stream.socket);
             self.connections -= 1;
         }
-        (link.target, link.is_full, link.wakes_for_room) = (None, false, false);
+        link.target = None;
+        link.is_full = false;
+        link.wakes_for_room = false;
         link.peer.take()
     }
 

@@ -12,6 +12,7 @@ use std::ops::RangeInclusive;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 use weftline_opal::Ready;
+use weftline_opal::connector::Epoch;
 use weftline_opal::fork::Private;
 use weftline_opal::{limits, random};
 use zerocopy::IntoBytes;
@@ -59,7 +60,7 @@ enum Stage {
     Dialled {
         link: usize,
         key: Secret,
-        epoch: u32,
+        epoch: Epoch,
     },
     /// We have proved ourselves.
     HelloSent {
@@ -89,17 +90,20 @@ pub enum Pickup {
 }
 
 pub enum News {
-    /// A peer has proved itself, and waits for [`Listener::judge`].
+    /// A peer has proved itself, and waits for [`Listener::answer`].
     Caller {
         socket: Socket,
         claim: Claim,
         address: Address,
     },
-    /// Our call was accepted as the connection with this number.
+    /// The peer may accept our call at any moment.
+    Offered {
+        link: usize,
+    },
+    /// It has.
     Connected {
         link: usize,
         socket: Socket,
-        epoch: u32,
     },
     /// The peer will call us instead, or was too busy to hear us out.
     Deferred {
@@ -206,7 +210,7 @@ impl Listener {
     }
 
     /// Gives the call's token.
-    pub fn dial(&mut self, link: usize, target: &Target, epoch: u32) -> io::Result<u64> {
+    pub fn dial(&mut self, link: usize, target: &Target, epoch: Epoch) -> io::Result<u64> {
         self.hold(target.call(self.silence)?, Stage::Dialled { link, key: target.key, epoch })
     }
 
@@ -220,14 +224,9 @@ impl Listener {
         }
     }
 
-    /// Whether the peer may accept this call at any moment.
-    pub fn has_sent_hello(&self, token: u64) -> bool {
-        self.calls.get(&token).is_some_and(|call| matches!(call.stage, Stage::HelloSent { .. }))
-    }
-
-    /// Tells a caller the new connection's number, or with 0 to wait for our call.
-    pub fn judge(&self, socket: &Socket, claim: &Claim, epoch: u32) -> io::Result<()> {
-        say(socket, Verdict::new(&self.key, &claim.nonce, epoch).as_bytes())
+    /// Tells a caller whether its call is accepted. If not, it waits for ours.
+    pub fn answer(&self, socket: &Socket, claim: &Claim, is_accepted: bool) -> io::Result<()> {
+        say(socket, Verdict::new(&self.key, &claim.nonce, is_accepted).as_bytes())
     }
 
     /// Moves every call on, and reports those that have come to something.
@@ -319,21 +318,20 @@ impl Listener {
                     nonce: random()?.to_ne_bytes(),
                     worker: own.worker().0,
                     epoch,
-                    address_length: own.as_bytes().len() as u32,
+                    address_length: own.as_bytes().len() as u16,
                 };
                 let hello = Challenge::answer(&heard, &key, claim).ok_or_else(impostor)?;
                 let padding = vec![0; PADDED_ADDRESS.saturating_sub(own.as_bytes().len())];
                 say(&call.socket, &[hello.as_bytes(), own.as_bytes(), &padding].concat())?;
                 call.stage = Stage::HelloSent { link, key, nonce: claim.nonce };
+                news.push(News::Offered { link });
             }
             Stage::HelloSent { link, key, nonce } => {
-                let epoch = Verdict::verify(&heard, &key, &nonce).ok_or_else(impostor)?;
-                let connected = self.release(token).filter(|_| epoch != 0).map(|socket| News::Connected {
-                    link,
-                    socket,
-                    epoch,
+                let is_accepted = Verdict::verify(&heard, &key, &nonce).ok_or_else(impostor)?;
+                news.push(match self.release(token) {
+                    Some(socket) if is_accepted => News::Connected { link, socket },
+                    _ => News::Deferred { link },
                 });
-                news.push(connected.unwrap_or(News::Deferred { link }));
             }
             Stage::Challenged { nonce, .. } => {
                 let claim = Hello::verify(&heard, &self.key, &nonce)

@@ -20,7 +20,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 use stream::{BULK, Scratch, Stream};
 use weftline_opal::Table;
-use weftline_opal::dispatcher::Dispatcher;
+use weftline_opal::connector::Connector;
 use weftline_opal::interfaces::Interface;
 use weftline_opal::{Alarm, Events, Host, Ready};
 
@@ -58,8 +58,6 @@ struct Tcp {
     busy: Vec<usize>,
     newcomers: Vec<usize>,
     failed: Vec<(PeerId, Fault)>,
-    /// The links to dial again, and when.
-    redials: Vec<(Instant, usize)>,
     /// The last link that was written to since a poll, and when.
     last_write: Option<(usize, Instant)>,
     flush_delay: Duration,
@@ -73,8 +71,7 @@ struct Tcp {
     epoll: Socket,
 
     listener: Listener,
-    dials: Dispatcher<IpAddr, usize>,
-    born: Instant,
+    connector: Connector<IpAddr>,
     own: Option<Address>,
     interface: Interface,
     host: Host,

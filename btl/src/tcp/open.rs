@@ -8,7 +8,7 @@ use crate::{Bytes, Environment, Module, ParamError, Registry, Unavailable, param
 use std::io::ErrorKind;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
-use weftline_opal::dispatcher::{Dispatcher, Limits};
+use weftline_opal::connector::{Connector, Policy};
 use weftline_opal::interfaces::{self, Interface};
 use weftline_opal::{Alarm, any_of};
 
@@ -102,7 +102,14 @@ fn module(
         return Ok(None);
     }
     let (alarm, silence) = (Alarm::new()?, params.silence_timeout);
-    let (window, target_window) = (params.connect_window as usize, params.connect_window_per_host as usize);
+    let policy = Policy {
+        window: params.connect_window as usize,
+        target_window: params.connect_window_per_host as usize,
+        timeout: params.connect_timeout,
+        // The kernel repeats an unanswered call itself.
+        attempts: 1,
+        is_connectionless: false,
+    };
     Ok(Some(Tcp {
         links: Default::default(),
         connections: 0,
@@ -111,7 +118,6 @@ fn module(
         busy: Vec::new(),
         newcomers: Vec::new(),
         failed: Vec::new(),
-        redials: Vec::new(),
         last_write: None,
         flush_delay: FLUSH_DELAYS[0],
         next_round: Instant::now(),
@@ -122,13 +128,7 @@ fn module(
         epoll: any_of([])?,
         listener: Listener::new(listeners, alarm.as_fd(), silence)?,
         alarm,
-        dials: Dispatcher::new(Limits {
-            window,
-            target_window,
-            timeout: Some(params.connect_timeout),
-            ..Limits::default()
-        }),
-        born: Instant::now(),
+        connector: Connector::new(policy, Instant::now()),
         own: None,
         interface,
         host: env.runtime.host.clone(),

@@ -72,7 +72,7 @@ fn whoever_else_answers_learns_no_key_and_is_not_believed() {
         postcard::to_stdvec(&Contact { key, ports: vec![impostor.local_addr().unwrap().port()] }).unwrap();
     caller.connect(&card.into_address());
     let mut socket = impostor.accept().unwrap().0;
-    socket.write_all(&[&b"weftline"[..], &[1; 16 + 36]].concat()).unwrap();
+    socket.write_all(&[&b"weftline"[..], &[1; 16 + size_of::<handshake::Verdict>()]].concat()).unwrap();
     assert!(
         matches!(caller.next_event(&mut []), Event::Down(_, fault) if fault.to_string().contains("other than the peer"))
     );
