@@ -12,7 +12,7 @@ use weftline_common_verbs::manager::{Call, Step};
 use weftline_common_verbs::queues::{Destination, QueuePair, Route, Terms};
 use weftline_common_verbs::rules::Service;
 use weftline_common_verbs::{Region, Transport};
-use weftline_opal::dispatcher::{Answer, End, Ticket};
+use weftline_opal::connector::{self, Epoch, Verdict};
 use weftline_opal::rdma::{Gid, best_pair};
 use weftline_opal::{WorkerId, random};
 
@@ -36,8 +36,7 @@ pub struct Contact {
 struct Hello {
     key: [u8; 16],
     worker: WorkerId,
-    /// The number of the connection, which tells a call that crossed ours from one that replaces it.
-    epoch: u32,
+    epoch: Epoch,
     window: u16,
     reads: u8,
 }
@@ -101,8 +100,6 @@ pub struct QueuePairLink {
     pub is_busy: bool,
     /// The peer's card, with our GID and its own.
     target: Option<Box<(Contact, Gid, Gid)>>,
-    ticket: Option<Ticket>,
-    epoch: u32,
 }
 
 fn encode(value: &impl Serialize) -> Vec<u8> {
@@ -121,38 +118,25 @@ impl Verbs {
                 .fail(index, Fault::Rail("its card names no address that this port can reach".into()));
         };
         link.target = Some(Box::new((contact, ours, theirs)));
-        if link.connection.is_none() && link.ticket.is_none() {
-            link.ticket = self.dials.submit(index, index, self.born.elapsed()).ok();
-            self.dispatch();
-        }
+        let now = Instant::now();
+        self.connector.request(index, (), now);
+        self.dispatch(now);
     }
 
-    /// Places the calls that the window allows, repeats unanswered ones, and gives up on old ones.
-    pub(super) fn dispatch(&mut self) {
-        let time = self.born.elapsed();
-        self.dials.expire(time);
-        while let Some((ticket, index, end)) = self.dials.take_ended() {
-            if self.links[index].ticket.take_if(|own| *own == ticket).is_some()
-                && end == End::Answered(Answer::Lost)
-            {
-                self.fail(index, Fault::Rail("cannot connect: no answer".into()));
-            }
-        }
-        while let Some((ticket, &index)) = self.dials.admit(time) {
-            if self.links[index].ticket != Some(ticket) {
-                self.dials.answer(ticket, Answer::Done, time);
-            } else if let Err(error) = self.dial(index) {
+    /// Does what the connector has due, and has the timer come back for the rest.
+    pub(super) fn dispatch(&mut self, now: Instant) {
+        while let Some(step) = self.connector.next_step(now) {
+            let (index, result) = match step {
+                connector::Step::Dial(index) => (index, self.dial(index)),
+                connector::Step::Unanswered(index) => (index, Err(io::Error::other("no answer"))),
+            };
+            if let Err(error) = result {
                 self.fail(index, Fault::Rail(format!("cannot connect: {error}")));
             }
         }
-        self.dials.expire(time).into_iter().for_each(|deadline| self.alarm.set(self.born + deadline));
-    }
-
-    fn stop_dialling(&mut self, index: usize) {
-        self.links[index]
-            .ticket
-            .take()
-            .map(|ticket| self.dials.answer(ticket, Answer::Done, self.born.elapsed()));
+        if let Some(due) = self.connector.deadline(now) {
+            self.alarm.set(due);
+        }
     }
 
     fn hello(&self, index: usize) -> Option<Hello> {
@@ -161,7 +145,7 @@ impl Verbs {
         Some(Hello {
             key: theirs.key,
             worker,
-            epoch: link.epoch,
+            epoch: self.connector.epoch(index),
             window: self.contact.window,
             reads: theirs.reads.min(self.contact.reads),
         })
@@ -198,7 +182,7 @@ impl Verbs {
                 }
                 _ => self.by_post(&theirs, own_gid.index, gid.octets(), random()? as u32)?,
             };
-            self.links[index].epoch = self.links[index].epoch.wrapping_add(1);
+            self.connector.offer(index);
             self.install(index, way, Stage::Dialling, theirs.window)?;
         }
         if let (
@@ -258,20 +242,18 @@ impl Verbs {
         })))
     }
 
-    /// Makes room for a caller's connection, if it is the one to keep. Of two that cross, that is the lower worker id's.
+    /// Makes room for a caller's connection, if it is the one to keep.
     fn admit(&mut self, hello: &Hello) -> Option<usize> {
         let own = self.own.as_ref().filter(|_| hello.key == self.contact.key)?.worker();
         let index = self.links.of_worker(hello.worker);
-        match self.links[index].connection.as_ref().map(|connection| connection.stage) {
-            Some(Stage::Dialling) if own < hello.worker => return None,
-            None | Some(Stage::Dialling) => self.close(index),
-            Some(_) if hello.epoch <= self.links[index].epoch => return None,
-            Some(_) => {
+        match self.connector.judge(index, hello.epoch, own < hello.worker) {
+            Verdict::Decline => return None,
+            Verdict::Accept => self.close(index),
+            Verdict::Replace => {
                 self.fail(index, Fault::Rail("the peer lost the connection, and has made another".into()))
             }
         }
-        self.stop_dialling(index);
-        self.links[index].epoch = hello.epoch;
+        self.connector.accept(index, hello.epoch, Instant::now());
         Some(index)
     }
 
@@ -280,7 +262,7 @@ impl Verbs {
             self.links[index].connection.as_mut().filter(|connection| connection.stage == Stage::Dialling)
         {
             connection.stage = Stage::Ready;
-            self.stop_dialling(index);
+            self.connector.establish(index, Instant::now());
             self.mark_pending(index);
         }
     }
@@ -333,8 +315,12 @@ impl Verbs {
                 call.establish(&queue.pair, self.params.ack_timeout as u8).map(|()| self.connected(index))?
             }
             (Step::Established, _) => self.connected(index),
-            // The peer's own call is on its way. If not, the next attempt dials afresh.
-            (Step::Declined, _) => self.close(index),
+            (Step::Declined, _) => {
+                self.close(index);
+                if !self.connector.defer(index, Instant::now()) {
+                    return Err(Fault::Rail("cannot connect: it keeps declining".into()));
+                }
+            }
             (Step::NoListener, _) => {
                 return Err(Fault::Missed("cannot connect: nobody listens there".into()));
             }
@@ -462,7 +448,7 @@ impl Verbs {
     }
 
     pub(super) fn disconnect(&mut self, index: usize) -> Option<PeerId> {
-        self.stop_dialling(index);
+        self.connector.close(index, Instant::now());
         self.close(index);
         self.links[index].target = None;
         self.links[index].peer.take()

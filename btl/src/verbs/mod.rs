@@ -19,7 +19,7 @@ use weftline_common_verbs::manager::{Call, Channel};
 use weftline_common_verbs::{Port, Region};
 use weftline_opal::Alarm;
 use weftline_opal::Table;
-use weftline_opal::dispatcher::Dispatcher;
+use weftline_opal::connector::Connector;
 use weftline_opal::fork::Private;
 use weftline_opal::rdma::Gid;
 use zerocopy::FromBytes;
@@ -58,14 +58,13 @@ struct Verbs {
     manager: Option<(Channel, Call)>,
     mailbox: Option<datagrams::Mailbox>,
     adapter: Adapter,
-    dials: Dispatcher<usize, usize>,
+    connector: Connector<()>,
     alarm: Alarm,
     /// Readable when the helper has work.
     due: Private<OwnedFd>,
     /// How long the helper leaves busy links to the caller, and whether the alarm is set for that.
     pause: Duration,
     is_waiting: bool,
-    born: Instant,
     next_round: Instant,
     own: Option<Address>,
     most_connections: usize,
@@ -353,7 +352,7 @@ impl Module for Verbs {
             self.probe_connections(now);
         }
         self.progress_busy_links(None);
-        self.dispatch();
+        self.dispatch(Instant::now());
         if !self.by_queue.is_empty() {
             self.alarm.set(self.next_round);
         }

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use weftline_common_verbs::manager::{Call, Channel};
 use weftline_common_verbs::rules::{Ability, NoPorts, Survey};
 use weftline_common_verbs::{Device, Port, Transport};
-use weftline_opal::dispatcher::{Dispatcher, Limits};
+use weftline_opal::connector::{Connector, Policy};
 use weftline_opal::memory::SLOT;
 use weftline_opal::rdma::{Gid, Protocol};
 use weftline_opal::{Alarm, any_of, interfaces, memory, random};
@@ -176,7 +176,13 @@ fn module(
         manager.as_ref().map(|m| m.0.as_fd()),
         mailbox.as_ref().map(AsFd::as_fd),
     ];
-    let (timeout, born) = (Some(params.connect_timeout / ATTEMPTS), Instant::now());
+    let policy = Policy {
+        window: params.connect_window as usize,
+        target_window: 0,
+        timeout: params.connect_timeout,
+        attempts: ATTEMPTS,
+        is_connectionless: false,
+    };
     Ok(Verbs {
         due: any_of(sources.into_iter().flatten())?,
         links: Default::default(),
@@ -189,18 +195,11 @@ fn module(
         manager: manager.map(|(channel, listener, ..)| (channel, listener)),
         mailbox,
         adapter,
-        dials: Dispatcher::new(Limits {
-            window: params.connect_window as usize,
-            target_window: 1,
-            timeout,
-            retries: ATTEMPTS - 1,
-            budget: None,
-        }),
+        connector: Connector::new(policy, Instant::now()),
         alarm,
         pause: PAUSES[0],
         is_waiting: false,
-        born,
-        next_round: born,
+        next_round: Instant::now(),
         own: None,
         most_connections: if is_iwarp { buffers / usize::from(contact.window) } else { usize::MAX },
         contact,
