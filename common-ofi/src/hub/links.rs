@@ -1,6 +1,6 @@
 //! How a hub's connections come and go, and the datagrams that it exchanges for that.
 //!
-//! Both ends count a pair's connections in an epoch, so that nothing from an old one is taken for new.
+//! Each datagram carries its connection's epoch, so that nothing from an old one is taken for new.
 
 use super::{Datagram, Hub, News};
 use crate::Completion;
@@ -9,6 +9,7 @@ use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
+use weftline_opal::connector::{Connector, Epoch, Policy, Step, Verdict};
 use weftline_opal::memory::SLOT;
 use weftline_opal::{Address, Card, Fault, PeerId, Reach};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -44,7 +45,7 @@ pub struct Prefix {
     from: u64,
     /// The `DATA` datagrams sent before this one. Receives may end in any order.
     sent: u32,
-    epoch: u16,
+    epoch: Epoch,
     pub kind: u16,
 }
 
@@ -63,7 +64,6 @@ pub struct ProviderLink {
     peer: Option<PeerId>,
     address: Option<Address>,
     id: u64,
-    epoch: u16,
     /// The peer's index for this link, once it has answered.
     alias: Option<u64>,
     pending_control: u16,
@@ -94,6 +94,17 @@ impl ProviderLink {
     }
 }
 
+fn no_answer() -> Fault {
+    Fault::Rail("cannot connect: no answer".into())
+}
+
+/// A hello is repeated each round.
+pub fn connector(timeout: Duration) -> Connector<()> {
+    let attempts = (timeout.as_millis() / ROUND.as_millis()).try_into().unwrap_or(u32::MAX);
+    let policy = Policy { window: 0, target_window: 0, timeout, attempts, is_connectionless: true };
+    Connector::new(policy, Instant::now())
+}
+
 impl<P> Hub<P> {
     /// Gives the worker's address, which a hello must hold.
     pub fn present(&mut self, own: &Address) -> Result<(), Fault> {
@@ -108,7 +119,7 @@ impl<P> Hub<P> {
 
     #[inline]
     pub(super) fn prefix(&self, link: usize, kind: u16) -> Prefix {
-        Prefix { from: self.id, sent: self.links[link].sent, epoch: self.links[link].epoch, kind }
+        Prefix { from: self.id, sent: self.links[link].sent, epoch: self.connector.epoch(link), kind }
     }
 
     /// The peer's number, once it has one.
@@ -156,10 +167,28 @@ impl<P> Hub<P> {
         self.assign(link, peer);
         if !self.links[link].is_open {
             self.open_link(link, address, card);
-            self.queue_control(link, HELLO);
-            self.send_pending_control();
+            let now = Instant::now();
+            self.connector.request(link, (), now);
+            self.dispatch(now);
         }
         link
+    }
+
+    /// Does what the connector has due. A link that is failing is left to do so for its own reason.
+    pub(super) fn dispatch(&mut self, now: Instant) {
+        while let Some(step) = self.connector.next_step(now) {
+            match step {
+                Step::Dial(link) if !self.links[link].has_failed => {
+                    self.connector.offer(link);
+                    self.queue_control(link, HELLO);
+                }
+                Step::Unanswered(link) if self.links[link].suspicion.is_none() => {
+                    self.fail(link, no_answer())
+                }
+                _ => {}
+            }
+        }
+        self.send_pending_control();
     }
 
     fn open_link(&mut self, index: usize, address: &Address, card: &Card) {
@@ -238,7 +267,7 @@ impl<P> Hub<P> {
                 self.hear_handshake(index, prefix, alias, Address::from_bytes(address).ok());
             }
         } else if let Some(index) =
-            index.filter(|&index| self.links[index].is_open && self.links[index].epoch == prefix.epoch)
+            index.filter(|&index| self.links[index].is_open && self.connector.epoch(index) == prefix.epoch)
         {
             let mut next = Some((prefix, datagram));
             while let Some((prefix, datagram)) = next {
@@ -291,26 +320,27 @@ impl<P> Hub<P> {
         let Some(index) = known.or_else(|| Some(self.links.of_worker(caller.as_ref()?.1.worker()))) else {
             return;
         };
-        let link = &mut self.links[index];
-        let epoch = prefix.epoch.wrapping_add((prefix.kind == RESET).into());
-        let ahead = epoch.wrapping_sub(link.epoch).cast_signed();
-        if ahead < 0 {
-            return if prefix.kind != RESET {
-                self.queue_control(index, RESET)
-            };
+        // A reset names the epoch that is over.
+        let is_reset = prefix.kind == RESET;
+        let epoch = prefix.epoch.wrapping_add(is_reset.into());
+        match self.connector.judge(index, epoch, false) {
+            Verdict::Decline if is_reset => return,
+            Verdict::Decline => return self.queue_control(index, RESET),
+            Verdict::Replace => {
+                self.connector.skip_to(index, epoch);
+                return self.fail(index, Fault::Rail("the peer gave the connection up".into()));
+            }
+            Verdict::Accept => {}
         }
-        if link.is_open && ahead > 0 {
-            link.epoch = epoch.wrapping_sub(1);
-            return self.fail(index, Fault::Rail("the peer gave the connection up".into()));
-        }
-        link.epoch = epoch;
-        if let Some((card, address)) = caller.filter(|_| !link.is_open) {
+        if !self.links[index].is_open {
+            self.connector.skip_to(index, epoch);
+            let Some((card, address)) = caller else { return };
             self.news.push_back(News::Caller(index));
             self.open_link(index, &address, &card);
         }
-        let link = &mut self.links[index];
-        if link.is_open && !link.has_failed && prefix.kind != RESET {
-            link.alias = Some(alias);
+        if !self.links[index].has_failed && !is_reset {
+            self.connector.accept(index, epoch, Instant::now());
+            self.links[index].alias = Some(alias);
             if prefix.kind == HELLO {
                 self.queue_control(index, WELCOME);
             }
@@ -341,9 +371,9 @@ impl<P> Hub<P> {
             slots: link.slots,
             peer: link.peer,
             id: link.id,
-            epoch: link.epoch.wrapping_add(1),
             ..ProviderLink::default()
         };
+        self.connector.close(index, Instant::now());
         if is_to_be_told {
             self.queue_control(index, RESET);
             self.send_pending_control();
@@ -397,8 +427,8 @@ impl<P> Hub<P> {
 
     fn examine(&mut self, index: usize, now: Instant) {
         self.links[index].probe.iter_mut().for_each(Probe::listen_for_answer);
-        let timeout =
-            if self.is_alive(index) { self.connect_timeout } else { self.connect_timeout.min(SILENCE) };
+        let is_silent =
+            !self.is_alive(index) && self.links[index].opened.is_some_and(|opened| now - opened > SILENCE);
         let link = &mut self.links[index];
         let stuck_before = std::mem::replace(&mut link.stuck_at, link.early.first().map(|_| link.received));
         match link.probe.as_ref().and_then(|probe| Some((probe.error?, probe.is_answered))) {
@@ -421,10 +451,8 @@ impl<P> Hub<P> {
                     Fault::Rail(format!("its host does not answer: {error}"))
                 });
             }
-            _ if link.alias.is_none() && link.opened.is_some_and(|opened| now - opened > timeout) => {
-                self.fail(index, Fault::Rail("cannot connect: no answer".into()))
-            }
-            _ if link.alias.is_none() => self.queue_control(index, HELLO),
+            _ if link.alias.is_none() && is_silent => self.fail(index, no_answer()),
+            _ if link.alias.is_none() => {}
             _ if stuck_before.is_some() && stuck_before == link.stuck_at => {
                 link.suspect(Fault::Rail("the provider has lost a message".into()))
             }

@@ -13,6 +13,7 @@ use std::io;
 use std::net::{IpAddr, TcpListener};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use weftline_opal::connector::Connector;
 use weftline_opal::fork::Private;
 use weftline_opal::memory::{self, Access, Cache, SLOT, Slots};
 use weftline_opal::{Address, Card, Environment, Events, Fault, PeerId, Table, random};
@@ -76,6 +77,7 @@ pub struct Hub<P> {
     ended: Vec<(Option<usize>, Completion)>,
     news: VecDeque<News>,
     links: Table<ProviderLink>,
+    connector: Connector<()>,
     by_id: HashMap<u64, usize>,
     /// The links that have something of the hub's own to say.
     with_pending_control: Vec<usize>,
@@ -124,6 +126,7 @@ impl<P> Hub<P> {
             ended: Vec::new(),
             news: VecDeque::new(),
             links: Table::default(),
+            connector: links::connector(connect_timeout),
             by_id: HashMap::new(),
             with_pending_control: Vec::new(),
             id,
@@ -433,6 +436,7 @@ impl<P> Hub<P> {
         let moved = is_away && (self.reap() | self.reap_and_time());
         self.pause = if moved { PAUSES[0] } else { PAUSES[1].min(self.pause * 2) };
         let now = Instant::now();
+        self.dispatch(now);
         if now >= self.next_round {
             self.cache.tidy();
             self.check_links(now);
