@@ -3,7 +3,7 @@
 use crate::carrier::Carrier;
 use crate::rma::Rma;
 use crate::{Access, Atomic, Remote, RemoteKey, Width};
-use weftline_btl::{Header, Key, Limits, Module, PeerId, Put, Sent};
+use weftline_btl::{Header, Key, Limits, Module, Packed, Packer, PeerId, Put, Sent};
 
 /// The indices of a peer's carriers. They differ only after a fallback.
 #[derive(Clone, Copy)]
@@ -78,6 +78,13 @@ impl<'a> Endpoint<'a> {
         let is_sent = self.with_module(move |module, peer| module.send(peer, header, payload)) == Sent::Done;
         self.route.has_sent |= is_sent;
         is_sent
+    }
+
+    /// Reserves up to `most` bytes in the ring or the send window, has `pack` write them, and commits the message.
+    pub fn send_packed(&mut self, header: &Header, most: usize, pack: Packer<'_>) -> Packed {
+        let packed = self.with_module(|module, peer| module.send_packed(peer, header, most, pack));
+        self.route.has_sent |= matches!(packed, Packed::Sent(_));
+        packed
     }
 
     /// Sends one straight from the caller's buffer, where that is cheaper. The token's top bit must be clear.

@@ -25,6 +25,23 @@ pub enum Sent {
     Retry,
 }
 
+/// What became of a [`Module::send_packed`].
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Packed {
+    /// This many bytes were written. Unless that is 0, they were sent.
+    Sent(usize),
+    /// There is no room now, and nothing was written.
+    Retry,
+    /// The module takes only finished payloads.
+    Unsupported,
+}
+
+/// Writes a payload into the room that it is lent for the call, and says how many bytes it wrote.
+#[doc(hidden)]
+pub type Packer<'a> = &'a mut dyn FnMut(*mut [u8]) -> usize;
+
 /// What became of a [`Module::put`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
@@ -144,6 +161,13 @@ pub trait Module: Send {
 
     /// Sends a copy of a frame.
     fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent;
+
+    /// Reserves up to `most` bytes of the module's own buffer, has `pack` write them, and commits the frame.
+    /// Wrappers do not pass it on, so that a hook sees every frame, and only a trusted module names the room.
+    #[doc(hidden)]
+    fn send_packed(&mut self, _peer: PeerId, _header: &Header, _most: usize, _pack: Packer<'_>) -> Packed {
+        Packed::Unsupported
+    }
 
     /// Sends a frame straight from the caller's buffer, where that is cheaper than a copy.
     ///

@@ -25,6 +25,8 @@ pub use weftline_mca_params::{Bytes, Error as ParamError, Registry, choices, par
 pub use weftline_opal::{Abilities, Address, Card, Environment, Fault, PeerId, Reach, Unavailable};
 
 #[doc(hidden)]
+pub use contract::{Packed, Packer};
+#[doc(hidden)]
 pub use framework::register;
 #[doc(hidden)]
 pub use sm::{direct::probe as probe_single_copy, ring::bench as ring_bench};

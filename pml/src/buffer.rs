@@ -2,7 +2,8 @@
 
 use std::ffi::c_void;
 use std::ops::Range;
-use weftline_btl::{Payload, Placement};
+use weftline_bml::Endpoint;
+use weftline_btl::{Header, Packed, Payload, Placement};
 
 /// Packs up to `length` bytes of a message into `bytes`, or unpacks exactly that many out of it, and returns
 /// how many. 0 means failure. Each call begins at the `offset` where the last one ended.
@@ -80,17 +81,34 @@ impl Buffer {
 
     /// Copies or packs from `offset`, and says how many bytes came. 0 is a failure unless none were asked for.
     pub(crate) fn read(&self, offset: usize, into: &mut [u8]) -> usize {
+        // SAFETY: it is borrowed exclusively.
+        unsafe { self.read_raw(offset, into) }
+    }
+
+    /// The same, as an active message that is written straight into the endpoint's buffer.
+    pub(crate) fn send_packed(
+        &self,
+        range: Range<usize>,
+        header: &Header,
+        endpoint: &mut Endpoint<'_>,
+    ) -> Packed {
+        // SAFETY: the endpoint lends the room for the call.
+        endpoint.send_packed(header, range.len(), &mut |room| unsafe { self.read_raw(range.start, room) })
+    }
+
+    /// # Safety
+    /// `into` must be valid for writes.
+    unsafe fn read_raw(&self, offset: usize, into: *mut [u8]) -> usize {
         let length = into.len().min(self.length.saturating_sub(offset));
-        match self.mover {
-            Some(pack) if length > 0 => {
-                // SAFETY: the constructor's caller vouched for the mover, and `into` has `length` bytes.
-                unsafe { pack(self.base.cast(), offset, into.as_mut_ptr(), length) }.min(length)
+        // SAFETY: both sides have `length` bytes, and the constructor's caller vouched for the mover.
+        unsafe {
+            match self.mover {
+                _ if length == 0 => {}
+                Some(pack) => return pack(self.base.cast(), offset, into.cast(), length).min(length),
+                None => self.base.add(offset).copy_to_nonoverlapping(into.cast(), length),
             }
-            _ => self.bytes(offset..offset + length).map_or(0, |bytes| {
-                into[..length].copy_from_slice(bytes);
-                length
-            }),
         }
+        length
     }
 
     /// Stores as much of `payload` at `offset` as fits. False if unpacking failed.

@@ -9,7 +9,7 @@ use super::receive_window::ReceiveWindow;
 use super::send_window::{Content, Copies, Frame, SendWindow};
 use super::wire::{self, ACK_REQUEST, CLOSE, CONTROL, Sequence};
 use crate::{Change, Observer};
-use weftline_btl::{Fault, Header, Limits, Sent, Sink};
+use weftline_btl::{Fault, Header, Limits, Packed, Packer, Sent, Sink};
 
 pub struct Endpoint {
     pub receive_window: ReceiveWindow,
@@ -100,8 +100,7 @@ impl Endpoint {
     ) -> Sent {
         let length = payload.len();
         let message_length = self.message_length.take().unwrap_or(length);
-        if self.has_ended || !self.send_window.has_room(length, token.is_some(), copies) {
-            self.send_window.request_ack();
+        if !self.make_room(length, token.is_some(), copies) {
             return Sent::Retry;
         }
         let flags = if token.is_some() { ACK_REQUEST } else { 0 };
@@ -122,6 +121,40 @@ impl Endpoint {
             self.transmit(modules);
         }
         sent
+    }
+
+    /// Packs a frame into the copy that is kept for resending, and sends it from there.
+    pub fn send_packed(
+        &mut self,
+        header: Header,
+        (most, pack): (usize, Packer<'_>),
+        modules: &mut Modules,
+        copies: &mut Copies,
+    ) -> Packed {
+        let message_length = self.message_length.take().unwrap_or(most);
+        let most = most.min(self.limits.frame);
+        if !self.make_room(most, false, copies) {
+            return Packed::Retry;
+        }
+        let mut stored = copies.store.take(most);
+        let length = pack(&raw mut stored.bytes()[..most]).min(most);
+        if length > 0 {
+            let header = wire::numbered(header, self.send_window.next_number(), 0);
+            let content = Content::Copy(stored);
+            let frame = Frame { header, content, length, message_length, module: None, is_posted: false };
+            self.send_window.push(frame, copies);
+            self.transmit(modules);
+        }
+        Packed::Sent(length)
+    }
+
+    /// Whether the window takes a frame now. If not, the peer is asked for an acknowledgement.
+    fn make_room(&mut self, length: usize, is_lent: bool, copies: &Copies) -> bool {
+        let has_room = !self.has_ended && self.send_window.has_room(length, is_lent, copies);
+        if !has_room {
+            self.send_window.request_ack();
+        }
+        has_room
     }
 
     /// Gives the module that has taken a copy of the frame, unless others wait before it.

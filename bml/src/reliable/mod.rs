@@ -15,7 +15,7 @@ mod wire;
 use crate::Surroundings;
 use std::time::Duration;
 use table::{RailSink, Table};
-use weftline_btl::{Address, Card, Fault, Header, Limits, Module, PeerId, Reach, Sent, Sink};
+use weftline_btl::{Address, Card, Fault, Header, Limits, Module, Packed, Packer, PeerId, Reach, Sent, Sink};
 
 /// The modules that are not lossless, and an endpoint for each peer that they carry.
 pub struct Reliable {
@@ -127,13 +127,27 @@ impl Module for Reliable {
     }
 
     fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent {
-        // SAFETY: there is no token.
-        unsafe { self.table.send(&mut self.modules, peer, *header, payload, None) }
+        let sent = self.table.send(peer, |endpoint, copies| {
+            // SAFETY: there is no token.
+            unsafe { endpoint.send(*header, payload, None, &mut self.modules, copies) }
+        });
+        sent.unwrap_or(Sent::Retry)
+    }
+
+    fn send_packed(&mut self, peer: PeerId, header: &Header, most: usize, pack: Packer<'_>) -> Packed {
+        let modules = &mut self.modules;
+        let sent = self
+            .table
+            .send(peer, |endpoint, copies| endpoint.send_packed(*header, (most, pack), modules, copies));
+        sent.unwrap_or(Packed::Retry)
     }
 
     unsafe fn post(&mut self, peer: PeerId, header: &Header, payload: &[u8], token: u64) -> Sent {
-        // SAFETY: the promise is the same.
-        unsafe { self.table.send(&mut self.modules, peer, *header, payload, Some(token)) }
+        let sent = self.table.send(peer, |endpoint, copies| {
+            // SAFETY: the promise is the same.
+            unsafe { endpoint.send(*header, payload, Some(token), &mut self.modules, copies) }
+        });
+        sent.unwrap_or(Sent::Retry)
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> bool {

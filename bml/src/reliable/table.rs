@@ -7,7 +7,7 @@ use super::wire::{self, CONTROL, Sequence};
 use crate::{PeerMap, Surroundings};
 use slog::info;
 use std::time::Duration;
-use weftline_btl::{Address, Fault, Flow, Header, Payload, PeerId, Placement, Sent, Sink};
+use weftline_btl::{Address, Fault, Flow, Header, Payload, PeerId, Placement, Sink};
 use weftline_opal::Profile;
 
 pub struct Table {
@@ -96,23 +96,15 @@ impl Table {
         self.pending.iter().filter_map(|&peer| self.get(peer)).any(|endpoint| endpoint.ending.is_some())
     }
 
-    /// # Safety
-    /// As for [`Endpoint::send`].
-    pub unsafe fn send(
-        &mut self,
-        modules: &mut Modules,
-        peer: PeerId,
-        header: Header,
-        payload: &[u8],
-        token: Option<u64>,
-    ) -> Sent {
-        let Some(endpoint) = self.endpoints.get_mut(peer) else { return Sent::Retry };
-        // SAFETY: the promise is the same.
-        let sent = unsafe { endpoint.send(header, payload, token, modules, &mut self.copies) };
+    /// Lends a peer's endpoint for sending, and has the next progress look at it if that leaves work.
+    #[inline]
+    pub fn send<T>(&mut self, peer: PeerId, send: impl FnOnce(&mut Endpoint, &mut Copies) -> T) -> Option<T> {
+        let endpoint = self.endpoints.get_mut(peer)?;
+        let sent = send(endpoint, &mut self.copies);
         if endpoint.has_work() {
             self.mark_pending(peer);
         }
-        sent
+        Some(sent)
     }
 
     /// Asks each peer that has yet to acknowledge something, and says whether there is none.

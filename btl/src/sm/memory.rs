@@ -66,12 +66,18 @@ impl<const BYTES: usize> Memory<BYTES> {
         }
     }
 
+    /// The place for `length` bytes at `offset`.
+    #[inline(always)]
+    pub fn room(&self, offset: usize, length: usize) -> *mut [u8] {
+        assert!(offset <= BYTES && length <= BYTES - offset);
+        std::ptr::slice_from_raw_parts_mut(self.0.wrapping_add(offset), length)
+    }
+
     /// Copies `bytes` to `offset`.
     #[inline(always)]
     pub fn write(&self, offset: usize, bytes: &[u8]) {
-        assert!(offset <= BYTES && bytes.len() <= BYTES - offset);
-        // SAFETY: the range was just checked, and no slice ever points into the mapping.
-        unsafe { Payload::from(bytes).copy_to(self.0.add(offset)) }
+        // SAFETY: the room is inside the mapping, and no slice ever points into that.
+        unsafe { Payload::from(bytes).copy_to(self.room(offset, bytes.len()).cast()) }
     }
 }
 

@@ -15,14 +15,14 @@ mod segment;
 mod tests;
 
 use crate::{
-    Abilities, Address, Bytes, Card, Component, Environment, Fault, Header, Key, Limits, Module, PeerId, Put,
-    Reach, Sent, Sink, Unavailable, choices, params,
+    Abilities, Address, Bytes, Card, Component, Environment, Fault, Header, Key, Limits, Module, Packed,
+    Packer, PeerId, Put, Reach, Sent, Sink, Unavailable, choices, params,
 };
 use direct::{Keys, Process};
 use inbox::Inbox;
 use listener::{Contact, Listener};
 use liveness::Liveness;
-use outlet::Outlet;
+use outlet::{LARGEST_INLINE, Outlet};
 use pool::Pool;
 use segment::{HELPER_BELL, Segment};
 use std::ops::Range;
@@ -54,8 +54,6 @@ inventory::submit! {
     unsafe { Component::new("sm", Params::declare, |env| Ok(vec![Box::new(Sm::open(env)?)])).trusted() }
 }
 
-/// Larger payloads go to the pool, so that the ring holds many messages of any size.
-const LARGEST_INLINE: usize = 480;
 /// After a larger payload, the reader's own prefetching runs on into the next lines, and claiming them backfires.
 const LARGEST_CLAIMED: usize = 2048;
 
@@ -253,6 +251,13 @@ impl Module for Sm {
             outlet.claim_ahead(payload.len());
         }
         if sent && !outlet.is_alerted() { Sent::Done } else { self.after_send(peer, sent) }
+    }
+
+    fn send_packed(&mut self, peer: PeerId, header: &Header, most: usize, pack: Packer<'_>) -> Packed {
+        let Some(outlet) = Self::outlet(&mut self.peers, peer) else { return Packed::Retry };
+        let length = outlet.send_packed(header, (most.min(pool::BLOCK), pack), &mut self.pool, &self.segment);
+        let _ = self.after_send(peer, length.is_some());
+        length.map_or(Packed::Retry, Packed::Sent)
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> bool {

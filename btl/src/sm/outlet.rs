@@ -4,8 +4,11 @@ use super::pool::{Lease, Pool};
 use super::record::{self, POOLED, Record};
 use super::ring::{self, ALERT, Reader, RingMemory, WRITER_WAITS, Writer};
 use super::segment::Segment;
-use crate::Header;
+use crate::{Header, Packer};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+/// Larger payloads go to the pool, so that the ring holds many messages of any size.
+pub const LARGEST_INLINE: usize = 480;
 
 pub struct Outlet {
     writer: Writer<RingMemory>,
@@ -40,17 +43,52 @@ impl Outlet {
 
     /// Sends a frame whose payload lies in the pool if it can, and else in the ring if it can.
     pub fn send_pooled(&mut self, header: &Header, payload: &[u8], pool: &mut Pool, own: &Segment) -> bool {
-        let Some(offset) = self.writer.reserve(8) else { return false };
-        let until = self.writer.head().wrapping_add(1);
-        let Some(place) =
-            self.make_room(payload.len(), pool).then(|| self.lease.take(payload.len(), until)).flatten()
-        else {
+        let Some(place) = self.reserve_pooled(payload.len(), pool) else {
             return payload.len() <= ring::LARGEST && self.send_inline(header, payload);
         };
         own.write_pool(place, payload);
-        self.writer.words.word(offset / 8).store(place as u64, Relaxed);
-        self.writer.publish(8, POOLED | payload.len() as u32, header);
+        self.commit_pooled(header, payload.len());
         true
+    }
+
+    /// Has `pack` write a payload into the pool or the ring, and gives its length. `None` if there is no room.
+    pub fn send_packed(
+        &mut self,
+        header: &Header,
+        (most, pack): (usize, Packer<'_>),
+        pool: &mut Pool,
+        own: &Segment,
+    ) -> Option<usize> {
+        if most > LARGEST_INLINE
+            && let Some(place) = self.reserve_pooled(most, pool)
+        {
+            let length = pack(own.pool_room(place, most)).min(most);
+            if length > 0 {
+                self.commit_pooled(header, length);
+            }
+            return Some(length);
+        }
+        let offset = (most <= ring::LARGEST).then(|| self.writer.reserve(most))??;
+        let length = pack(self.writer.words.room(offset, most)).min(most);
+        if length > 0 {
+            self.writer.publish(length, length as u32, header);
+        }
+        Some(length)
+    }
+
+    /// The offset in the pool for the next frame's payload, if both the pool and the ring have room.
+    #[inline(always)]
+    fn reserve_pooled(&mut self, length: usize, pool: &mut Pool) -> Option<usize> {
+        let offset = self.writer.reserve(8)?;
+        let until = self.writer.head().wrapping_add(1);
+        let place = self.make_room(length, pool).then(|| self.lease.take(length, until))??;
+        self.writer.words.word(offset / 8).store(place as u64, Relaxed);
+        Some(place)
+    }
+
+    #[inline(always)]
+    fn commit_pooled(&mut self, header: &Header, length: usize) {
+        self.writer.publish(8, POOLED | length as u32, header);
     }
 
     /// Whether the pool has `length` bytes for this peer now.

@@ -97,6 +97,11 @@ impl Segment {
     }
 
     #[inline]
+    pub fn pool_room(&self, offset: usize, length: usize) -> *mut [u8] {
+        self.0.room(POOL_START + offset, length)
+    }
+
+    #[inline]
     pub fn write_pool(&self, offset: usize, bytes: &[u8]) {
         self.0.write(POOL_START + offset, bytes);
     }

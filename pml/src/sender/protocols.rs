@@ -6,9 +6,10 @@ use crate::invitation::{self, Invitations};
 use crate::outbox::{Outbox, send_control};
 use crate::types::{Failure, Mode};
 use crate::wire::{self, Accept, Control, Source};
+use std::ops::Range;
 use weftline_bml::store::Store;
 use weftline_bml::{Access, Endpoint};
-use weftline_btl::{Put, Sent};
+use weftline_btl::{Header, Packed, Put, Sent};
 
 /// What may be sent to one peer without waiting for a receive.
 #[derive(Default)]
@@ -46,11 +47,10 @@ pub fn advance_envelope(
     let header = if sent.is_none() { wire::eager(envelope, length) } else { wire::more() };
     let offset = sent.unwrap_or(0);
     let most = if length <= allowance.one_frame { length } else { endpoint.piece(length) };
-    let Some(piece) = send.piece(offset, most, store) else { return Step::PackingFailed };
-    if !endpoint.send(&header, piece) {
-        return Step::Blocked;
-    }
-    let sent = offset + piece.len();
+    let sent = match send_piece(send, &header, offset..length.min(offset + most), endpoint, store) {
+        Ok(piece) => offset + piece,
+        Err(step) => return step,
+    };
     if sent < length {
         send.stage = Stage::Eager(Some(sent));
         return Step::Moved;
@@ -63,6 +63,33 @@ pub fn advance_envelope(
         outbox.queue_control(send.peer, Control::Retract { envelope, send: key });
     }
     Step::Sent
+}
+
+/// Sends a copy of as much of `range` as makes one frame, and says how much that was.
+fn send_piece(
+    send: &mut Send,
+    header: &Header,
+    range: Range<usize>,
+    endpoint: &mut Endpoint<'_>,
+    store: &mut Store,
+) -> Result<usize, Step> {
+    if !send.buffer.is_contiguous()
+        && send.staging.is_none()
+        && range.start == send.packed
+        && !range.is_empty()
+    {
+        match send.buffer.send_packed(range.clone(), header, endpoint) {
+            Packed::Sent(0) => return Err(Step::PackingFailed),
+            Packed::Sent(length) => {
+                send.packed += length;
+                return Ok(length);
+            }
+            Packed::Retry => return Err(Step::Blocked),
+            Packed::Unsupported => {}
+        }
+    }
+    let piece = send.piece(range.start, range.len(), store).ok_or(Step::PackingFailed)?;
+    if endpoint.send(header, piece) { Ok(piece.len()) } else { Err(Step::Blocked) }
 }
 
 fn choose_protocol(
@@ -137,20 +164,22 @@ pub fn advance_range(
         return Step::Sent;
     }
     let most = endpoint.piece(send.buffer.len()).min(accept.range.len());
-    let is_contiguous = send.buffer.is_contiguous();
-    let Some(piece) = send.piece(accept.range.start, most, store) else { return Step::PackingFailed };
-    let (header, length) = (wire::data(accept.transfer, accept.range.start), piece.len());
-    if is_contiguous {
+    let range = accept.range.start..accept.range.start + most;
+    let header = wire::data(accept.transfer, range.start);
+    if let Some(piece) = send.buffer.bytes(range.clone()) {
         // SAFETY: a send doesn't end while it counts posted frames, unless its peer has been closed.
         match unsafe { endpoint.post(&header, piece, accept.send) } {
             Sent::Retry => return Step::Blocked,
             Sent::Posted => send.posted_frames += 1,
             Sent::Done => {}
         }
-    } else if !endpoint.send(&header, piece) {
-        return Step::Blocked;
+        accept.range.start = range.end;
+    } else {
+        match send_piece(send, &header, range, endpoint, store) {
+            Ok(length) => accept.range.start += length,
+            Err(step) => return step,
+        }
     }
-    accept.range.start += length;
     match accept.range.is_empty() {
         true if accept.is_last => Step::Completed(None),
         true => Step::Sent,

@@ -8,7 +8,8 @@ use weftline_bml::store::{Store, Stored};
 use weftline_btl::PeerId;
 use weftline_mtl::Envelope;
 
-/// Small enough to stay in the first-level cache between packing and sending.
+/// Where packed bytes wait for a module that takes only finished payloads. It is small enough to stay in the
+/// first-level cache.
 const BOUNCE: usize = 16 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -42,6 +43,8 @@ pub struct Send {
     pub is_cancelling: bool,
     /// How the receiver ended it, if that came before its last piece had left.
     pub early_answer: Option<Option<Failure>>,
+    /// The bytes that have been packed straight into the endpoint's buffer. Packing cannot skip or go back.
+    pub packed: usize,
     /// A copy that `buffer` points into; or packed bytes, with their place in the message.
     pub staging: Option<(Stored, Range<usize>)>,
 }
@@ -60,6 +63,7 @@ impl Send {
             accepts: 0,
             is_cancelling: false,
             early_answer: None,
+            packed: 0,
             staging: None,
         }
     }
@@ -80,8 +84,9 @@ impl Send {
         if offset == end || self.buffer.is_contiguous() {
             return self.buffer.bytes(offset..end).or(Some(&[]));
         }
-        let (stored, held) =
-            self.staging.get_or_insert_with(|| (store.take(BOUNCE.min(self.buffer.len())), 0..0));
+        let (stored, held) = self
+            .staging
+            .get_or_insert_with(|| (store.take(BOUNCE.min(self.buffer.len())), self.packed..self.packed));
         if offset == held.end {
             *held = offset..offset + self.buffer.read(offset, stored.bytes());
         }
