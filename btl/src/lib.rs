@@ -11,8 +11,8 @@ mod loopback;
 mod ofi;
 mod payload;
 mod rdma;
+mod shared_memory;
 mod sm;
-
 mod tcp;
 mod verbs;
 
@@ -28,5 +28,7 @@ pub use weftline_opal::{Abilities, Address, Card, Environment, Fault, PeerId, Re
 pub use contract::{Packed, Packer};
 #[doc(hidden)]
 pub use framework::register;
+#[doc(hidden)]
+pub use shared_memory::SharedMemory;
 #[doc(hidden)]
 pub use sm::{direct::probe as probe_single_copy, ring::bench as ring_bench};
