@@ -3,7 +3,10 @@
 use crate::carrier::Carrier;
 use crate::rma::Rma;
 use crate::{Access, Atomic, Remote, RemoteKey, Width};
-use weftline_btl::{Header, Key, Limits, Module, Packed, Packer, PeerId, Put, Sent};
+use std::io;
+use std::os::fd::BorrowedFd;
+use weftline_btl::{Header, Key, Limits, Module, Packed, Packer, PeerId, Put, Sent, SharedMemory};
+use weftline_opal::random;
 
 /// The indices of a peer's carriers. They differ only after a fallback.
 #[derive(Clone, Copy)]
@@ -17,6 +20,10 @@ pub struct Route {
 impl Route {
     pub const NONE: Self = Self { messages: u16::MAX, one_sided: u16::MAX, has_sent: false };
 }
+
+/// Lets one peer attach one shared segment, once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SegmentKey(pub u64);
 
 /// One reliable, ordered way to one peer.
 ///
@@ -138,6 +145,20 @@ impl<'a> Endpoint<'a> {
     /// Completes when the earlier operations have taken effect at the peer.
     pub fn flush(&mut self, token: u64) {
         self.with_rma(|rma, peer| rma.flush(peer, token));
+    }
+
+    /// Offers the peer the memory whose `file` came from [`SharedMemory::create`], and gives the key to tell it.
+    ///
+    /// `Unsupported` means that the rail shares no memory, and `WouldBlock` that it has no room now.
+    pub fn share(&mut self, file: BorrowedFd<'_>) -> io::Result<SegmentKey> {
+        let key = random()? as u64;
+        self.with_module(|module, peer| module.share(peer, file, key))?;
+        Ok(SegmentKey(key))
+    }
+
+    /// Maps the memory that the peer has offered. It does not wait for the peer.
+    pub fn attach(&mut self, key: SegmentKey) -> io::Result<SharedMemory> {
+        self.with_module(|module, _| module.attach(key.0))
     }
 
     /// The blocking copies of a lossless rail. Over any other, one-sided operations move in the background instead.

@@ -19,7 +19,7 @@ pub mod store;
 mod surroundings;
 
 pub use bml::Bml;
-pub use endpoint::{Endpoint, SingleCopy};
+pub use endpoint::{Endpoint, SegmentKey, SingleCopy};
 pub use handler::{Handler, Loss, Opened, Path};
 pub use peer_map::PeerMap;
 pub use peer_queues::PeerQueues;

@@ -1,6 +1,7 @@
 //! The contract between a transport and the layer above it.
 
-use crate::{Address, Card, Fault, Payload, PeerId, Placement};
+use crate::{Address, Card, Fault, Payload, PeerId, Placement, SharedMemory};
+use std::io;
 use std::os::fd::BorrowedFd;
 
 /// The fixed part of every frame. A module carries it unchanged and never reads it.
@@ -251,6 +252,19 @@ pub trait Module: Send {
     /// Copies to the start of the peer's registered buffer.
     fn put(&mut self, _peer: PeerId, _key: &Key, _from: &[u8]) -> Put {
         Put::Refused
+    }
+
+    /// Hands `peer` the file of some [`SharedMemory`], which it can attach under `key` from now on.
+    /// `WouldBlock` means that there is no room now.
+    #[doc(hidden)]
+    fn share(&mut self, _peer: PeerId, _file: BorrowedFd<'_>, _key: u64) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Maps, once, the memory that a peer has shared under `key`.
+    #[doc(hidden)]
+    fn attach(&mut self, _key: u64) -> io::Result<SharedMemory> {
+        Err(io::ErrorKind::Unsupported.into())
     }
 
     /// Ends the direction toward a peer that cannot read it, and gives the frames that were taken for it.

@@ -1,8 +1,9 @@
 //! Wrappers around modules, which pass on every call that they do not override.
 
-use crate::btl::{self, Address, Fault, Header, Key, Limits, Put, Sent, Sink};
+use crate::btl::{self, Address, Fault, Header, Key, Limits, Put, Sent, SharedMemory, Sink};
 use crate::mtl::{self, Activity, Bounds, Claimed, Envelope, Event};
 use crate::{Card, PeerId};
+use std::io;
 use std::os::fd::BorrowedFd;
 
 /// Defines a trait with the methods of a contract, each of which passes the call on, and the module made of it.
@@ -71,6 +72,8 @@ forwarding! {
         deregister(key: &Key) -> ();
         can_get(peer: PeerId) -> bool;
         put(peer: PeerId, key: &Key, from: &[u8]) -> Put;
+        share(peer: PeerId, file: BorrowedFd<'_>, key: u64) -> io::Result<()>;
+        attach(key: u64) -> io::Result<SharedMemory>;
         take_back(peer: PeerId) -> Vec<(Header, Vec<u8>)>;
         quiesce(peer: PeerId) -> ();
     }

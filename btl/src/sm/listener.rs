@@ -5,7 +5,7 @@
 
 use super::ring::RingMemory;
 use super::segment::{HELPER_BELL, Segment};
-use crate::Address;
+use crate::{Address, SharedMemory};
 use crossbeam::queue::SegQueue;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::event::{EventfdFlags, eventfd};
@@ -42,14 +42,13 @@ impl Contact {
     }
 }
 
+/// What a call says, after the key of the one that is called.
 #[derive(Serialize, Deserialize)]
-struct Handshake<'a> {
-    /// The key of the one that is called.
-    key: [u8; 16],
-    contact: Contact,
-    secret: u128,
-    secret_place: u64,
-    address: &'a [u8],
+enum Message<'a> {
+    /// It comes with a ring and the caller's segment.
+    Handshake { contact: Contact, secret: u128, secret_place: u64, address: &'a [u8] },
+    /// It comes with the memory that is to be attached under this key.
+    Share(u64),
 }
 
 /// A peer that has dialled in.
@@ -80,6 +79,8 @@ pub struct Listener {
     pub contact: Contact,
     pub segment: Arc<Segment>,
     pub notices: SegQueue<Notice>,
+    /// What peers have shared, until it is attached. It is mapped at once, so that it holds no descriptor.
+    shared: Mutex<HashMap<u64, io::Result<SharedMemory>>>,
     segment_file: Private<OwnedFd>,
     secret: Box<u128>,
     listening: Private<OwnedFd>,
@@ -134,6 +135,7 @@ impl Listener {
             contact,
             segment: Arc::new(segment),
             notices: SegQueue::new(),
+            shared: Mutex::default(),
             segment_file: Private::new(segment_file),
             secret: Box::new(random()?),
             listening,
@@ -153,23 +155,37 @@ impl Listener {
     /// Hands a peer a new ring. `WouldBlock` means that the kernel's queues are full for now.
     pub fn dial(&self, to: &Contact, own: &Address) -> io::Result<RingMemory> {
         let (ring, ring_file) = limits::with_descriptors(|| RingMemory::create("weftline-ring"))?;
-        let handshake = Handshake {
-            key: to.key,
+        let handshake = Message::Handshake {
             contact: self.contact,
             secret: *self.secret,
             secret_place: std::ptr::from_ref::<u128>(&self.secret).expose_provenance() as u64,
             address: own.as_bytes(),
         };
-        let handshake = postcard::to_stdvec(&handshake).map_err(io::Error::other)?;
-        let files = [ring_file.as_fd(), self.segment_file.as_fd()];
+        Self::say(to, &handshake, &[ring_file.as_fd(), self.segment_file.as_fd()])?;
+        Ok(ring)
+    }
+
+    /// Hands a peer other memory, in the same way.
+    pub fn share(to: &Contact, file: BorrowedFd<'_>, key: u64) -> io::Result<()> {
+        Self::say(to, &Message::Share(key), &[file])
+    }
+
+    pub fn attach(&self, key: u64) -> io::Result<SharedMemory> {
+        self.serve();
+        let shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner).remove(&key);
+        shared.unwrap_or(Err(ErrorKind::NotFound.into()))
+    }
+
+    fn say(to: &Contact, message: &Message<'_>, files: &[BorrowedFd<'_>]) -> io::Result<()> {
+        let bytes = postcard::to_stdvec(&(to.key, message)).map_err(io::Error::other)?;
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
         let mut control = net::SendAncillaryBuffer::new(&mut space);
-        control.push(net::SendAncillaryMessage::ScmRights(&files));
+        control.push(net::SendAncillaryMessage::ScmRights(files));
 
         let socket = Self::call(to)?;
         same_user(socket.as_fd())?;
-        match net::sendmsg(&socket, &[IoSlice::new(&handshake)], &mut control, SendFlags::NOSIGNAL) {
-            Ok(_) => Ok(ring),
+        match net::sendmsg(&socket, &[IoSlice::new(&bytes)], &mut control, SendFlags::NOSIGNAL) {
+            Ok(_) => Ok(()),
             Err(Errno::TOOMANYREFS) => Err(ErrorKind::WouldBlock.into()),
             Err(error) => Err(error.into()),
         }
@@ -215,38 +231,52 @@ impl Listener {
         }
     }
 
-    /// Leaves a notice for the worker. False if the caller has yet to speak.
+    /// False if the caller has yet to speak.
     fn hear(&self, call: &OwnedFd) -> bool {
-        match self.read_handshake(call) {
+        match self.read_message(call) {
+            Ok(()) => {}
             Err(error) if error.kind() == ErrorKind::WouldBlock => return false,
-            Ok(Some(caller)) => self.notices.push(Notice::Called(caller)),
-            Ok(None) | Err(_) => self.notices.push(Notice::Nudged),
+            Err(_) => self.notices.push(Notice::Nudged),
         }
         true
     }
 
-    /// `None` for a stranger, or for a caller that left without a word.
-    fn read_handshake(&self, call: &OwnedFd) -> io::Result<Option<Caller>> {
+    /// It fails for a stranger, and for a caller that left without a word.
+    fn read_message(&self, call: &OwnedFd) -> io::Result<()> {
         let mut bytes = vec![0; Address::LARGEST + 128];
         let (length, files) = peek(call, &mut bytes)?;
-        let handshake = postcard::from_bytes::<Handshake<'_>>(&bytes[..length]);
-        let Some(handshake) = handshake.ok().filter(|handshake| handshake.key == self.contact.key) else {
-            return Ok(None);
-        };
-        let mut first_files = Some(files);
-        let memory = limits::with_descriptors(|| match first_files.take() {
-            Some(files) => map(&files),
-            None => map(&peek(call, &mut [])?.1),
-        });
-        Ok(Some(Caller {
-            address: handshake.address.into(),
-            contact: handshake.contact,
-            memory,
-            pid: same_user(call.as_fd())?,
-            secret: handshake.secret,
-            secret_place: handshake.secret_place,
-        }))
+        let said = postcard::from_bytes::<([u8; 16], Message<'_>)>(&bytes[..length]).ok();
+        let (_, message) = said.filter(|(key, _)| *key == self.contact.key).ok_or(ErrorKind::InvalidData)?;
+        match message {
+            Message::Handshake { contact, secret, secret_place, address } => {
+                let memory = with_files(call, files, map);
+                let pid = same_user(call.as_fd())?;
+                let caller = Caller { address: address.into(), contact, memory, pid, secret, secret_place };
+                self.notices.push(Notice::Called(caller));
+            }
+            Message::Share(key) => {
+                let memory = with_files(call, files, |[file]| SharedMemory::map(file));
+                self.shared.lock().unwrap_or_else(PoisonError::into_inner).insert(key, memory);
+            }
+        }
+        Ok(())
     }
+}
+
+/// The kernel drops the descriptors for which this process has no room, so they may have to be asked for again.
+fn with_files<const N: usize, T>(
+    call: &OwnedFd,
+    files: Vec<OwnedFd>,
+    action: impl Fn(&[OwnedFd; N]) -> io::Result<T>,
+) -> io::Result<T> {
+    let mut first = Some(files);
+    limits::with_descriptors(|| {
+        let files = match first.take() {
+            Some(files) => files,
+            None => peek(call, &mut [])?.1,
+        };
+        action(&files.try_into().map_err(|_| Errno::MFILE)?)
+    })
 }
 
 /// The length of a call's message, and its descriptors. The message stays, so that they can be asked for again.
@@ -262,9 +292,7 @@ fn peek(call: &OwnedFd, bytes: &mut [u8]) -> io::Result<(usize, Vec<OwnedFd>)> {
     Ok((received.bytes, files))
 }
 
-fn map(files: &[OwnedFd]) -> io::Result<(RingMemory, Segment)> {
-    // The kernel drops the descriptors for which this process has no room.
-    let [ring, segment] = files else { return Err(Errno::MFILE.into()) };
+fn map([ring, segment]: &[OwnedFd; 2]) -> io::Result<(RingMemory, Segment)> {
     let (ring, segment) = (RingMemory::map(ring)?, Segment::map(segment)?);
     ring.accept();
     Ok((ring, segment))

@@ -16,7 +16,7 @@ mod tests;
 
 use crate::{
     Abilities, Address, Bytes, Card, Component, Environment, Fault, Header, Key, Limits, Module, Packed,
-    Packer, PeerId, Put, Reach, Sent, Sink, Unavailable, choices, params,
+    Packer, PeerId, Put, Reach, Sent, SharedMemory, Sink, Unavailable, choices, params,
 };
 use direct::{Keys, Process};
 use inbox::Inbox;
@@ -25,6 +25,7 @@ use liveness::Liveness;
 use outlet::{LARGEST_INLINE, Outlet};
 use pool::Pool;
 use segment::{HELPER_BELL, Segment};
+use std::io;
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
@@ -339,6 +340,14 @@ impl Module for Sm {
 
     fn put(&mut self, peer: PeerId, key: &Key, from: &[u8]) -> Put {
         self.process(peer).map_or(Put::Refused, |(process, theirs)| process.put(theirs, key, from))
+    }
+
+    fn share(&mut self, peer: PeerId, file: BorrowedFd<'_>, key: u64) -> io::Result<()> {
+        Listener::share(&self.peer(peer).contact.ok_or(io::ErrorKind::NotConnected)?, file, key)
+    }
+
+    fn attach(&mut self, key: u64) -> io::Result<SharedMemory> {
+        self.listener.attach(key)
     }
 
     fn take_back(&mut self, peer: PeerId) -> Vec<(Header, Vec<u8>)> {
