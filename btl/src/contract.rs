@@ -43,6 +43,28 @@ pub enum Packed {
 #[doc(hidden)]
 pub type Packer<'a> = &'a mut dyn FnMut(*mut [u8]) -> usize;
 
+/// What became of a [`Module::read`].
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Read {
+    /// [`Sink::read_ended`] follows.
+    Begun,
+    /// There is no room now.
+    Retry,
+    /// The bytes have to travel in frames.
+    Refused,
+}
+
+/// Memory that a peer's adapter can read.
+#[doc(hidden)]
+pub struct Exposed {
+    /// What the peer passes to [`Module::read`]. Only the component reads it.
+    pub key: Vec<u8>,
+    /// The key works for at least as long as this is kept.
+    pub registration: Box<dyn Send>,
+}
+
 /// What became of a [`Module::put`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
@@ -109,6 +131,10 @@ pub trait Sink {
 
     /// The module no longer reads the payload that was posted with `token`.
     fn finished(&mut self, _peer: PeerId, _token: u64) {}
+
+    /// The module no longer writes the buffer of a [`Module::read`], which is whole or else must come in frames.
+    #[doc(hidden)]
+    fn read_ended(&mut self, _peer: PeerId, _token: u64, _is_whole: bool) {}
 
     /// A worker with this address has dialled in, whether or not it was known. Gives its number, unless the
     /// address is bad. [`Module::connect`] follows after this poll, unless it came before.
@@ -252,6 +278,32 @@ pub trait Module: Send {
     /// Copies to the start of the peer's registered buffer.
     fn put(&mut self, _peer: PeerId, _key: &Key, _from: &[u8]) -> Put {
         Put::Refused
+    }
+
+    /// Lets `peer`'s adapter read `memory`, where that is cheaper than frames. Wrappers do not pass this or
+    /// [`Module::read`] on, so that a hook sees all data.
+    ///
+    /// # Safety
+    /// The memory must stay valid until the result is dropped.
+    #[doc(hidden)]
+    unsafe fn expose(&mut self, _peer: PeerId, _memory: *const [u8]) -> Option<Exposed> {
+        None
+    }
+
+    /// Has the adapter read up to [`Limits::bulk`] bytes from `offset` in what the peer has exposed.
+    ///
+    /// # Safety
+    /// After [`Read::Begun`], `into` must stay valid until [`Sink::read_ended`] or [`Module::quiesce`].
+    #[doc(hidden)]
+    unsafe fn read(
+        &mut self,
+        _peer: PeerId,
+        _key: &[u8],
+        _offset: usize,
+        _into: *mut [u8],
+        _token: u64,
+    ) -> Read {
+        Read::Refused
     }
 
     /// Hands `peer` the file of some [`SharedMemory`], which it can attach under `key` from now on.

@@ -2,9 +2,10 @@
 
 use crate::rdma::{self, Channel, Exchange, Remote, Wire};
 use crate::{
-    Address, Bytes, Card, Component, Environment, Fault, Header, Limits, Module, ParamError, PeerId,
-    Registry, Sent, Sink, Unavailable, params,
+    Address, Bytes, Card, Component, Environment, Exposed, Fault, Header, Limits, Module, ParamError, PeerId,
+    Read, Registry, Sent, Sink, Unavailable, params,
 };
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Instant;
@@ -40,7 +41,7 @@ fn open(env: &Environment<'_>) -> Result<Vec<Box<dyn Module>>, Unavailable> {
 }
 
 struct Ofi {
-    /// The purpose of a read is its offer's id.
+    /// The purpose of a read is its id.
     hub: Hub<u32>,
     /// One for each link.
     exchanges: Vec<Exchange<Region>>,
@@ -60,10 +61,13 @@ impl Channel for Sender<'_> {
         self.0.emit(self.1, [wire.as_bytes(), payload])
     }
 
-    fn register(&mut self, memory: *const [u8], access: Access) -> Option<(Arc<Region>, Remote)> {
-        let region = self.0.can_read(self.1).then(|| self.0.register(memory, access))?.ok()?;
+    fn register(&mut self, memory: *const [u8], access: Access) -> io::Result<(Arc<Region>, Remote)> {
+        if !self.0.can_read(self.1) {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        let region = self.0.register(memory, access)?;
         let (address, key) = region.remote(memory.addr());
-        Some((region, Remote { address, key }))
+        Ok((region, Remote { address, key }))
     }
 
     unsafe fn read(
@@ -92,14 +96,13 @@ impl Ofi {
         &mut exchanges[link]
     }
 
-    fn take(
+    fn with_link<T>(
         &mut self,
         peer: PeerId,
-        send: impl FnOnce(&mut Exchange<Region>, &mut Sender<'_>) -> Sent,
-    ) -> Sent {
-        self.hub.link(peer).map_or(Sent::Retry, |link| {
-            send(Self::exchange(&mut self.exchanges, link), &mut Sender(&mut self.hub, link))
-        })
+        action: impl FnOnce(&mut Exchange<Region>, &mut Sender<'_>) -> T,
+    ) -> Option<T> {
+        let link = self.hub.link(peer)?;
+        Some(action(Self::exchange(&mut self.exchanges, link), &mut Sender(&mut self.hub, link)))
     }
 
     fn close(&mut self, link: usize) {
@@ -185,12 +188,25 @@ impl Module for Ofi {
     }
 
     fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent {
-        self.take(peer, |exchange, sender| exchange.send(header, payload, sender))
+        self.with_link(peer, |exchange, sender| exchange.send(header, payload, sender)).unwrap_or(Sent::Retry)
     }
 
     unsafe fn post(&mut self, peer: PeerId, header: &Header, payload: &[u8], token: u64) -> Sent {
         // SAFETY: the promise is the same.
-        self.take(peer, |exchange, sender| unsafe { exchange.post(header, payload, token, sender) })
+        self.with_link(peer, |exchange, sender| unsafe { exchange.post(header, payload, token, sender) })
+            .unwrap_or(Sent::Retry)
+    }
+
+    unsafe fn expose(&mut self, peer: PeerId, memory: *const [u8]) -> Option<Exposed> {
+        self.with_link(peer, |_, sender| rdma::expose(memory, sender))?
+    }
+
+    unsafe fn read(&mut self, peer: PeerId, key: &[u8], offset: usize, into: *mut [u8], token: u64) -> Read {
+        // SAFETY: the promise is the same.
+        self.with_link(peer, |exchange, sender| unsafe {
+            exchange.reads.begin((key, offset), into, token, sender)
+        })
+        .unwrap_or(Read::Retry)
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> bool {

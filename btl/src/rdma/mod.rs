@@ -2,12 +2,18 @@
 //!
 //! A small frame is one message. A large one is offered: the receiver reads it from the sender's buffer into
 //! its own, and says when it is done. If either end cannot register, the receiver asks for it in pieces.
+//! The layer above can also expose a whole message and have it read, which needs no frame at all.
 
+mod reads;
 #[cfg(test)]
 mod tests;
 
+pub use reads::expose;
+
 use crate::{Address, Header, Limits, Payload, PeerId, Placement, Sent, Sink};
+use reads::Reads;
 use std::collections::VecDeque;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 use weftline_opal::memory::{Access, SLOT};
@@ -74,13 +80,24 @@ pub trait Channel {
 
     fn emit(&mut self, wire: Wire, payload: &[u8]) -> bool;
 
-    fn register(&mut self, memory: *const [u8], access: Access) -> Option<(Arc<Self::Region>, Remote)>;
+    fn register(&mut self, memory: *const [u8], access: Access) -> io::Result<(Arc<Self::Region>, Remote)>;
+
+    /// Hears that even one frame cannot be registered, so that it is copied.
+    fn note_copying(&self, _cause: &io::Error) {}
 
     /// Begins a read, whose end the module reports to [`Exchange::read_finished`].
     ///
     /// # Safety
     /// `into` must lie in `region`, and both must stay until then or until the connection has been closed.
     unsafe fn read(&mut self, id: u32, into: *mut [u8], region: &Self::Region, from: Remote) -> bool;
+}
+
+fn register_frame<C: Channel>(
+    channel: &mut C,
+    memory: *const [u8],
+    access: Access,
+) -> Option<(Arc<C::Region>, Remote)> {
+    channel.register(memory, access).inspect_err(|cause| channel.note_copying(cause)).ok()
 }
 
 struct Loan<R> {
@@ -136,6 +153,7 @@ impl From<Violation> for crate::Fault {
 
 /// The state of one connection. The adapter must have let go of it before it is dropped.
 pub struct Exchange<R> {
+    pub reads: Reads<R>,
     loans: VecDeque<Loan<R>>,
     fetches: VecDeque<Fetch<R>>,
     /// The offers for which `DONE` is owed.
@@ -151,6 +169,7 @@ impl<R> Exchange<R> {
     pub fn new(hello: Option<&Address>) -> Self {
         let hello = hello.map(|address| (address.clone(), 0));
         Self {
+            reads: Reads::default(),
             loans: VecDeque::new(),
             fetches: VecDeque::new(),
             owed: VecDeque::new(),
@@ -194,8 +213,8 @@ impl<R> Exchange<R> {
         if self.hello.is_some() || self.loans.len() == MOST_OFFERS {
             return Sent::Retry;
         }
-        let (id, (region, remote)) =
-            (self.last_id.wrapping_add(1), channel.register(payload, Access::Lend).unzip());
+        let id = self.last_id.wrapping_add(1) & !reads::DIRECT;
+        let (region, remote) = register_frame(channel, payload, Access::Lend).unzip();
         let offer = Offer {
             remote: remote.unwrap_or_default(),
             length: payload.len() as u32,
@@ -258,7 +277,8 @@ impl<R> Exchange<R> {
             OFFER => {
                 let offer = Offer::read_from_bytes(payload).map_err(|_| Violation)?;
                 let length = offer.length as usize;
-                if !(1..=BULK).contains(&length) || self.fetches.len() + self.owed.len() >= 2 * MOST_OFFERS {
+                let has_too_many = self.fetches.len() + self.owed.len() >= 2 * MOST_OFFERS;
+                if !(1..=BULK).contains(&length) || has_too_many || id & reads::DIRECT != 0 {
                     return Err(Violation);
                 }
                 let place = sink.place(peer, header, length).filter(|place| place.holds(length));
@@ -288,6 +308,7 @@ impl<R> Exchange<R> {
     }
 
     pub fn read_finished(&mut self, id: u32) {
+        self.reads.finish(id);
         if let Some(fetch) =
             self.fetches.iter_mut().find(|fetch| fetch.id == id && matches!(fetch.stage, Stage::Reading))
         {
@@ -298,11 +319,16 @@ impl<R> Exchange<R> {
 
     /// Whether [`Exchange::deliver`] has something.
     pub fn has_arrivals(&self) -> bool {
+        self.has_whole_frame() || self.reads.has_ended()
+    }
+
+    fn has_whole_frame(&self) -> bool {
         self.fetches.front().is_some_and(|fetch| matches!(fetch.stage, Stage::Whole))
     }
 
     pub fn deliver(&mut self, peer: PeerId, sink: &mut dyn Sink) {
-        while let Some(fetch) = self.has_arrivals().then(|| self.fetches.pop_front()).flatten() {
+        self.reads.report(peer, sink);
+        while let Some(fetch) = self.has_whole_frame().then(|| self.fetches.pop_front()).flatten() {
             match fetch.place {
                 Some(_) => sink.placed(peer, fetch.header, fetch.length),
                 None => _ = sink.frame(peer, fetch.header, fetch.own[..].into()),
@@ -326,7 +352,8 @@ impl<R> Exchange<R> {
         }
         for fetch in &mut self.fetches {
             if let (Stage::ToRead(from), room) = (fetch.stage, fetch.room()) {
-                fetch.region = fetch.region.take().or_else(|| Some(channel.register(room, Access::Fill)?.0));
+                fetch.region =
+                    fetch.region.take().or_else(|| Some(register_frame(channel, room, Access::Fill)?.0));
                 fetch.stage = match &fetch.region {
                     None => Stage::ToAsk,
                     // SAFETY: the fetch keeps both until the read has finished.

@@ -20,8 +20,9 @@ impl Channel for Fake {
             .is_some()
     }
 
-    fn register(&mut self, memory: *const [u8], _: Access) -> Option<(Arc<()>, Remote)> {
-        (!self.refuses).then(|| (Arc::new(()), Remote { address: memory.expose_provenance() as u64, key: 0 }))
+    fn register(&mut self, memory: *const [u8], _: Access) -> io::Result<(Arc<()>, Remote)> {
+        let remote = Remote { address: memory.expose_provenance() as u64, key: 0 };
+        if self.refuses { Err(io::ErrorKind::OutOfMemory.into()) } else { Ok((Arc::new(()), remote)) }
     }
 
     unsafe fn read(&mut self, id: u32, into: *mut [u8], (): &(), from: Remote) -> bool {

@@ -4,6 +4,7 @@ use super::adapter::Adapter;
 use crate::Fault;
 use crate::rdma::{Channel, Exchange, Remote, Wire};
 use std::collections::VecDeque;
+use std::io;
 use std::sync::Arc;
 use weftline_common_verbs::Region;
 use weftline_common_verbs::queues::{BATCH, Operation, QueuePair, Span, Work};
@@ -183,18 +184,17 @@ impl Channel for Sender<'_> {
         sent
     }
 
-    fn register(&mut self, memory: *const [u8], access: Access) -> Option<(Arc<Region>, Remote)> {
-        let Adapter { cache, device, diagnostics, label, .. } = self.1;
-        let region =
-            cache.get(memory, access, |pages| device.register(pages, Some(access))).inspect_err(|error| {
-                diagnostics.warn(format_args!(
-                    "{label} copies large messages: {}",
-                    memory::explain_refusal(1 << 20, error)
-                ));
-            });
-        let region = region.ok()?;
+    fn register(&mut self, memory: *const [u8], access: Access) -> io::Result<(Arc<Region>, Remote)> {
+        let Adapter { cache, device, .. } = self.1;
+        let region = cache.get(memory, access, |pages| device.register(pages, Some(access)))?;
         let remote = Remote { address: memory.addr() as u64, key: region.remote_key.into() };
-        Some((region, remote))
+        Ok((region, remote))
+    }
+
+    fn note_copying(&self, cause: &io::Error) {
+        let Adapter { diagnostics, label, .. } = &self.1;
+        diagnostics
+            .warn(format_args!("{label} copies large messages: {}", memory::explain_refusal(1 << 20, cause)));
     }
 
     unsafe fn read(&mut self, id: u32, into: *mut [u8], region: &Region, from: Remote) -> bool {

@@ -7,7 +7,7 @@ mod links;
 mod open;
 
 use crate::rdma::{self, Exchange, PAUSES, Wire};
-use crate::{Address, Card, Component, Fault, Header, Limits, Module, PeerId, Sent, Sink};
+use crate::{Address, Card, Component, Exposed, Fault, Header, Limits, Module, PeerId, Read, Sent, Sink};
 use adapter::Adapter;
 use connection::{REQUEST, Sender};
 use hashbrown::HashMap;
@@ -90,30 +90,23 @@ impl Verbs {
         }
     }
 
+    /// Lends a peer's connection, if it is ready.
     #[inline]
-    fn take(
+    fn with_connection<T>(
         &mut self,
         peer: PeerId,
-        send: impl FnOnce(&mut Exchange<Region>, &mut Sender<'_>) -> Sent,
-    ) -> Sent {
-        let Some(index) = self.links.of_peer(peer).filter(|&index| self.links[index].peer.is_some()) else {
-            return Sent::Retry;
-        };
-        let Some(Connection { queue, exchange, stage, .. }) = self.links[index].connection.as_deref_mut()
-        else {
-            return Sent::Retry;
-        };
-        let sent = if *stage == Stage::Ready {
-            send(exchange, &mut Sender(queue, &mut self.adapter))
-        } else {
-            Sent::Retry
-        };
-        let is_left = sent == Sent::Retry || queue.has_work() || queue.fault.is_some();
+        action: impl FnOnce(&mut Exchange<Region>, &mut Sender<'_>) -> T,
+    ) -> Option<T> {
+        let index = self.links.of_peer(peer).filter(|&index| self.links[index].peer.is_some())?;
+        let Connection { queue, exchange, stage, .. } = self.links[index].connection.as_deref_mut()?;
+        let result =
+            (*stage == Stage::Ready).then(|| action(exchange, &mut Sender(queue, &mut self.adapter)));
+        let is_left = result.is_none() || queue.has_work() || exchange.has_output() || queue.fault.is_some();
         self.mark_pending(index);
         if is_left {
             self.call_helper();
         }
-        sent
+        result
     }
 
     /// Takes a batch of completions, and says whether there were any. It needs no sink, so the helper can do it.
@@ -288,12 +281,28 @@ impl Module for Verbs {
     }
 
     fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent {
-        self.take(peer, |exchange, sender| exchange.send(header, payload, sender))
+        self.with_connection(peer, |exchange, sender| exchange.send(header, payload, sender))
+            .unwrap_or(Sent::Retry)
     }
 
     unsafe fn post(&mut self, peer: PeerId, header: &Header, payload: &[u8], token: u64) -> Sent {
         // SAFETY: the promise is the same.
-        self.take(peer, |exchange, sender| unsafe { exchange.post(header, payload, token, sender) })
+        self.with_connection(peer, |exchange, sender| unsafe {
+            exchange.post(header, payload, token, sender)
+        })
+        .unwrap_or(Sent::Retry)
+    }
+
+    unsafe fn expose(&mut self, peer: PeerId, memory: *const [u8]) -> Option<Exposed> {
+        self.with_connection(peer, |_, sender| rdma::expose(memory, sender))?
+    }
+
+    unsafe fn read(&mut self, peer: PeerId, key: &[u8], offset: usize, into: *mut [u8], token: u64) -> Read {
+        // SAFETY: the promise is the same.
+        self.with_connection(peer, |exchange, sender| unsafe {
+            exchange.reads.begin((key, offset), into, token, sender)
+        })
+        .unwrap_or(Read::Retry)
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> bool {
