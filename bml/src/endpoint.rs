@@ -49,9 +49,9 @@ impl<'a> Endpoint<'a> {
     }
 
     /// Whatever the action begins leaves at once, if there is room.
-    fn with_rma<T>(&mut self, action: impl FnOnce(&mut Rma, PeerId) -> T) -> T {
+    fn with_rma<T>(&mut self, action: impl FnOnce(&mut Rma, &mut dyn Module, PeerId) -> T) -> T {
         self.carriers[usize::from(self.route.one_sided)].with(|module, rma| {
-            let result = action(rma, self.peer);
+            let result = action(rma, module, self.peer);
             rma.transmit(module);
             result
         })
@@ -110,13 +110,13 @@ impl<'a> Endpoint<'a> {
     /// helper thread reads and writes it while the caller is away.
     pub unsafe fn register(&mut self, memory: *mut [u8], access: Access, token: u64) -> RemoteKey {
         // SAFETY: the promise is the same.
-        self.with_rma(|rma, peer| unsafe { rma.register(peer, memory, access, token) })
+        self.with_rma(|rma, module, peer| unsafe { rma.register(module, peer, memory, access, token) })
     }
 
     /// Takes a key back. After false the region is still in use, until its completion.
     #[must_use]
     pub fn release(&mut self, key: RemoteKey) -> bool {
-        self.with_rma(|rma, _| rma.release(key))
+        self.with_rma(|rma, _, peer| rma.release(peer, key))
     }
 
     /// Begins to write into the peer's region.
@@ -125,7 +125,7 @@ impl<'a> Endpoint<'a> {
     /// `from` must stay valid and unchanged until the put completes or the peer is closed.
     pub unsafe fn put(&mut self, from: *const [u8], to: Remote, token: u64) {
         // SAFETY: the promise is the same.
-        self.with_rma(|rma, peer| unsafe { rma.put(peer, from, to, token) });
+        self.with_rma(|rma, _, peer| unsafe { rma.put(peer, from, to, token) });
     }
 
     /// Begins to read from the peer's region.
@@ -134,17 +134,17 @@ impl<'a> Endpoint<'a> {
     /// `into` must stay valid and otherwise untouched until the get completes or the peer is closed.
     pub unsafe fn get(&mut self, from: Remote, into: *mut [u8], token: u64) {
         // SAFETY: the promise is the same.
-        self.with_rma(|rma, peer| unsafe { rma.get(peer, from, into, token) });
+        self.with_rma(|rma, module, peer| unsafe { rma.get(module, peer, from, into, token) });
     }
 
     /// Begins to change one word of the peer's region.
     pub fn atomic(&mut self, at: Remote, width: Width, atomic: Atomic, token: u64) {
-        self.with_rma(|rma, peer| rma.atomic(peer, at, width, atomic, token));
+        self.with_rma(|rma, _, peer| rma.atomic(peer, at, width, atomic, token));
     }
 
     /// Completes when the earlier operations have taken effect at the peer.
     pub fn flush(&mut self, token: u64) {
-        self.with_rma(|rma, peer| rma.flush(peer, token));
+        self.with_rma(|rma, _, peer| rma.flush(peer, token));
     }
 
     /// Offers the peer the memory whose `file` came from [`SharedMemory::create`], and gives the key to tell it.

@@ -5,6 +5,7 @@
 use super::connection::{Connection, Report, SHORT_BACKOFF};
 use super::outage::{Outage, REVIEW_PERIOD};
 use super::rails::{Modules, Rails};
+use super::reads::Reads;
 use super::receive_window::ReceiveWindow;
 use super::send_window::{Content, Copies, Frame, SendWindow};
 use super::wire::{self, ACK_REQUEST, CLOSE, CONTROL, Sequence};
@@ -14,6 +15,7 @@ use weftline_btl::{Fault, Header, Limits, Packed, Packer, Sent, Sink};
 pub struct Endpoint {
     pub receive_window: ReceiveWindow,
     pub send_window: SendWindow,
+    pub reads: Reads,
     pub rails: Rails,
     pub limits: Limits,
     /// The length of the message that the next frame is a piece of.
@@ -34,6 +36,7 @@ impl Endpoint {
         Self {
             receive_window: ReceiveWindow::default(),
             send_window: SendWindow::default(),
+            reads: Reads::default(),
             rails,
             limits: Limits::new(Limits::LEAST_FRAME, 0),
             message_length: None,
@@ -76,7 +79,8 @@ impl Endpoint {
     pub fn has_work(&self) -> bool {
         let has_output = self.send_window.has_unsent()
             || self.send_window.is_ack_request_due
-            || self.receive_window.is_ack_due();
+            || self.receive_window.is_ack_due()
+            || self.reads.has_work();
         !self.has_ended && (has_output || self.rails.connections().any(Connection::is_reconnecting))
     }
 
@@ -182,6 +186,7 @@ impl Endpoint {
         }
         let mut moved = self.probe_failed_rails(modules);
         moved |= self.transmit_window(modules);
+        moved |= self.reads.begin_pieces(&mut self.rails, modules, self.limits.bulk);
         // The request may overtake the frames that it is about, so it names the number after them.
         let request = wire::control(self.send_window.next_number(), ACK_REQUEST);
         if self.send_window.is_ack_request_due && self.send_by_any_rail(request, modules) {
@@ -259,6 +264,7 @@ impl Endpoint {
         let peer = self.rails.peer;
         let mut happened = self.receive_window.deliver(peer, above, &mut copies.store);
         happened |= self.send_window.retire(peer, above, copies);
+        happened |= self.reads.report(peer, above);
         if let Some(fault) = self.ending.take() {
             above.down(peer, fault);
             self.has_ended = true;
@@ -281,6 +287,7 @@ impl Endpoint {
     /// A module no longer reaches the peer, so its frames go again by the rails that are left.
     pub fn fail_over(&mut self, module: usize, fault: Fault, now: u64) {
         self.receive_window.forget_writer(module);
+        self.reads.forget_reader(module);
         self.receive_window.is_ack_urgent |= self.has_heard;
         self.send_window.retransmit(module);
         if matches!(fault, Fault::Closed | Fault::Peer(_)) {

@@ -7,6 +7,7 @@ mod connection;
 mod endpoint;
 mod outage;
 mod rails;
+mod reads;
 mod receive_window;
 mod send_window;
 mod table;
@@ -15,7 +16,9 @@ mod wire;
 use crate::Surroundings;
 use std::time::Duration;
 use table::{RailSink, Table};
-use weftline_btl::{Address, Card, Fault, Header, Limits, Module, Packed, Packer, PeerId, Reach, Sent, Sink};
+use weftline_btl::{
+    Address, Card, Exposed, Fault, Header, Limits, Module, Packed, Packer, PeerId, Reach, Read, Sent, Sink,
+};
 
 /// The modules that are not lossless, and an endpoint for each peer that they carry.
 pub struct Reliable {
@@ -148,6 +151,22 @@ impl Module for Reliable {
             unsafe { endpoint.send(*header, payload, Some(token), &mut self.modules, copies) }
         });
         sent.unwrap_or(Sent::Retry)
+    }
+
+    unsafe fn expose(&mut self, peer: PeerId, memory: *const [u8]) -> Option<Exposed> {
+        // SAFETY: the promise is the same.
+        unsafe { self.table.get(peer)?.rails.expose(&mut self.modules, memory) }
+    }
+
+    /// It takes any length.
+    unsafe fn read(&mut self, peer: PeerId, key: &[u8], offset: usize, into: *mut [u8], token: u64) -> Read {
+        let Ok(keys) = postcard::from_bytes(key) else { return Read::Refused };
+        let begun = self.table.send(peer, |endpoint, _| {
+            // SAFETY: the promise is the same.
+            unsafe { endpoint.reads.add(keys, offset, into, token) };
+            endpoint.transmit(&mut self.modules);
+        });
+        begun.map_or(Read::Refused, |()| Read::Begun)
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> bool {

@@ -2,7 +2,7 @@
 
 use super::connection::Connection;
 use super::wire::Sequence;
-use weftline_btl::{Address, Card, Header, Limits, Module, PeerId, Sent};
+use weftline_btl::{Address, Card, Exposed, Header, Limits, Module, PeerId, Read, Sent};
 use weftline_opal::Profile;
 use weftline_selection::{Band, FabricMap, Route, bands, select};
 
@@ -20,6 +20,16 @@ pub struct Rail {
     peers_card: Card,
     /// The nanoseconds that the striped bytes given to it would take.
     load: u64,
+}
+
+impl Rail {
+    #[inline]
+    fn dial_if_unused(&mut self, module: &mut dyn Module, peer: PeerId, address: &Address) {
+        self.connection.request();
+        if self.connection.take_dial() {
+            module.connect(peer, address, &self.peers_card);
+        }
+    }
 }
 
 pub struct Rails {
@@ -139,11 +149,8 @@ impl Rails {
         let lightest = (0..band.len()).min_by_key(|&place| self.all[band[place]].load)?;
         for &index in band[lightest..].iter().chain(&band[..lightest]) {
             let rail = &mut self.all[index];
-            let module = &mut modules[rail.module];
-            rail.connection.request();
-            if rail.connection.take_dial() {
-                module.connect(self.peer, &self.address, &rail.peers_card);
-            }
+            let module = &mut *modules[rail.module];
+            rail.dial_if_unused(module, self.peer, &self.address);
             let sent = match post_as {
                 // SAFETY: the promise is the same.
                 Some(number) => unsafe { module.post(self.peer, &header, payload, number.as_token()) },
@@ -162,6 +169,56 @@ impl Rails {
             return Some((rail.module, sent));
         }
         None
+    }
+
+    /// Exposes a message on every rail that it would take, or on none. The key holds each with its card's index.
+    ///
+    /// # Safety
+    /// As for [`Module::expose`].
+    pub unsafe fn expose(&self, modules: &mut Modules, memory: *const [u8]) -> Option<Exposed> {
+        let (mut keys, mut registrations) = (Vec::new(), Vec::new());
+        for &index in Self::band(&self.bands, memory.len()) {
+            let rail = &self.all[index];
+            // SAFETY: the promise is the same.
+            let Exposed { key, registration } = unsafe { modules[rail.module].expose(self.peer, memory) }?;
+            keys.push((rail.route.local, key));
+            registrations.push(registration);
+        }
+        let key = postcard::to_stdvec(&keys).ok().filter(|_| !keys.is_empty())?;
+        Some(Exposed { key, registration: Box::new(registrations) })
+    }
+
+    /// Begins a read by the least loaded rail that has a key and room, and says which module that is.
+    ///
+    /// # Safety
+    /// As for [`Module::read`].
+    pub unsafe fn read(
+        &mut self,
+        modules: &mut Modules,
+        keys: &[(usize, Vec<u8>)],
+        offset: usize,
+        into: *mut [u8],
+        token: u64,
+    ) -> Result<usize, Read> {
+        let key_for = |rail: &Rail| keys.iter().find(|(card, _)| *card == rail.route.remote);
+        let live = self.all.iter_mut().filter(|rail| rail.connection.fault().is_none());
+        let mut usable: Vec<_> = live.filter_map(|rail| Some((&key_for(rail)?.1, rail))).collect();
+        usable.sort_by_key(|(_, rail)| rail.load);
+        let mut refusal = Read::Refused;
+        for (key, rail) in usable {
+            let module = &mut *modules[rail.module];
+            rail.dial_if_unused(module, self.peer, &self.address);
+            // SAFETY: the promise is the same.
+            match unsafe { module.read(self.peer, key, offset, into, token) } {
+                Read::Begun => {
+                    rail.load += rail.route.transfer_ns(into.len() as u64);
+                    return Ok(rail.module);
+                }
+                Read::Retry => refusal = Read::Retry,
+                Read::Refused => {}
+            }
+        }
+        Err(refusal)
     }
 
     /// Sends a frame with no payload by one rail, if that has been dialled and has room.

@@ -222,6 +222,12 @@ impl Sink for RailSink<'_> {
         }
     }
 
+    fn read_ended(&mut self, peer: PeerId, token: u64, is_whole: bool) {
+        if let Some((endpoint, _)) = self.table.mark_pending(peer) {
+            endpoint.reads.end_piece(self.module, token, is_whole);
+        }
+    }
+
     fn introduced(&mut self, address: &[u8]) -> Option<PeerId> {
         let peer = self.above.as_deref_mut()?.introduced(address)?;
         let endpoint = self.table.open(peer, &Address::from_bytes(address).ok()?)?;

@@ -3,6 +3,7 @@
 //! That module delivers each frame once and in order, so each operation takes effect once.
 
 mod atomic;
+mod exposure;
 mod origin;
 mod regions;
 mod target;
@@ -13,12 +14,13 @@ pub use types::{Access, Atomic, Completion, Refused, Remote, RemoteKey, Width};
 pub use wire::{FIRST_KIND, REFUSAL};
 
 use crate::Handler;
+use exposure::Exposures;
 use origin::{NO_BUFFER, Origin};
 use std::collections::VecDeque;
 use target::Target;
 use types::{Memory, Violation};
 use weftline_btl::{Fault, Flow, Header, Module, Payload, PeerId, Placement, Sink};
-use wire::{Bulk, Control, OWN_TOKEN, REGION_TOKEN, Request};
+use wire::{Bulk, Control, Notice, OWN_TOKEN, REGION_TOKEN, Request};
 
 /// The frames that one peer is sent before the others, and the inbox, get a turn.
 const TURN: usize = 16;
@@ -29,6 +31,7 @@ const LARGEST_OFFSET: usize = 1 << 55;
 pub struct Rma {
     origin: Origin,
     target: Target,
+    exposures: Exposures,
     completions: VecDeque<Completion>,
 }
 
@@ -36,7 +39,7 @@ impl Rma {
     /// Whether a peer may be waiting for this end, or this end for a peer.
     #[inline]
     pub fn is_active(&self) -> bool {
-        !self.origin.is_empty() || !self.target.regions.is_empty() || self.target.has_output()
+        !self.is_settled() || !self.target.regions.is_empty()
     }
 
     /// Whether an operation of ours on this peer is under way.
@@ -47,7 +50,10 @@ impl Rma {
     /// Whether there is something to transmit or a completion to take.
     #[inline(always)]
     pub fn has_work(&self) -> bool {
-        self.origin.has_output() || self.target.has_output() || self.has_completions()
+        self.origin.has_output()
+            || self.target.has_output()
+            || self.exposures.has_output()
+            || self.has_completions()
     }
 
     #[inline(always)]
@@ -57,22 +63,29 @@ impl Rma {
 
     /// Whether no peer waits for a reply, and no operation of ours is under way.
     pub fn is_settled(&self) -> bool {
-        self.origin.is_empty() && !self.target.has_output()
+        self.origin.is_empty() && !self.target.has_output() && !self.exposures.has_output()
     }
 
     /// # Safety
     /// As for [`Endpoint::register`](crate::Endpoint::register).
     pub unsafe fn register(
         &mut self,
+        module: &mut dyn Module,
         peer: PeerId,
         memory: *mut [u8],
         access: Access,
         token: u64,
     ) -> RemoteKey {
-        self.target.regions.register(peer, Memory(memory), access, token)
+        let key = self.target.regions.register(peer, Memory(memory), access, token);
+        if access == Access::ReadOnce {
+            // SAFETY: each way in which the region can end ends this first.
+            unsafe { self.exposures.expose(module, peer, key, memory) };
+        }
+        key
     }
 
-    pub fn release(&mut self, key: RemoteKey) -> bool {
+    pub fn release(&mut self, peer: PeerId, key: RemoteKey) -> bool {
+        self.exposures.withdraw(peer, key);
         self.target.regions.release(key)
     }
 
@@ -85,7 +98,20 @@ impl Rma {
 
     /// # Safety
     /// As for [`Endpoint::get`](crate::Endpoint::get).
-    pub unsafe fn get(&mut self, peer: PeerId, from: Remote, into: *mut [u8], token: u64) {
+    pub unsafe fn get(
+        &mut self,
+        module: &mut dyn Module,
+        peer: PeerId,
+        from: Remote,
+        into: *mut [u8],
+        token: u64,
+    ) {
+        if let Some((length, key)) = self.exposures.take_key(peer, from.key)
+            && from.offset.saturating_add(into.len()) <= length
+            && self.origin.read(module, peer, (from, &key), Memory(into), token)
+        {
+            return;
+        }
         self.origin.request(peer, Request::Get(from, into.len()), Memory(into), token);
     }
 
@@ -99,7 +125,8 @@ impl Rma {
 
     /// Sends requests and replies as far as there is room, and says whether any went.
     pub fn transmit(&mut self, module: &mut dyn Module) -> bool {
-        self.origin.transmit(module, &mut self.completions)
+        self.exposures.transmit(module)
+            | self.origin.transmit(module, &mut self.completions)
             | self.target.transmit(module, &mut self.completions)
     }
 
@@ -117,6 +144,7 @@ impl Rma {
     pub fn forget(&mut self, peer: PeerId) {
         self.origin.forget(peer);
         self.target.forget(peer);
+        self.exposures.forget(peer);
     }
 
     /// A sink that takes this layer's frames, and passes all else on.
@@ -127,6 +155,10 @@ impl Rma {
 
     #[inline(never)]
     fn receive(&mut self, peer: PeerId, header: Header, payload: Payload<'_>) -> Result<(), Violation> {
+        if let Some(notice) = Notice::decode(header, payload) {
+            self.hear_notice(peer, notice);
+            return Ok(());
+        }
         match Bulk::decode(header) {
             Some(Bulk::Put(to)) => self.target.put(peer, to, payload),
             Some(Bulk::Data { operation, offset }) => {
@@ -138,13 +170,30 @@ impl Rma {
                 )?);
             }
             None => match Control::decode(header, payload).ok_or(Violation)? {
-                Control::Request(operation, request) => self.target.serve(peer, operation, request)?,
+                Control::Request(operation, request) => {
+                    if let Request::Get(from, _) = request {
+                        self.exposures.withdraw(peer, from.key);
+                    }
+                    self.target.serve(peer, operation, request)?;
+                }
                 Control::Result(operation, result) => {
                     self.completions.push_back(self.origin.complete(peer, operation, result)?);
                 }
             },
         }
         Ok(())
+    }
+
+    fn hear_notice(&mut self, peer: PeerId, notice: Notice) {
+        match notice {
+            Notice::Exposed(region, length, key) => self.exposures.keep_key(peer, region, length, key),
+            Notice::Withdrawn(region) => _ = self.exposures.take_key(peer, region),
+            Notice::Consumed(region) => {
+                if self.exposures.end(peer, region) {
+                    self.target.regions.consume(peer, region, &mut self.completions);
+                }
+            }
+        }
     }
 }
 
@@ -189,7 +238,7 @@ impl<S: Sink> Sink for RmaSink<'_, S> {
     }
 
     fn placed(&mut self, peer: PeerId, header: Header, length: usize) {
-        let Rma { origin, target, completions } = self.rma;
+        let Rma { origin, target, completions, .. } = self.rma;
         match Bulk::decode(header) {
             Some(Bulk::Put(to)) => target.regions.end_use(to.key, completions),
             Some(Bulk::Data { operation, offset }) => {
@@ -203,7 +252,7 @@ impl<S: Sink> Sink for RmaSink<'_, S> {
     }
 
     fn finished(&mut self, peer: PeerId, token: u64) {
-        let Rma { origin, target, completions } = self.rma;
+        let Rma { origin, target, completions, .. } = self.rma;
         let key = token & !(OWN_TOKEN | REGION_TOKEN);
         if token & OWN_TOKEN == 0 {
             self.above.finished(peer, token);
@@ -211,6 +260,13 @@ impl<S: Sink> Sink for RmaSink<'_, S> {
             origin.finish_post(key, completions);
         } else {
             target.regions.end_use(RemoteKey(key), completions);
+        }
+    }
+
+    fn read_ended(&mut self, peer: PeerId, operation: u64, is_whole: bool) {
+        if let Some((token, region)) = self.rma.origin.end_read(operation, is_whole) {
+            self.rma.exposures.tell_consumed(peer, region);
+            self.rma.completions.push_back(Completion::Operation(token, Ok(0)));
         }
     }
 

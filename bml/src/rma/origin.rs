@@ -1,12 +1,12 @@
 //! This worker's operations on its peers' regions, from their start to their completion.
 
 use super::TURN;
-use super::types::{Completion, Memory, Refused, Remote, Violation};
+use super::types::{Completion, Memory, Refused, Remote, RemoteKey, Violation};
 use super::wire::{Bulk, Control, MOST_UNANSWERED, OWN_TOKEN, Request};
 use crate::slots::Slots;
 use crate::{PeerMap, PeerQueues};
 use std::collections::VecDeque;
-use weftline_btl::{Module, Payload, PeerId, Placement, Sent};
+use weftline_btl::{Module, Payload, PeerId, Placement, Read, Sent};
 
 struct Operation {
     peer: PeerId,
@@ -17,6 +17,8 @@ struct Operation {
     /// A put's frames that have not all left, or the frames that a module reads or writes for it.
     uses: usize,
     awaits_reply: bool,
+    /// The source of a get, while the adapter reads it.
+    reading: Option<Remote>,
 }
 
 /// An operation that has yet to leave, with its key.
@@ -51,15 +53,55 @@ impl Origin {
     }
 
     pub fn put(&mut self, peer: PeerId, from: Memory, to: Remote, token: u64) {
-        let operation = Operation { peer, token, into: NO_BUFFER, received: 0, uses: 1, awaits_reply: false };
+        let operation = Operation {
+            peer,
+            token,
+            into: NO_BUFFER,
+            received: 0,
+            uses: 1,
+            awaits_reply: false,
+            reading: None,
+        };
         let operation = self.operations.insert(operation);
         self.queued.push(peer, Queued::Put { operation, to, rest: from, length: from.len() });
     }
 
     pub fn request(&mut self, peer: PeerId, request: Request, into: Memory, token: u64) {
-        let operation = Operation { peer, token, into, received: 0, uses: 0, awaits_reply: false };
+        let operation =
+            Operation { peer, token, into, received: 0, uses: 0, awaits_reply: false, reading: None };
         let operation = self.operations.insert(operation);
         self.queued.push(peer, Queued::Request(operation, request));
+    }
+
+    /// Has the adapter do a get. False if it cannot.
+    pub fn read(
+        &mut self,
+        module: &mut dyn Module,
+        peer: PeerId,
+        (from, key): (Remote, &[u8]),
+        into: Memory,
+        token: u64,
+    ) -> bool {
+        let operation =
+            Operation { peer, token, into, received: 0, uses: 0, awaits_reply: false, reading: Some(from) };
+        let operation = self.operations.insert(operation);
+        // SAFETY: the get does not complete before the read has ended.
+        let has_begun = unsafe { module.read(peer, key, from.offset, into.0, operation) } == Read::Begun;
+        if !has_begun {
+            self.operations.remove(operation);
+        }
+        has_begun
+    }
+
+    /// Gives the get's token and its region if it is whole, and otherwise asks for it in frames.
+    pub fn end_read(&mut self, key: u64, is_whole: bool) -> Option<(u64, RemoteKey)> {
+        let operation = self.operations.get(key)?;
+        let from = operation.reading.take()?;
+        if !is_whole {
+            self.queued.push(operation.peer, Queued::Request(key, Request::Get(from, operation.into.len())));
+            return None;
+        }
+        self.operations.remove(key).map(|operation| (operation.token, from.key))
     }
 
     /// Sends what is queued as far as there is room, and says whether anything went.

@@ -47,6 +47,14 @@ impl Regions {
         self.0.get(key.0).filter(|region| region.peer == peer && !region.is_released)
     }
 
+    /// The peer has read a region that was for one get.
+    pub fn consume(&mut self, peer: PeerId, key: RemoteKey, completions: &mut VecDeque<Completion>) {
+        let Some(region) = self.open_to(peer, key) else { return };
+        region.is_released = true;
+        self.begin_use(key);
+        self.end_use(key, completions);
+    }
+
     pub fn begin_use(&mut self, key: RemoteKey) {
         if let Some(region) = self.0.get(key.0) {
             region.uses += 1;

@@ -18,7 +18,8 @@ pub struct Remote {
 pub enum Access {
     /// Any number of gets.
     Read,
-    /// One get, after which the region releases itself.
+    /// One get, after which the region releases itself. An adapter does that get where it can, and no flush
+    /// waits for it.
     ReadOnce,
     /// Gets, puts and atomics.
     ReadWrite,

@@ -1,7 +1,7 @@
 //! The frames that carry one-sided operations over a rail that lacks them.
 
 use super::types::{Atomic, Refused, Remote, RemoteKey, Width};
-use weftline_btl::{Header, Module, Payload, PeerId, Sent};
+use weftline_btl::{Header, Limits, Module, Payload, PeerId, Sent};
 use zerocopy::IntoBytes;
 
 /// A header's lowest byte is its kind. Those below this one belong to the layers above.
@@ -13,6 +13,9 @@ const ATOMIC: u8 = FIRST_KIND + 2;
 const FLUSH: u8 = FIRST_KIND + 3;
 const DATA: u8 = FIRST_KIND + 4;
 const RESULT: u8 = FIRST_KIND + 5;
+const EXPOSED: u8 = FIRST_KIND + 6;
+const WITHDRAWN: u8 = FIRST_KIND + 7;
+const CONSUMED: u8 = FIRST_KIND + 8;
 
 /// The peer cannot read what we send it over its first carrier.
 pub const REFUSAL: Header = Header([0xFF, 0, 0]);
@@ -24,6 +27,9 @@ pub const REGION_TOKEN: u64 = 1 << 62;
 
 /// The requests that an origin may have unanswered, which bounds the replies that a target queues for it.
 pub const MOST_UNANSWERED: usize = 256;
+
+/// A module's key has to fit one frame.
+pub const LONGEST_KEY: usize = Limits::LEAST_FRAME;
 
 /// A frame whose payload is the user's data.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,6 +55,17 @@ pub enum Request {
 pub enum Control {
     Request(u64, Request),
     Result(u64, Result<u64, Refused>),
+}
+
+/// A frame about a region that an adapter can read. Nothing answers it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Notice {
+    /// From the region's owner: its length, and the module's key for it.
+    Exposed(RemoteKey, usize, Vec<u8>),
+    /// From its owner: it has ended without such a read.
+    Withdrawn(RemoteKey),
+    /// From the peer: it has been read.
+    Consumed(RemoteKey),
 }
 
 #[inline(always)]
@@ -145,5 +162,29 @@ impl Control {
             _ => return None,
         };
         Some(Self::Request(operation, request))
+    }
+}
+
+impl Notice {
+    /// False if there is no room now.
+    pub fn send(&self, module: &mut dyn Module, peer: PeerId) -> bool {
+        let (header, payload) = match self {
+            Self::Exposed(region, length, key) => (header(EXPOSED, *length as u64, region.0), &key[..]),
+            Self::Withdrawn(region) => (header(WITHDRAWN, 0, region.0), &[][..]),
+            Self::Consumed(region) => (header(CONSUMED, 0, region.0), &[][..]),
+        };
+        module.send(peer, &header, payload) == Sent::Done
+    }
+
+    pub fn decode(Header([first, region, _]): Header, payload: Payload<'_>) -> Option<Self> {
+        let region = RemoteKey(region);
+        match first as u8 {
+            EXPOSED if payload.len() <= LONGEST_KEY => {
+                Some(Self::Exposed(region, (first >> 8) as usize, payload.to_vec()))
+            }
+            WITHDRAWN => Some(Self::Withdrawn(region)),
+            CONSUMED => Some(Self::Consumed(region)),
+            _ => None,
+        }
     }
 }

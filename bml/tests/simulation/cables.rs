@@ -2,7 +2,10 @@
 
 use crate::network::Shared;
 use std::collections::{BTreeMap, VecDeque};
-use weftline_btl::{Address, Card, Fault, Header, Limits, Module, PeerId, Placement, Reach, Sent, Sink};
+use std::sync::{Arc, Weak};
+use weftline_btl::{
+    Address, Card, Exposed, Fault, Header, Limits, Module, PeerId, Placement, Reach, Read, Sent, Sink,
+};
 
 pub const RAILS: u32 = 3;
 
@@ -39,7 +42,12 @@ impl Cable {
 struct Plug {
     generation: Option<u32>,
     placing: Option<(Header, Vec<u8>, Placement)>,
+    /// Each has a key's number, an offset, a buffer and a token.
+    reads: VecDeque<(usize, usize, Placement, u64)>,
 }
+
+/// The address and length of memory that adapters may read, for as long as it is registered.
+pub type Registration = Weak<(usize, usize)>;
 
 pub struct Socket {
     network: Shared,
@@ -94,7 +102,7 @@ impl Module for Socket {
         let (now, cable) = (network.now(), network.cables.entry(self.key(peer.0)).or_default());
         let generation = (cable.broken_until <= now).then_some(cable.generation);
         cable.has_caller |= generation.is_some();
-        self.plugs.entry(peer.0).or_insert(Plug { generation, placing: None });
+        self.plugs.entry(peer.0).or_insert(Plug { generation, ..Plug::default() });
     }
 
     fn limits(&self, _: PeerId) -> Limits {
@@ -114,6 +122,31 @@ impl Module for Socket {
         )
     }
 
+    unsafe fn expose(&mut self, _: PeerId, memory: *const [u8]) -> Option<Exposed> {
+        let network = &mut *self.network.lock().unwrap();
+        if !network.has_adapters || network.rng.u8(..16) == 0 {
+            return None;
+        }
+        let registration = Arc::new((memory.expose_provenance(), memory.len()));
+        let key = network.registrations.len().to_ne_bytes().into();
+        network.registrations.push(Arc::downgrade(&registration));
+        Some(Exposed { key, registration: Box::new(registration) })
+    }
+
+    unsafe fn read(&mut self, peer: PeerId, key: &[u8], offset: usize, into: *mut [u8], token: u64) -> Read {
+        let rng = &mut self.network.lock().unwrap().rng;
+        let Some(plug) = self.plugs.get_mut(&peer.0).filter(|plug| plug.reads.len() < rng.usize(1..4)) else {
+            return Read::Retry;
+        };
+        if rng.u8(..32) == 0 {
+            return Read::Refused;
+        }
+        // SAFETY: the buffer is ours until we report the read or the peer.
+        let into = unsafe { Placement::of(into) };
+        plug.reads.push_back((usize::from_ne_bytes(key.try_into().unwrap()), offset, into, token));
+        Read::Begun
+    }
+
     fn poll(&mut self, sink: &mut dyn Sink) -> bool {
         let network = &mut *self.network.lock().unwrap();
         let from = network.rng.u32(..network.addresses.len() as u32);
@@ -123,7 +156,7 @@ impl Module for Socket {
             && !self.plugs.contains_key(&from)
             && sink.introduced(network.addresses[from as usize].as_bytes()).is_some()
         {
-            self.plugs.insert(from, Plug { generation: Some(cable.generation), placing: None });
+            self.plugs.insert(from, Plug { generation: Some(cable.generation), ..Plug::default() });
         }
         let Some(plug) = self.plugs.get_mut(&from) else { return false };
         if let Some((header, bytes, place)) = &plug.placing {
@@ -132,6 +165,23 @@ impl Module for Socket {
             if plug.generation == Some(cable.generation) {
                 sink.placed(peer, *header, bytes.len());
                 plug.placing = None;
+            }
+        }
+        if let Some(&(key, offset, into, token)) = plug.reads.front() {
+            let length = into.length().unwrap();
+            let source =
+                network.registrations[key].upgrade().filter(|_| plug.generation == Some(cable.generation));
+            // SAFETY: the buffer is ours, and the source is registered. A read on a cut cable leaves rubbish.
+            unsafe { into.as_ptr().write_bytes(0xBD, length) };
+            if let Some(&(start, exposed)) = source.as_deref().filter(|_| rng.bool()) {
+                assert!(offset + length <= exposed);
+                // SAFETY: as above.
+                unsafe {
+                    std::ptr::with_exposed_provenance::<u8>(start + offset).copy_to(into.as_ptr(), length)
+                };
+                plug.reads.pop_front();
+                network.bytes_read += length;
+                sink.read_ended(peer, token, true);
             }
         }
         if plug.generation != Some(cable.generation) {
@@ -157,6 +207,7 @@ impl Module for Socket {
                 Cargo::Copy(bytes) => bytes,
                 Cargo::Posted(start, length, token) => {
                     cable.finished[1 - own].push(token);
+                    network.bytes_posted += length;
                     // SAFETY: its sender keeps it until it hears that token or of a cut, which empties the cable.
                     unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(start), length) }
                         .into()

@@ -26,6 +26,7 @@ impl Cluster {
     pub fn new(rng: &mut Rng, ranks: u32, credit: u32, cut_every: Option<u32>) -> (Self, Vec<Bml>) {
         let mut network = Network::default();
         network.rng = rng.fork();
+        network.has_adapters = network.rng.bool();
         for rank in 0..ranks {
             let mut profile = Profile::default();
             profile.worker = WorkerId([rank as u8; 16]);

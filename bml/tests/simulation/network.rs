@@ -21,6 +21,12 @@ pub struct Network {
     pub dead: Vec<u32>,
     /// Whether a cable that is cut answers a call as a firewall would.
     pub refuses_calls: bool,
+    /// Whether cables can read the memory at their other end.
+    pub has_adapters: bool,
+    pub registrations: Vec<crate::cables::Registration>,
+    /// What cables have read in that way, and what they have carried in posted frames.
+    pub bytes_read: usize,
+    pub bytes_posted: usize,
     pub wires: HashMap<(u32, u32), Wire>,
     /// Each registered buffer's address, and whether a put has used it.
     keys: HashMap<u64, (usize, bool)>,

@@ -175,3 +175,23 @@ fn damaged_frames_cause_no_panic_and_no_stray_write() {
     }
     assert!(refused > 100, "only {refused} runs were refused");
 }
+
+#[test]
+fn an_adapter_reads_a_large_message_with_no_call_from_its_sender() {
+    let unaided = |&seed: &u64| {
+        let mut job = Job::on(seed, 2, "1m", Some(u32::MAX));
+        job.cluster.network.lock().unwrap().has_adapters = true;
+        let mut operations = vec![job.send(0, 1, 1, vec![7; 30_000], Mode::Standard)];
+        job.settle(&mut operations);
+        job.cluster.network.lock().unwrap().dead.push(0);
+        operations.push(job.receive(1, Some(0), Some(1), 30_000));
+        job.settle(&mut operations);
+        let has_come = failures(&operations) == [None, Some(None)];
+        let network = &mut *job.cluster.network.lock().unwrap();
+        assert!(!has_come || (network.bytes_read, network.bytes_posted) == (30_000, 0), "seed {seed}");
+        assert!(!has_come || operations[1].memory[..30_000] == [7; 30_000], "seed {seed}");
+        has_come
+    };
+    // The others pack, or fail to register.
+    assert!((0..40).filter(unaided).count() >= 10);
+}
