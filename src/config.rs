@@ -1,11 +1,10 @@
 //! What a context is made from.
 
-use crate::forwarded::Forwarded;
+use crate::forwarded::{Forwarded, VARIABLE_PREFIX};
 use crate::{Error, Job, Result};
 use std::path::{Path, PathBuf};
 use weftline_mca_params::{Level, Origin, Sources};
 
-pub(crate) const VARIABLE_PREFIX: &str = "WEFTLINE_MCA_";
 /// How `weftline run` hands its `--mca` pairs to the ranks, so that they keep their strength.
 pub const CLI_PREFIX: &str = "WEFTLINE_CLI_";
 /// The same for its `--tune` files, joined as in `PATH`.

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use weftline_mca_params::{Level, Origin, Sources};
 
+pub(crate) const VARIABLE_PREFIX: &str = "WEFTLINE_MCA_";
 /// Open MPI gives every rank the variables whose names begin like this one's.
 pub const FORWARDED_VARIABLE: &str = "OMPI_WEFTLINE_SETTINGS";
 
@@ -27,8 +28,7 @@ impl Forwarded {
     /// The value of the variable that carries this process's `WEFTLINE_MCA_` variables and the settings in `tuned`.
     pub fn encode(tuned: &Sources) -> Result<String> {
         let own = std::env::vars_os().filter_map(|(name, value)| {
-            let name =
-                name.into_string().ok().filter(|name| name.starts_with(crate::config::VARIABLE_PREFIX))?;
+            let name = name.into_string().ok().filter(|name| name.starts_with(VARIABLE_PREFIX))?;
             Some((name, value.to_string_lossy().into()))
         });
         let lines = tuned.iter().map(|(name, setting)| Line {

@@ -21,16 +21,18 @@
 
 mod agreement;
 mod blocking;
+mod candidate;
 mod config;
 mod context;
 mod error;
 mod explain;
 mod forwarded;
-mod host;
 mod idle;
 mod launcher;
 mod observer;
+mod orphans;
 mod pending;
+mod ports;
 mod scope;
 mod senders;
 mod types;
@@ -40,10 +42,11 @@ mod worker;
 mod world;
 
 pub use bytemuck::Pod;
+pub use candidate::Candidate;
 pub use config::Config;
 pub use context::Context;
 pub use error::{Error, Result, StillOpen};
-pub use explain::{Candidate, Explanation, Path};
+pub use explain::{Explanation, Path};
 pub use pending::Pending;
 pub use scope::{Request, Scope};
 pub use types::{Rank, Status, Tag};
@@ -55,11 +58,12 @@ pub use world::World;
 #[doc(hidden)]
 pub mod raw {
     pub use crate::config::{CLI_PREFIX, TUNE_VARIABLE};
+    pub use crate::context::ComponentInfo;
     pub use crate::explain::describe_job;
     pub use crate::forwarded::{FORWARDED_VARIABLE, Forwarded};
-    pub use crate::host::{ComponentInfo, PortInfo};
     pub use crate::idle::{Idle, Nap, Rest};
     pub use crate::launcher::is_launched;
+    pub use crate::ports::PortInfo;
     pub use crate::senders::{Awaited, Member, Roster, SenderWatch};
     pub use weftline_btl::{PeerId, conformance, probe_single_copy};
     pub use weftline_common_verbs::{fabric, rules::NoPorts};

@@ -1,21 +1,10 @@
 //! Non-blocking calls that own their buffers.
 
+use crate::orphans::{Orphan, Orphans};
 use crate::worker::USER;
 use crate::{Error, Pod, Rank, Result, Status, Tag, Worker};
-use crossbeam::queue::SegQueue;
 use std::sync::Arc;
-use weftline_pml::{Handle, Mode, Started};
-
-/// A request that was dropped before it ended, with the buffer that it may still use.
-pub(crate) struct Orphan {
-    handle: Handle,
-    is_receive: bool,
-    _buffer: Box<dyn Send>,
-}
-
-/// Where a worker's dropped requests wait for their end.
-#[derive(Clone, Default)]
-pub(crate) struct Orphans(Arc<SegQueue<Orphan>>);
+use weftline_pml::{Mode, Started};
 
 /// A send or receive under way, which owns its buffer until [`Worker::wait`] gives it back.
 ///

@@ -1,6 +1,5 @@
 //! The words of the API.
 
-use crate::{Error, Result};
 use std::fmt;
 
 /// A worker's number in its job.
@@ -29,11 +28,6 @@ impl Tag {
     pub const ANY: Option<Self> = None;
     /// The highest tag.
     pub const MAX: Self = Self(i32::MAX as u32);
-
-    #[inline]
-    pub(crate) fn checked(self) -> Result<i32> {
-        i32::try_from(self.0).map_err(|_| Error::BadTag(self))
-    }
 }
 
 /// What was received or sent, or what a probe found.

@@ -1,6 +1,6 @@
 //! A worker: its peers, the start of its requests, and its end.
 
-use crate::pending::{Orphan, Orphans};
+use crate::orphans::{Orphan, Orphans};
 use crate::{Address, Candidate, Context, Error, Rank, Result, Status, StillOpen, Tag};
 use weftline_btl::{Fault, PeerId};
 use weftline_opal::fork::Birth;
@@ -32,8 +32,21 @@ pub struct Worker {
     context: Context,
 }
 
+#[inline]
+fn checked(tag: Tag) -> Result<i32> {
+    i32::try_from(tag.0).map_err(|_| Error::BadTag(tag))
+}
+
+impl Context {
+    /// Opens the transports for a new worker, which its peers will know as `rank`.
+    pub fn worker(&self, rank: Rank) -> Result<Worker> {
+        let (engine, address) = self.open_engine(rank)?;
+        Worker::new(self.clone(), engine, address)
+    }
+}
+
 impl Worker {
-    pub(crate) fn new(context: Context, engine: Engine, address: Address) -> Result<Self> {
+    fn new(context: Context, engine: Engine, address: Address) -> Result<Self> {
         let (rank, birth) = (Rank(address.profile().rank), Birth::here());
         let orphans = Orphans::default();
         let mut worker = Self {
@@ -135,7 +148,7 @@ impl Worker {
 
     #[inline(always)]
     pub(crate) fn envelope(&self, context: u32, tag: Tag) -> Result<Envelope> {
-        Ok(Envelope { context, tag: tag.checked()?, rank: self.rank.0 })
+        Ok(Envelope { context, tag: checked(tag)?, rank: self.rank.0 })
     }
 
     #[inline(always)]
@@ -152,7 +165,7 @@ impl Worker {
         Ok(Pattern::new(
             context,
             source.map(|rank| self.peer(rank)).transpose()?,
-            tag.map(Tag::checked).transpose()?,
+            tag.map(checked).transpose()?,
         ))
     }
 

@@ -1,8 +1,10 @@
 //! What the workers of one process share.
 
+mod components;
 mod opening;
 
-use crate::host::ComponentInfo;
+pub use components::ComponentInfo;
+
 use crate::{Address, Config, Error, Job, Result, vocabulary};
 use slog::Logger;
 use std::path::PathBuf;

@@ -3,7 +3,7 @@
 use super::{Carrier, Context, Matcher, Parts, Shared};
 use crate::agreement::{self, Agreement};
 use crate::observer::observer;
-use crate::{Address, Error, Rank, Result, Worker};
+use crate::{Address, Error, Rank, Result};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -21,30 +21,30 @@ fn enlist<M>(rails: Rails<M>, profile: &mut Profile) -> Vec<M> {
 }
 
 impl Context {
-    /// Opens the transports for a new worker, which its peers will know as `rank`.
-    pub fn worker(&self, rank: Rank) -> Result<Worker> {
+    /// The engine and the address of a new worker.
+    pub(crate) fn open_engine(&self, rank: Rank) -> Result<(Engine, Address)> {
         let Shared { parts: Parts { pml, .. }, runtime, .. } = &*self.0;
         let (mut hooks, rails, matching) = self.open_rails().map_err(Error::Parameter)?;
         let mut profile = self.new_profile(rank)?;
         let modules = enlist(rails, &mut profile);
         let mut matchers = enlist(matching, &mut profile);
         hooks.start(&profile).map_err(Error::Hook)?;
-        let address = Address::new(&profile)?;
+        let mut address = Address::new(&profile)?;
 
         let mut bml = Bml::new(pml.peer_timeout, self.surroundings(&profile));
         bml.add_modules(&address, modules, Some(&runtime.helper)).map_err(Error::io)?;
         matchers.iter_mut().try_for_each(|matcher| matcher.start(&address)).map_err(Error::system)?;
         let setup = Setup { params: pml, peers: runtime.job.size, bml, matchers, hooks };
         self.0.workers_made.fetch_add(1, Relaxed);
-        let mut worker = Worker::new(self.clone(), Engine::new(setup), address)?;
+        let mut engine = Engine::new(setup);
         if let Some(reason) = lack_of_shared_memory(&profile).filter(|_| profile.has_closed_network()) {
             let host = &runtime.host.name;
             runtime
                 .diagnostics
                 .warn(format_args!("sm is unusable on {host}, so the network is used: {reason}"));
-            worker.open_network()?;
+            address = self.open_network(&mut engine, &address)?;
         }
-        Ok(worker)
+        Ok((engine, address))
     }
 
     fn new_profile(&self, rank: Rank) -> Result<Profile> {
