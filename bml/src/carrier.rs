@@ -34,7 +34,9 @@ impl Carrier {
                 let mut sink = rma.before(dispatch);
                 let happened = module.poll(&mut sink);
                 let handler = sink.above.handler;
-                happened | (rma.has_work() && rma.progress(&mut **module, handler))
+                happened
+                    | (rma.has_work()
+                        && rma.progress(&mut **module, |completion| handler.completed(completion)))
             }
             Self::Network(network) => network.poll(dispatch),
         }

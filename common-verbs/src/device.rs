@@ -1,7 +1,6 @@
 //! Open devices, and the memory that is registered with them.
 
-use crate::queues::{Completions, QueuePair};
-use crate::rules::{Adapter, Listed, Service};
+use crate::rules::Listed;
 use crate::sys::verbs::*;
 use crate::sys::{Owned, check, load_verbs, without_blocking};
 use crate::{Link, Port, Transport};
@@ -260,6 +259,11 @@ impl Device {
             })
     }
 
+    pub(crate) fn query_ports(&self) -> Vec<Result<Port, String>> {
+        let ask = |number| self.port(number).map_err(|error| format!("it cannot be queried: {error}"));
+        (1..=self.limits.phys_port_cnt).map(ask).collect()
+    }
+
     /// The library's words for a completion's status.
     pub fn status_text(&self, status: u32) -> String {
         // SAFETY: it gives a constant string for any number.
@@ -270,22 +274,5 @@ impl Device {
 impl AsFd for Device {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.notices
-    }
-}
-
-impl Adapter for Device {
-    fn ports(&self) -> Vec<Result<Port, String>> {
-        let ask = |number| self.port(number).map_err(|error| format!("it cannot be queried: {error}"));
-        (1..=self.limits.phys_port_cnt).map(ask).collect()
-    }
-
-    fn offers(&self, service: Service) -> bool {
-        match Completions::new(self, 2)
-            .and_then(|completions| QueuePair::new(self, service, &completions, None, 1))
-        {
-            Ok(_) => true,
-            // The memlock limit is no lack of the device's, and whoever uses it can say more about that.
-            Err(error) => error.kind() == io::ErrorKind::OutOfMemory,
-        }
     }
 }

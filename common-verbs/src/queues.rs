@@ -1,6 +1,6 @@
 //! Completion queues, the shared receive queue, and queue pairs.
 
-use crate::rules::Service;
+use crate::rules::{Adapter, Service};
 use crate::sys::verbs::*;
 use crate::sys::{Owned, check, without_blocking};
 use crate::{Device, Port};
@@ -402,3 +402,19 @@ impl QueuePair {
 
 /// The code for 0.64 ms.
 pub(crate) const NOT_READY_PAUSE: u8 = 12;
+
+impl Adapter for Device {
+    fn ports(&self) -> Vec<Result<Port, String>> {
+        self.query_ports()
+    }
+
+    fn offers(&self, service: Service) -> bool {
+        match Completions::new(self, 2)
+            .and_then(|completions| QueuePair::new(self, service, &completions, None, 1))
+        {
+            Ok(_) => true,
+            // The memlock limit is no lack of the device's, and whoever uses it can say more about that.
+            Err(error) => error.kind() == io::ErrorKind::OutOfMemory,
+        }
+    }
+}

@@ -1,7 +1,7 @@
 //! A tarball that runs wherever it is unpacked, and a Debian package.
 
-use crate::install::{self, VERSION};
 use crate::plugin::Choice;
+use crate::{VERSION, install};
 use anyhow::Result;
 use xshell::{Shell, cmd};
 

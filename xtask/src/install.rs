@@ -1,17 +1,13 @@
 //! Building for release, and laying the results out under a prefix.
 
 use crate::plugin::{self, Choice};
+use crate::{VERSION, compiler};
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 use xshell::{Shell, cmd};
 
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Its number changes only if a program that was linked against it would break.
 const SHARED: &str = "libweftline.so.0";
-
-pub fn compiler() -> String {
-    std::env::var("CC").unwrap_or("cc".into())
-}
 
 pub fn into(shell: &Shell, prefix: &Path, choice: &Choice) -> Result<()> {
     lay_out(shell, &build(shell)?, prefix, choice)

@@ -43,6 +43,12 @@ enum Task {
     },
 }
 
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+fn compiler() -> String {
+    std::env::var("CC").unwrap_or("cc".into())
+}
+
 fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
 }

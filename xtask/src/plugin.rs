@@ -1,6 +1,6 @@
 //! Building the plug-in for one Open MPI.
 
-use crate::install::{VERSION, compiler};
+use crate::{VERSION, compiler};
 use anyhow::{Result, ensure};
 use std::path::{Path, PathBuf};
 use xshell::{Shell, cmd};

@@ -42,7 +42,8 @@ impl State {
         self.reliable.review_if_due(|peer| self.rma.awaits(peer) || dispatch.handler.awaits(peer));
         happened |= self.reliable.poll(&mut self.rma.before(dispatch.reborrow()));
         if self.rma.has_work() {
-            happened |= self.rma.progress(&mut self.reliable, dispatch.handler);
+            happened |=
+                self.rma.progress(&mut self.reliable, |completion| dispatch.handler.completed(completion));
         }
         happened
     }

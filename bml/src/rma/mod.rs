@@ -13,7 +13,6 @@ mod wire;
 pub use types::{Access, Atomic, Completion, Refused, Remote, RemoteKey, Width};
 pub use wire::{FIRST_KIND, REFUSAL};
 
-use crate::Handler;
 use exposure::Exposures;
 use origin::{NO_BUFFER, Origin};
 use std::collections::VecDeque;
@@ -132,11 +131,9 @@ impl Rma {
 
     /// The same on the caller's thread, which also hears of what has completed.
     #[inline(never)]
-    pub fn progress(&mut self, module: &mut dyn Module, handler: &mut impl Handler) -> bool {
+    pub fn progress(&mut self, module: &mut dyn Module, complete: impl FnMut(Completion)) -> bool {
         let happened = self.transmit(module) | self.has_completions();
-        for completion in self.completions.drain(..) {
-            handler.completed(completion);
-        }
+        self.completions.drain(..).for_each(complete);
         happened
     }
 

@@ -1,8 +1,9 @@
 //! How the connections of `tcp` come and go.
 
 use super::handshake::Claim;
-use super::listener::{News, Pickup, Socket, Target};
+use super::listener::{News, Pickup};
 use super::silence::{Round, large_packets_lost};
+use super::socket::{Socket, Target};
 use super::stream::Stream;
 use super::{Contact, Tcp};
 use crate::{Address, Card, Fault, PeerId, Reach, Sink};

@@ -2,14 +2,13 @@
 
 use super::handshake::{Challenge, Claim, Hello, Nonce, Secret, Verdict};
 use super::silence::tcp_info;
+use super::socket::{FLAGS, Socket, Target};
 use crate::Address;
 use rustix::event::epoll::{self, EventData, EventFlags};
-use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, sockopt};
+use rustix::net::{self, RecvFlags, SendFlags};
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
-use std::net::{IpAddr, SocketAddr};
-use std::ops::RangeInclusive;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 use weftline_opal::Ready;
 use weftline_opal::connector::Epoch;
@@ -17,9 +16,6 @@ use weftline_opal::fork::Private;
 use weftline_opal::{limits, random};
 use zerocopy::IntoBytes;
 
-pub type Socket = Private<OwnedFd>;
-
-const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 /// Tokens below this are listeners' indices, or the timer's.
 const FIRST_CALL: u64 = 1 << 16;
 const TIMER: u64 = FIRST_CALL - 1;
@@ -30,30 +26,6 @@ const LEAST_HANDSHAKE_TIME: Duration = Duration::from_millis(50);
 
 /// A caller's address is padded to this, so that a handshake succeeds only where jumbo frames get through.
 const PADDED_ADDRESS: usize = 9216;
-
-/// Where a peer listens.
-#[derive(Clone, Copy)]
-pub struct Target {
-    pub to: SocketAddr,
-    /// Set within one subnet. Elsewhere the routing table knows better.
-    pub from: Option<IpAddr>,
-    pub key: Secret,
-}
-
-impl Target {
-    /// Begins a call, which the kernel ends after this much silence.
-    pub fn call(&self, silence: Duration) -> io::Result<Socket> {
-        let socket = socket_for(self.to.ip())?;
-        weftline_opal::interfaces::keep_alive(&socket, silence)?;
-        if let Some(from) = self.from {
-            net::bind(&socket, &SocketAddr::new(from, 0))?;
-        }
-        match net::connect(&socket, &self.to) {
-            Ok(()) | Err(rustix::io::Errno::INPROGRESS) => Ok(socket),
-            Err(error) => Err(error.into()),
-        }
-    }
-}
 
 enum Stage {
     /// We have dialled for this link, and wait to be challenged.
@@ -129,31 +101,6 @@ pub struct Listener {
     silence: Duration,
     /// Until when the listeners are left alone, for want of room or of descriptors.
     pub paused: Option<Instant>,
-}
-
-fn socket_for(address: IpAddr) -> io::Result<Socket> {
-    let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
-    limits::with_descriptors(|| Ok(Private::new(net::socket_with(family, SocketType::STREAM, FLAGS, None)?)))
-}
-
-/// On the first free port of the range. Port 0 is any.
-pub fn listen(address: IpAddr, ports: RangeInclusive<u16>) -> io::Result<(Socket, u16)> {
-    for port in ports {
-        let socket = socket_for(address)?;
-        sockopt::set_socket_reuseaddr(&socket, port != 0)?;
-        match net::bind(&socket, &SocketAddr::new(address, port))
-            .and_then(|()| net::listen(&socket, i32::MAX))
-        {
-            Err(rustix::io::Errno::ADDRINUSE) => {}
-            Err(error) => return Err(error.into()),
-            Ok(()) => {
-                return SocketAddr::try_from(net::getsockname(&socket)?)
-                    .map(|bound| (socket, bound.port()))
-                    .map_err(Into::into);
-            }
-        }
-    }
-    Err(ErrorKind::AddrInUse.into())
 }
 
 /// A new socket has room for a handshake's message, so a short write means a broken one.

@@ -5,14 +5,16 @@ mod links;
 mod listener;
 mod open;
 mod silence;
+mod socket;
 mod stream;
 #[cfg(test)]
 mod tests;
 
 use crate::{Address, Card, Component, Fault, Header, Limits, Module, PeerId, Sent, Sink};
 use links::SocketLink;
-use listener::{Listener, Pickup, Socket};
+use listener::{Listener, Pickup};
 use rustix::event::epoll::{self, EventData, EventFlags};
+use socket::Socket;
 
 use serde::{Deserialize, Serialize};
 use std::net::IpAddr;

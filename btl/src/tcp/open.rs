@@ -1,6 +1,7 @@
 //! The parameters of `tcp`, and opening a module for each interface.
 
-use super::listener::{self, Listener};
+use super::listener::Listener;
+use super::socket;
 use super::stream::Scratch;
 use super::{FLUSH_DELAYS, Tcp};
 use crate::{Bytes, Environment, Module, ParamError, Registry, Unavailable, params};
@@ -78,7 +79,7 @@ fn module(
     };
     let mut listeners = Vec::new();
     for address in std::mem::take(&mut interface.addresses).into_iter().take(MOST_ADDRESSES) {
-        match listener::listen(address.addr(), first..=last) {
+        match socket::listen(address.addr(), first..=last) {
             Ok(listener) => {
                 listeners.push(listener);
                 interface.addresses.push(address);

@@ -1,6 +1,6 @@
 //! Telling a dead connection from a busy peer, by what the peer's kernel answers.
 
-use super::listener::{Socket, Target};
+use super::socket::{Socket, Target};
 use rustix::io::Errno;
 use rustix::net::sockopt;
 use std::io;

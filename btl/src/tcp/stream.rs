@@ -1,6 +1,6 @@
 //! Frames over one connected socket.
 
-use super::listener::Socket;
+use super::socket::Socket;
 use crate::{Header, Payload, PeerId, Placement, Sink};
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags};

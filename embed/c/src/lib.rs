@@ -10,6 +10,7 @@
 mod codes;
 mod config;
 mod events;
+mod handles;
 mod messages;
 mod requests;
 mod worker;

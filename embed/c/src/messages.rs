@@ -1,7 +1,8 @@
 //! Sending, receiving and probing.
 
 use crate::codes::{Result, WEFT_NOT_YET, WEFT_OK, check_array, check_size, given, guard, wrong};
-use crate::requests::{Named, Report, engine, weft_message, weft_request, weft_status};
+use crate::handles::Named;
+use crate::requests::{Report, engine, weft_message, weft_request, weft_status};
 use crate::worker::weft_worker;
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;

@@ -1,13 +1,11 @@
-//! Requests: their handles, and how they end.
+//! Requests, and how they end.
 
 use crate::codes::{Result, WEFT_NOT_YET, WEFT_OK, array, check_size, given, guard, wrong};
 use crate::worker::weft_worker;
-use slotmap::{DefaultKey, Key, KeyData, SlotMap};
 use std::ffi::c_int;
-use std::hash::{BuildHasher, RandomState};
 use std::mem::MaybeUninit;
-use weftline::raw::{Engine, Message, Outcome, Started};
-use weftline::{Error, Worker};
+use weftline::Worker;
+use weftline::raw::{Engine, Outcome, Started};
 
 /// A send or receive under way. It ends in weft_wait, weft_wait_any or weft_test, and is stale from then on.
 pub type weft_request = u64;
@@ -26,57 +24,6 @@ pub struct weft_status {
     pub tag: i32,
     /// The bytes moved, or for a probe the message's length.
     pub length: usize,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Named {
-    Request(Started),
-    Message(Message),
-}
-
-/// Each worker scrambles its keys in its own way, so that another's name nothing here.
-pub(crate) struct Handles {
-    all: SlotMap<DefaultKey, Named>,
-    salt: u64,
-}
-
-impl Handles {
-    pub fn new() -> Self {
-        Self { all: SlotMap::new(), salt: RandomState::new().hash_one(()) & !(1 << 32) }
-    }
-
-    /// A key has bit 32 set, and so is never null.
-    #[inline]
-    pub fn add(&mut self, named: Named) -> u64 {
-        self.all.insert(named).data().as_ffi() ^ self.salt
-    }
-
-    #[inline]
-    fn key(&self, handle: u64) -> DefaultKey {
-        if handle >> 32 & 1 == 1 { KeyData::from_ffi(handle ^ self.salt).into() } else { DefaultKey::null() }
-    }
-
-    #[inline]
-    fn request(&self, handle: u64) -> Result<Started> {
-        if let Some(&Named::Request(started)) = self.all.get(self.key(handle)) {
-            Ok(started)
-        } else {
-            Err(Error::Stale.into())
-        }
-    }
-
-    pub fn message(&self, handle: u64) -> Result<Message> {
-        if let Some(&Named::Message(message)) = self.all.get(self.key(handle)) {
-            Ok(message)
-        } else {
-            Err(Error::Stale.into())
-        }
-    }
-
-    #[inline]
-    pub fn remove(&mut self, handle: u64) {
-        self.all.remove(self.key(handle));
-    }
 }
 
 #[inline(always)]

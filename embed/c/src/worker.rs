@@ -2,7 +2,7 @@
 
 use crate::codes::{Result, WEFT_NOT_YET, WEFT_OK, array, given, guard, lend, wrong};
 use crate::config::{settings, weft_config, weft_context};
-use crate::requests::Handles;
+use crate::handles::Handles;
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::sync::Arc;

@@ -1,8 +1,7 @@
 //! Opening and closing, and peers.
 
-use crate::messages::ANY_PEER;
 use crate::parameters::{self, text};
-use crate::state::{self, Job, Plugin, with};
+use crate::state::{self, ANY_PEER, Job, Plugin, with};
 use std::io::Write;
 use weftline::raw::{Diagnostics, PeerId, SavedErrno, describe_job};
 use weftline::{Address, Context, Rank};

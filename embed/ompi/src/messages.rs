@@ -1,6 +1,6 @@
 //! Sending, receiving and probing.
 
-use crate::state::{PENDING, Plugin, Status, with};
+use crate::state::{ANY_PEER, PENDING, Plugin, Status, with};
 use crate::tags;
 use crate::waiting::{core_progress, wait_for};
 use std::ffi::c_void;
@@ -10,7 +10,6 @@ use weftline::raw::{
     SavedErrno, Started, Token,
 };
 
-pub const ANY_PEER: u32 = u32::MAX;
 const ANY_TAG: i32 = -1;
 const SYNCHRONOUS: u32 = 1;
 

@@ -1,7 +1,6 @@
 //! Who may send on a context: the remote group of its communicator.
 
-use crate::messages::ANY_PEER;
-use crate::state::{Callbacks, with};
+use crate::state::{ANY_PEER, Callbacks, with};
 use std::ffi::CString;
 use weftline::raw::{Engine, Member, Membership, PeerId, Roster};
 

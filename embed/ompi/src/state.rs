@@ -7,6 +7,8 @@ use std::sync::{Mutex, PoisonError};
 use weftline::Worker;
 use weftline::raw::{Engine, Failure, Outcome};
 
+pub const ANY_PEER: u32 = u32::MAX;
+
 pub const OK: u32 = 0;
 pub const PENDING: u32 = 1;
 const TRUNCATED: u32 = 2;

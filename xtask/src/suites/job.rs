@@ -92,7 +92,7 @@ impl OpenMpi {
             ("MPI4PY_MPIABI", "openmpi".into()),
             // The launcher's options do not reach spawned jobs, which would each need a core of their own.
             ("PRTE_MCA_rmaps_default_mapping_policy", "slot:oversubscribe".into()),
-            ("OMPI_CC", crate::install::compiler()),
+            ("OMPI_CC", crate::compiler()),
             ("PATH", path.clone()),
             ("LD_LIBRARY_PATH", format!("{}/lib", prefix.display())),
         ];
