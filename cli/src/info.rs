@@ -1,7 +1,7 @@
 //! `weftline info`: the components, and whether each is usable here.
 
 use crate::settings::Settings;
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use std::io::Write;
 use std::process::ExitCode;
 use weftline::Context;
@@ -57,7 +57,10 @@ fn conform(name: &str, settings: &Settings) -> Result<ExitCode> {
     ensure!(is_usable, "there is no usable transport {name:?}; `weftline info` says why");
     let checked =
         std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| context.conform(framework, component)));
-    ensure!(checked.is_ok(), "{name} breaks the last rule named above");
+    let skipped = checked.map_err(|_| anyhow!("{name} breaks the last rule named above"))?;
+    for line in skipped {
+        writeln!(std::io::stdout(), "{line}")?;
+    }
     writeln!(std::io::stdout(), "{name} keeps every rule")?;
     Ok(ExitCode::SUCCESS)
 }

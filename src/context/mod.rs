@@ -140,18 +140,17 @@ impl Context {
         Ok(params)
     }
 
-    /// Runs a conformance suite on a component inside the hooks. A broken rule is a panic.
+    /// Runs a conformance suite on a component inside the hooks, and gives a line for each rule that it skips.
+    /// A broken rule is a panic.
     #[doc(hidden)]
-    pub fn conform(&self, framework: &str, component: &str) {
+    pub fn conform(&self, framework: &str, component: &str) -> Vec<String> {
         let open = || self.open_rails().unwrap_or_else(|problem| panic!("{problem}"));
         if framework == "mtl" {
             weftline_mtl::conformance::run_on(component, &|| open().2.first_of(component));
-        } else {
-            weftline_btl::conformance::run_on(
-                component,
-                [&|| open().1.first_of(component); 2].map(|source| source as _),
-            );
+            return Vec::new();
         }
+        let source = || open().1.first_of(component);
+        weftline_btl::conformance::run_on(component, [&source, &source])
     }
 
     /// What has happened to the peers, paths and ports of this context's workers.

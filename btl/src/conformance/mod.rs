@@ -5,13 +5,13 @@
 //! ```
 
 mod bench;
+mod pair;
+mod rules;
 
 #[cfg(test)]
 pub(crate) use bench::{Event, Record, Worker, bench};
 
-use crate::{Abilities, Limits, PeerId, Put, Reach, Sent};
-use bench::{TIMEOUT, header};
-use rustix::event::{PollFd, PollFlags};
+use pair::Pair;
 
 /// Parameter names with their values.
 pub type Parameters<'a> = &'a [(&'a str, &'a str)];
@@ -19,7 +19,8 @@ pub type Parameters<'a> = &'a [(&'a str, &'a str)];
 /// Checks every rule on the first module of `component`, between workers in this process.
 ///
 /// # Panics
-/// If a rule is broken. The name of each rule goes to standard error before it is checked.
+/// If a rule is broken. The name of each rule goes to standard error before it is checked, and so does the
+/// reason for any that is skipped.
 pub fn run(component: &str, parameters: Parameters<'_>) {
     run_between(component, parameters, parameters);
 }
@@ -27,16 +28,21 @@ pub fn run(component: &str, parameters: Parameters<'_>) {
 /// The same between two ends with their own parameters, which can put them on different rails.
 pub fn run_between(component: &str, sender: Parameters<'_>, receiver: Parameters<'_>) {
     let [sender, receiver] = [sender, receiver].map(|parameters| bench::bench(component, parameters));
-    run_on(component, [&|| sender.rail(), &|| receiver.rail()]);
+    for skipped in run_on(component, [&|| sender.rail(), &|| receiver.rail()]) {
+        eprintln!("{component}: {skipped}");
+    }
 }
 
-/// The same on modules from elsewhere, such as ones that hooks have wrapped.
+/// The same on modules from elsewhere, such as ones that hooks have wrapped. Gives a line for each rule skipped.
 #[doc(hidden)]
-pub fn run_on(component: &str, sources: [bench::Source<'_>; 2]) {
+pub fn run_on(component: &str, sources: [bench::Source<'_>; 2]) -> Vec<String> {
+    let mut skipped = Vec::new();
     macro_rules! check {
         ($($rule:ident),* $(,)?) => {$(
             eprintln!("{component}: {}", stringify!($rule));
-            $rule(Pair::new(sources));
+            if let Err(reason) = rules::$rule(Pair::new(sources)) {
+                skipped.push(format!("skipped {}: {reason}", stringify!($rule)));
+            }
         )*};
     }
     check! {
@@ -52,264 +58,5 @@ pub fn run_on(component: &str, sources: [bench::Source<'_>; 2]) {
         a_peer_that_is_gone_is_reported,
         a_quiesced_peer_is_heard_no_more,
     }
-}
-
-/// A sender and its receiver, which is the sender itself where the module reaches nobody else.
-struct Pair<'a> {
-    sources: [bench::Source<'a>; 2],
-    sender: bench::Worker,
-    receiver: Option<bench::Worker>,
-    to: PeerId,
-}
-
-fn pattern(length: usize, seed: usize) -> Vec<u8> {
-    (0..length).map(|at| ((at + 1) * (2 * seed + 1) + at / 251) as u8).collect()
-}
-
-impl<'a> Pair<'a> {
-    fn new(sources: [bench::Source<'a>; 2]) -> Self {
-        let mut sender = bench::Worker::new(sources[0]());
-        let receiver = (sender.card().reach != Reach::Worker).then(|| bench::Worker::new(sources[1]()));
-        let to = sender.connect(&receiver.as_ref().unwrap_or(&sender).address());
-        Self { sources, sender, receiver, to }
-    }
-
-    fn receiver(&mut self) -> &mut bench::Worker {
-        self.receiver.as_mut().unwrap_or(&mut self.sender)
-    }
-
-    fn until(&mut self, done: impl FnMut(&mut bench::Worker) -> bool) {
-        self.sender.poll_until(self.receiver.as_mut().as_mut_slice(), done);
-    }
-
-    fn send(&mut self, payload: &[u8]) {
-        self.sender.send(self.to, payload, self.receiver.as_mut().as_mut_slice());
-    }
-
-    /// Requires that the next event is this frame, and gives the receiver's number for the sender.
-    fn expect(&mut self, payload: &[u8]) -> PeerId {
-        let event = match &mut self.receiver {
-            Some(receiver) => receiver.next_event(&mut [&mut self.sender]),
-            None => self.sender.next_event(&mut []),
-        };
-        require_frame(event, payload)
-    }
-
-    /// Waits until the connection is up, and gives the receiver's number for the sender.
-    fn establish(&mut self) -> PeerId {
-        self.send(b"first");
-        self.expect(b"first")
-    }
-}
-
-fn require_frame(event: bench::Event, payload: &[u8]) -> PeerId {
-    let bench::Event::Frame(from, got, bytes) = event else { panic!("expected a frame, got {event:?}") };
-    assert_eq!(
-        (got, bytes.len()),
-        (header(payload.len() as u64), payload.len()),
-        "the wrong frame came next"
-    );
-    assert!(bytes == payload, "a payload of {} bytes was damaged", payload.len());
-    from
-}
-
-fn frames_of_every_size_arrive_whole(mut pair: Pair<'_>) {
-    let limit = pair.sender.module().limits(pair.to).frame;
-    assert!(limit >= Limits::LEAST_FRAME);
-    let powers = (7..usize::BITS - 1).flat_map(|bit| [(1 << bit) - 1, 1 << bit, (1 << bit) + 1]);
-    for length in (0..100).chain(powers).take_while(|&length| length < limit).chain([limit]) {
-        let payload = pattern(length + 3, length);
-        pair.send(&payload[3..]);
-        pair.expect(&payload[3..]);
-    }
-}
-
-fn a_full_rail_refuses_and_keeps_order(mut pair: Pair<'_>) {
-    pair.establish();
-    let limit = pair.sender.module().limits(pair.to).frame.min(8192);
-    let frame = |number: usize| pattern(number * 37 % limit, number);
-    let (mut sent, mut bytes) = (0, 0);
-    while pair.sender.module().send(pair.to, &header(frame(sent).len() as u64), &frame(sent)) == Sent::Done {
-        (sent, bytes) = (sent + 1, bytes + frame(sent).len());
-        assert!(bytes < 256 << 20, "the module queues without bound for a peer that doesn't read");
-    }
-    (sent..sent + 500).for_each(|number| pair.send(&frame(number)));
-    (0..sent + 500).for_each(|number| _ = pair.expect(&frame(number)));
-}
-
-fn posted_pieces_arrive_and_finish(mut pair: Pair<'_>) {
-    for placing in [false, true] {
-        pair.receiver().record.placing = placing;
-        // Leaked, so that it outlives the module even if a rule fails.
-        let message: &[u8] = (0..3 << 18).flat_map(|word: u32| word.to_le_bytes()).collect::<Vec<_>>().leak();
-        let (to, mut rest, mut pieces, mut posted) = (pair.to, message, Vec::new(), Vec::new());
-        pair.until(|sender| {
-            let (piece, token) = (
-                &rest[..sender
-                    .module()
-                    .piece(to, message.len())
-                    .max(sender.module().limits(to).bulk)
-                    .min(rest.len())],
-                rest.len() as u64,
-            );
-            // SAFETY: the message is never freed.
-            match unsafe { sender.module().post(to, &header(piece.len() as u64), piece, token) } {
-                Sent::Retry => return false,
-                Sent::Posted => posted.push(token),
-                Sent::Done => {}
-            }
-            pieces.push(piece);
-            rest = &rest[piece.len()..];
-            rest.is_empty()
-        });
-        if !pair.sender.card().abilities.contains(Abilities::LOSSLESS) {
-            let receiver = pair.receiver.as_mut().expect("only a lossless module reaches itself");
-            receiver
-                .poll_until(&mut [&mut pair.sender], |receiver| receiver.record.events.len() >= pieces.len());
-            let place = |event: &bench::Event| {
-                pieces
-                    .iter()
-                    .position(|piece| matches!(event, bench::Event::Frame(.., bytes) if bytes == piece))
-            };
-            receiver.record.events.make_contiguous().sort_by_cached_key(place);
-        }
-        pieces.into_iter().for_each(|piece| _ = pair.expect(piece));
-        pair.until(|sender| sender.record.finished.len() >= posted.len());
-        let mut finished = std::mem::take(&mut pair.sender.record.finished);
-        finished.sort_by(|a, b| b.cmp(a));
-        assert_eq!(finished, posted, "each posted frame finishes once");
-    }
-}
-
-fn a_sent_frame_needs_no_further_call(mut pair: Pair<'_>) {
-    pair.establish();
-    (0..20).for_each(|number| pair.send(&[number]));
-    for number in 0..20 {
-        let event = match &mut pair.receiver {
-            Some(receiver) => {
-                receiver.poll_until(&mut [], |receiver| {
-                    pair.sender.serve();
-                    !receiver.record.events.is_empty()
-                });
-                receiver.next_event(&mut [])
-            }
-            None => pair.sender.next_event(&mut []),
-        };
-        require_frame(event, &[number]);
-    }
-}
-
-fn ends_that_dial_each_other_lose_nothing(mut pair: Pair<'_>) {
-    let Some(mut other) = pair.receiver.take() else { return };
-    let back = other.connect(&pair.sender.address());
-    for number in 0..50 {
-        pair.sender.send(pair.to, &[number], &mut [&mut other]);
-        other.send(back, &[number, 1], &mut [&mut pair.sender]);
-    }
-    for number in 0..50 {
-        assert_eq!(require_frame(other.next_event(&mut [&mut pair.sender]), &[number]), back);
-        assert_eq!(require_frame(pair.sender.next_event(&mut [&mut other]), &[number, 1]), pair.to);
-    }
-}
-
-fn several_senders_are_told_apart(mut pair: Pair<'_>) {
-    let Some(mut hub) = pair.receiver.take() else { return };
-    let mut senders: Vec<_> = (0..4).map(|_| bench::Worker::new(pair.sources[0]())).collect();
-    for round in 0..3 {
-        for (number, sender) in senders.iter_mut().enumerate() {
-            let (to, payload) = (sender.connect(&hub.address()), [round, number as u8]);
-            sender.send(to, &payload, &mut [&mut hub]);
-            let from = require_frame(hub.next_event(&mut [sender]), &payload);
-            assert_eq!(from, hub.connect(&sender.address()));
-        }
-    }
-}
-
-fn a_sleeper_is_woken(mut pair: Pair<'_>) {
-    pair.establish();
-    if pair.receiver().module().descriptor().is_none() {
-        return;
-    }
-    for number in 0..5 {
-        pair.receiver().poll_until(&mut [], |receiver| {
-            receiver.module().disarm();
-            receiver.module().arm()
-        });
-        let to = pair.to;
-        pair.sender.send(to, &[number], &mut []);
-        pair.sender.module().flush();
-        if let Some(receiver) = &mut pair.receiver {
-            let descriptor = receiver.module().descriptor().expect("the descriptor stays");
-            let timeout = TIMEOUT.try_into().expect("a timeout");
-            assert_eq!(
-                rustix::event::poll(&mut [PollFd::new(&descriptor, PollFlags::IN)], Some(&timeout)),
-                Ok(1)
-            );
-        } else {
-            assert!(!pair.sender.module().arm(), "a module with a frame waiting must refuse to sleep");
-        }
-        pair.receiver().module().disarm();
-        pair.expect(&[number]);
-    }
-}
-
-fn registered_memory_is_reached_only_while_offered(mut pair: Pair<'_>) {
-    let (back, to) = (pair.establish(), pair.to);
-    let (offered, mut copy) = (pattern(100_000, 3).leak(), vec![0; 1000]);
-    // SAFETY: the buffer is never freed.
-    let Some(key) = (unsafe { pair.sender.module().register(to, offered) }) else { return };
-    if !pair.receiver().module().can_get(back) {
-        return;
-    }
-    // SAFETY: `copy` is ours to write.
-    let get = |pair: &mut Pair<'_>, offset, copy: &mut [u8]| unsafe {
-        pair.receiver().module().get(back, &key, offset, copy)
-    };
-    assert!(get(&mut pair, 99_000, &mut copy) && copy == pattern(100_000, 3)[99_000..]);
-    assert!(!get(&mut pair, 99_001, &mut copy), "a get past the end must fail");
-    assert!(pair.sender.module().revoke(&key));
-    assert!(!get(&mut pair, 0, &mut copy), "a get with a revoked key must fail");
-    assert_ne!(
-        pair.receiver().module().put(back, &key, &[0; 8]),
-        Put::Done,
-        "a put with a revoked key must fail"
-    );
-
-    // SAFETY: as above.
-    let key = unsafe { pair.sender.module().register(to, offered) }.expect("a second key");
-    // SAFETY: nothing reads the buffer before the key is taken back.
-    unsafe { pair.sender.module().allow_put(&key) };
-    if pair.receiver().module().put(back, &key, &[9; 8]) == Put::Done {
-        assert!(!pair.sender.module().revoke(&key), "a key that was used cannot be revoked");
-        pair.sender.module().deregister(&key);
-        assert_eq!(offered[..9], [&[9; 8], &pattern(9, 3)[8..]].concat());
-    }
-}
-
-fn the_last_frames_come_before_the_end(mut pair: Pair<'_>) {
-    let from = pair.establish();
-    (0..10).for_each(|number| pair.send(&[number]));
-    pair.until(|sender| sender.module().flush());
-    let Some(mut receiver) = pair.receiver else { return };
-    drop(pair.sender);
-    (0..10).for_each(|number| _ = require_frame(receiver.next_event(&mut []), &[number]));
-    assert!(matches!(receiver.next_event(&mut []), bench::Event::Down(peer, _) if peer == from));
-}
-
-fn a_peer_that_is_gone_is_reported(mut pair: Pair<'_>) {
-    if pair.receiver.is_some() {
-        let address = bench::Worker::new(pair.sources[1]()).address();
-        let gone = pair.sender.connect(&address);
-        let event = pair.sender.next_event(pair.receiver.as_mut().as_mut_slice());
-        assert!(matches!(event, bench::Event::Down(peer, _) if peer == gone), "{event:?}");
-    }
-}
-
-fn a_quiesced_peer_is_heard_no_more(mut pair: Pair<'_>) {
-    let from = pair.establish();
-    let to = pair.to;
-    pair.sender.send(to, b"late", &mut []);
-    pair.receiver().module().quiesce(from);
-    (0..1000).for_each(|_| _ = pair.receiver().poll());
-    assert_eq!(pair.receiver().record.events.front(), None);
+    skipped
 }
