@@ -5,6 +5,7 @@
 
 mod bml;
 mod carrier;
+pub mod conformance;
 mod directory;
 mod endpoint;
 mod handler;

@@ -150,7 +150,9 @@ impl Context {
             return Vec::new();
         }
         let source = || open().1.first_of(component);
-        weftline_btl::conformance::run_on(component, [&source, &source])
+        let mut skipped = weftline_btl::conformance::run_on(component, [&source, &source]);
+        skipped.extend(weftline_bml::conformance::run_on(component, &source));
+        skipped
     }
 
     /// What has happened to the peers, paths and ports of this context's workers.

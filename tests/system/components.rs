@@ -127,3 +127,20 @@ fn each_log_line_names_its_host_and_rank() {
         .says("[node07:0] examined sm for rank 1 on node07: chosen");
     ran.require(ran.err.lines().all(|line| line.starts_with("[node07:")), "a prefix on every line");
 }
+
+#[test]
+fn conformance_covers_the_endpoint_and_names_what_it_skips() {
+    let conform = |component| format!("weftline info --conformance {component} --mca btl_tcp_if_include lo");
+    let lab = lab!();
+    let sm = lab.sh(&conform("sm"));
+    sm.ok()
+        .says("both_ends_see_one_segment")
+        .prints("skipped active_messages_outlive_a_cut: the rail fails only");
+    sm.require(!sm.out.contains("segment") && !sm.out.contains("packed"), "sm to share memory and to pack");
+    let tcp = lab.sh(&conform("tcp"));
+    tcp.ok().says("active_messages_outlive_a_cut").prints("skipped both_ends_see_one_segment");
+    tcp.require(!tcp.out.contains("a_cut"), "tcp to be cut");
+    let ofi = lab.sh(&(conform("ofi") + " --mca common_ofi_provider_include tcp"));
+    ofi.ok().require(!ofi.out.contains("exposed"), "ofi to read exposed memory");
+    lab.sh(&conform("self")).ok().prints("the module reaches only its own worker");
+}

@@ -182,6 +182,13 @@ impl Bml {
             .any(|carrier| matches!(carrier, Carrier::Network(network) if network.is_cut_off(peer)))
     }
 
+    /// Drops a peer's connections, as a fault would. False if no rail can fail.
+    pub(crate) fn cut(&mut self, peer: PeerId) -> bool {
+        let Some(Carrier::Network(network)) = self.carriers.last_mut() else { return false };
+        network.cut(peer);
+        true
+    }
+
     /// The peers that are open and not lost.
     pub fn live_peers(&self) -> impl Iterator<Item = PeerId> {
         self.peers.in_use.iter().filter(|(_, state)| state.loss.is_none()).map(|(peer, _)| peer)

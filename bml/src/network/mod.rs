@@ -77,6 +77,12 @@ impl Network {
         self.shared.lock().state.reliable.is_cut_off(peer)
     }
 
+    pub fn cut(&mut self, peer: PeerId) {
+        let mut locked = self.shared.lock();
+        locked.state.reliable.cut(peer);
+        locked.call_helper();
+    }
+
     /// It reads no real clock, so a simulation repeats exactly.
     pub fn do_helpers_work(&mut self) {
         let state = &mut self.shared.lock().state;

@@ -73,6 +73,15 @@ impl Reliable {
         self.table.is_cut_off(peer)
     }
 
+    /// Drops a peer's connections, as a fault would.
+    pub fn cut(&mut self, peer: PeerId) {
+        for (index, module) in self.modules.iter_mut().enumerate() {
+            module.quiesce(peer);
+            let mut sink = RailSink { table: &mut self.table, module: index, above: None };
+            sink.down(peer, Fault::Rail("it was cut".into()));
+        }
+    }
+
     /// When a tick has asked for it, gives up the peers that have been cut off and awaited for too long.
     #[inline]
     pub fn review_if_due(&mut self, is_awaited: impl FnMut(PeerId) -> bool) {

@@ -71,6 +71,11 @@ impl Sink for Record {
         self.finished.push(token);
     }
 
+    fn read_ended(&mut self, _: PeerId, token: u64, is_whole: bool) {
+        assert!(is_whole, "a read failed");
+        self.finished.push(token);
+    }
+
     fn introduced(&mut self, address: &[u8]) -> Option<PeerId> {
         Some(self.number(&Address::from_bytes(address).expect("a caller's address arrives whole")))
     }

@@ -54,6 +54,8 @@ pub fn run_on(component: &str, sources: [bench::Source<'_>; 2]) -> Vec<String> {
         several_senders_are_told_apart,
         a_sleeper_is_woken,
         registered_memory_is_reached_only_while_offered,
+        packed_frames_keep_their_order_among_others,
+        exposed_memory_is_read_without_a_frame,
         the_last_frames_come_before_the_end,
         a_peer_that_is_gone_is_reported,
         a_quiesced_peer_is_heard_no_more,

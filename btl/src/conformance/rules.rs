@@ -2,7 +2,7 @@
 
 use super::bench::{self, TIMEOUT, header};
 use super::pair::{Pair, pattern, require_frame};
-use crate::{Abilities, Limits, Put, Sent};
+use crate::{Abilities, Limits, Packed, Put, Read, Sent};
 use rustix::event::{PollFd, PollFlags};
 
 /// A rule gives the reason if it cannot be checked on this module.
@@ -187,6 +187,49 @@ pub fn registered_memory_is_reached_only_while_offered(mut pair: Pair<'_>) -> Ch
         pair.sender.module().deregister(&key);
         assert_eq!(offered[..9], [&[9; 8], &pattern(9, 3)[8..]].concat());
     }
+    Ok(())
+}
+
+pub fn packed_frames_keep_their_order_among_others(mut pair: Pair<'_>) -> Checked {
+    pair.establish();
+    let to = pair.to;
+    for length in [1, 33, 480, 481, 5000] {
+        let payload = pattern(length, length);
+        let mut pack = |room: *mut [u8]| {
+            assert!(room.len() >= length);
+            // SAFETY: the room is lent for this call, and is long enough.
+            unsafe { payload.as_ptr().copy_to(room.cast(), length) };
+            length
+        };
+        match pair.sender.module().send_packed(to, &header(length as u64), length + 7, &mut pack) {
+            Packed::Unsupported => return Err("the module takes only finished payloads"),
+            packed => assert_eq!(packed, Packed::Sent(length)),
+        }
+        assert_eq!(pair.sender.module().send_packed(to, &header(0), length, &mut |_| 0), Packed::Sent(0));
+        pair.send(b"next");
+        pair.expect(&payload);
+        pair.expect(b"next");
+    }
+    Ok(())
+}
+
+pub fn exposed_memory_is_read_without_a_frame(mut pair: Pair<'_>) -> Checked {
+    let (back, to) = (pair.establish(), pair.to);
+    let (source, into): (&[u8], *mut [u8]) = (pattern(100_000, 5).leak(), vec![0; 60_000].leak());
+    // SAFETY: the source is never freed.
+    let exposed =
+        unsafe { pair.sender.module().expose(to, source) }.ok_or("the module has no adapter that reads")?;
+    let receiver = pair.receiver.as_mut().ok_or(ALONE)?;
+    receiver.poll_until(&mut [&mut pair.sender], |receiver| {
+        // SAFETY: the buffer is never freed.
+        let read = unsafe { receiver.module().read(back, &exposed.key, 40_000, into, 7) };
+        assert_ne!(read, Read::Refused);
+        read == Read::Begun
+    });
+    receiver.poll_until(&mut [&mut pair.sender], |receiver| receiver.record.finished == [7]);
+    // SAFETY: the read has ended.
+    assert!(unsafe { &*into } == &source[40_000..], "the wrong bytes were read");
+    assert!(pair.sender.record.events.is_empty() && receiver.record.events.is_empty());
     Ok(())
 }
 
