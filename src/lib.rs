@@ -29,6 +29,7 @@ mod explain;
 mod forwarded;
 mod idle;
 mod launcher;
+mod locating;
 mod observer;
 mod orphans;
 mod pending;
@@ -71,6 +72,7 @@ pub mod raw {
     pub use weftline_mca_params::{
         Declaration, Kind, Level, Origin, Parameter, Setting, Sources, Value, read_text,
     };
+    pub use weftline_opal::locator::Locator;
     pub use weftline_opal::process::SavedErrno;
     pub use weftline_opal::{Diagnostics, NamingLimits, memory};
     pub use weftline_pml::{

@@ -19,6 +19,7 @@ mod helper;
 mod host;
 pub mod interfaces;
 pub mod limits;
+pub mod locator;
 pub mod memcheck;
 pub mod memory;
 mod peer;

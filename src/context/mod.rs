@@ -10,6 +10,7 @@ use slog::Logger;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 use weftline_hook::Hooks;
 use weftline_mca_params::{Declaration, Error as ParamError, Kind, Registry, Sources};
 use weftline_opal::{
@@ -179,6 +180,10 @@ impl Context {
     /// If so, the job's ranks are not the only workers that may send.
     pub(crate) fn has_several_workers(&self) -> bool {
         self.0.workers_made.load(Relaxed) > 1
+    }
+
+    pub(crate) fn peer_timeout(&self) -> Duration {
+        self.0.parts.pml.peer_timeout
     }
 
     pub(crate) fn map(&self) -> &FabricMap {

@@ -246,3 +246,23 @@ fn everybody_can_call_everybody_at_once_through_narrow_windows() {
     });
     lab!().ranks("weftline run -n 48 --mca btl tcp --mca btl_tcp_connect_window_per_host 2 @RANK").quiet();
 }
+
+#[test]
+fn workers_on_two_hosts_find_each_other_by_short_locators() {
+    crate::lab::as_program(|| {
+        use weftline::raw::Locator;
+        let rank: u32 = std::env::var("OMPI_COMM_WORLD_RANK").unwrap().parse().unwrap();
+        let mut worker = weftline::Context::new(weftline::Config::new()).unwrap().worker(Rank(rank)).unwrap();
+        if rank == 1 {
+            let server = worker.start_locator().unwrap();
+            std::fs::write("draft", server.locator().to_bytes()).unwrap();
+            std::fs::rename("draft", "locator").unwrap();
+            return assert_eq!(worker.recv_vec::<u8>(Rank::ANY, Tag(0)).unwrap().0, b"found");
+        }
+        crate::lab::wait_for_file("locator");
+        let locator = Locator::from_bytes(&std::fs::read("locator").unwrap().try_into().unwrap()).unwrap();
+        worker.set_locators([(Rank(1), locator)].into());
+        worker.ssend(b"found", Rank(1), Tag(0)).unwrap();
+    });
+    on_two_hosts(mpi!()).ranks("mpirun.openmpi --host a,b -np 2 @RANK").ok();
+}
