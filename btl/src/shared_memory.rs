@@ -5,6 +5,8 @@ use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use std::io;
 use std::os::fd::OwnedFd;
 
+const LARGE: usize = 1 << 20;
+
 /// A mapping that other processes may write at any time.
 #[derive(Debug)]
 pub struct SharedMemory(*mut [u8]);
@@ -34,7 +36,11 @@ impl SharedMemory {
         let protection = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the kernel chooses the address, so nothing is overwritten.
         let start = unsafe { mmap(std::ptr::null_mut(), length, protection, MapFlags::SHARED, file, 0) }?;
-        Ok(Self(std::ptr::slice_from_raw_parts_mut(start.cast(), length)))
+        let memory = Self(std::ptr::slice_from_raw_parts_mut(start.cast(), length));
+        if length >= LARGE {
+            weftline_opal::limits::check_memory()?;
+        }
+        Ok(memory)
     }
 
     /// All of it, from the start of a page.

@@ -98,6 +98,13 @@ fn has_room_for_a_stack() -> bool {
     }
 }
 
+/// Fails if a limit on memory is all but reached. It follows a large mapping, which is then given up, because the
+/// next small allocation would end the process instead.
+pub fn check_memory() -> io::Result<()> {
+    let limit = MemoryLimit::reached(0).filter(|_| !has_room_for_a_stack());
+    limit.map_or(Ok(()), |_| Err(Errno::NOMEM.into()))
+}
+
 /// Refuses a file of this size if the kernel would, since the kernel's refusal is a fatal signal.
 pub fn check_file_size(bytes: u64) -> io::Result<()> {
     let Some(limit) = getrlimit(Resource::Fsize).current.filter(|&limit| limit < bytes) else {
