@@ -24,6 +24,7 @@ pub use credit::first_credit;
 pub use engine::{Engine, Membership, Setup};
 pub use matcher::Pattern;
 pub use params::Params;
+pub use parts::{FIRST_OTHER_KIND, OTHER_TOKEN};
 pub use types::{Completion, Failure, Handle, Message, Mode, Outcome, SenderLoad, Started, Token};
 pub use weftline_bml::Loss;
 pub use weftline_mtl::Envelope;

@@ -17,6 +17,11 @@ pub enum Task {
     Fail(PeerId, Fault),
 }
 
+/// Active messages of this kind and above are for the other handler.
+pub const FIRST_OTHER_KIND: u8 = 0x20;
+/// So are the tokens that have this bit.
+pub const OTHER_TOKEN: u64 = 1 << 62;
+
 pub struct Parts {
     pub sender: Sender,
     pub receiver: Receiver,
@@ -24,6 +29,8 @@ pub struct Parts {
     pub outbox: Outbox,
     pub hooks: Stack,
     pub tasks: VecDeque<Task>,
+    /// The handler of another user of the endpoints.
+    pub other: Option<Box<dyn Handler + Send>>,
 }
 
 impl Parts {
@@ -39,6 +46,10 @@ impl Parts {
         self.defer(Task::Fail(peer, Fault::Peer(why.into())));
     }
 
+    fn other_for(&mut self, header: Header) -> Option<&mut Box<dyn Handler + Send>> {
+        self.other.as_mut().filter(|_| header.0[0] as u8 >= FIRST_OTHER_KIND)
+    }
+
     #[cold]
     fn reject(&mut self, peer: PeerId) {
         self.abandon(peer, "it sent a frame that breaks the protocol; its memory may be corrupt");
@@ -48,6 +59,9 @@ impl Parts {
     fn hear_other(&mut self, peer: PeerId, header: Header, payload: Payload<'_>) -> Result<Flow, Violation> {
         if !self.receiver.hears(peer) {
             return Ok(Flow::Continue);
+        }
+        if let Some(other) = self.other_for(header) {
+            return Ok(other.message(peer, header, payload));
         }
         match wire::decode(header, payload).ok_or(Violation)? {
             Frame::Eager { .. } => Err(Violation),
@@ -109,12 +123,17 @@ impl Handler for Parts {
     }
 
     fn place(&mut self, peer: PeerId, header: Header, length: usize) -> Option<Placement> {
+        if let Some(other) = self.other_for(header) {
+            return other.place(peer, header, length);
+        }
         let (transfer, offset) = wire::as_data(header)?;
         self.rendezvous.place_data(peer, transfer, offset..offset.checked_add(length)?)
     }
 
     fn placed(&mut self, peer: PeerId, header: Header, length: usize) {
-        if let Some((transfer, offset)) = wire::as_data(header) {
+        if let Some(other) = self.other_for(header) {
+            other.placed(peer, header, length);
+        } else if let Some((transfer, offset)) = wire::as_data(header) {
             self.rendezvous.hear_placed_data(
                 peer,
                 transfer,
@@ -125,10 +144,17 @@ impl Handler for Parts {
     }
 
     fn finished(&mut self, peer: PeerId, token: u64) {
-        self.sender.sends.finish_post(peer, token, &mut self.outbox);
+        match &mut self.other {
+            Some(other) if token & OTHER_TOKEN != 0 => other.finished(peer, token),
+            _ => self.sender.sends.finish_post(peer, token, &mut self.outbox),
+        }
     }
 
     fn completed(&mut self, completion: Completion) {
+        let (Completion::Released(token) | Completion::Operation(token, _)) = completion;
+        if let Some(other) = self.other.as_mut().filter(|_| token & OTHER_TOKEN != 0) {
+            return other.completed(completion);
+        }
         match completion {
             Completion::Released(send) => self.sender.sends.finish_release(send, &mut self.outbox),
             Completion::Operation(receive, result) => {
@@ -151,7 +177,9 @@ impl Handler for Parts {
     }
 
     fn awaits(&mut self, peer: PeerId) -> bool {
-        self.receiver.awaits(peer) || self.sender.sends.any_pending(|to| to == peer)
+        self.receiver.awaits(peer)
+            || self.sender.sends.any_pending(|to| to == peer)
+            || self.other.as_mut().is_some_and(|other| other.awaits(peer))
     }
 
     fn lost(&mut self, peer: PeerId, fault: Fault) {

@@ -22,6 +22,9 @@ impl Engine {
         for key in self.receives_that_need(peer, fault) {
             self.offload.fail_receive(key, Failure::Lost(peer), &mut self.parts);
         }
+        if let Some(other) = &mut self.parts.other {
+            other.lost(peer, fault.clone());
+        }
         self.losses.add(Ending::of(fault), peer);
     }
 

@@ -18,7 +18,7 @@ use crate::sender::Sender;
 use crate::types::{Completion, Handle, Outcome};
 use any_source::Losses;
 use std::collections::VecDeque;
-use weftline_bml::{Bml, Handler, Loss, Path, PeerMap};
+use weftline_bml::{Bml, Endpoint, Handler, Loss, Path, PeerMap};
 use weftline_btl::{Address, PeerId};
 use weftline_hook::Stack;
 use weftline_mtl::Bounds;
@@ -61,6 +61,7 @@ impl Engine {
             outbox: Outbox::default(),
             hooks,
             tasks: VecDeque::new(),
+            other: None,
         };
         Self {
             bml,
@@ -79,6 +80,19 @@ impl Engine {
     /// The endpoints, to sleep on or to add modules to.
     pub fn bml(&mut self) -> &mut Bml {
         &mut self.bml
+    }
+
+    /// Lets another layer use the endpoints. Its handler gets the active messages from
+    /// [`FIRST_OTHER_KIND`](crate::FIRST_OTHER_KIND) on, and the tokens with [`OTHER_TOKEN`](crate::OTHER_TOKEN).
+    /// It hears of a lost peer once that has been closed.
+    pub fn set_other_handler(&mut self, handler: Box<dyn Handler + Send>) {
+        self.parts.other = Some(handler);
+    }
+
+    /// A peer's endpoint, which is connected on first use. `None` if the peer is lost or unknown.
+    pub fn endpoint(&mut self, peer: PeerId) -> Option<Endpoint<'_>> {
+        self.open(peer);
+        self.bml.connect(peer)
     }
 
     /// Makes a peer known, without connecting. A worker that is known already keeps its number.
