@@ -6,7 +6,7 @@ use crate::carrier::Carrier;
 use crate::directory::Directory;
 use crate::endpoint::Route;
 use crate::network::Network;
-use crate::peers::{Dispatch, Peers, Task};
+use crate::peers::{Dispatch, Peers, Task, Way};
 use crate::{Change, Endpoint, Handler, Loss, Opened, PeerMap, Reliable, Surroundings};
 use std::collections::VecDeque;
 use std::io;
@@ -22,6 +22,8 @@ pub struct Bml {
     routes: Vec<Route>,
     peers: Peers,
     peer_timeout: Duration,
+    /// The carrier for the peers that no rail reaches, once there is one.
+    last_resort: Option<usize>,
 }
 
 impl Bml {
@@ -35,7 +37,7 @@ impl Bml {
             carrier_of_card: Vec::new(),
             world,
         };
-        Self { carriers: Vec::new(), routes: Vec::new(), peers, peer_timeout }
+        Self { carriers: Vec::new(), routes: Vec::new(), peers, peer_timeout, last_resort: None }
     }
 
     /// Starts the modules of the cards that are new in `address`. The cards after theirs match tags.
@@ -115,6 +117,17 @@ impl Bml {
             self.route_of(peer).messages = carrier as u16;
         }
         self.endpoint(peer)
+    }
+
+    /// Has a lossless module of the caller's carry an open peer that no rail reaches. `make` is called once at most.
+    pub fn add_last_resort(&mut self, peer: PeerId, make: impl FnOnce() -> Box<dyn Module>) {
+        let Some(state) = self.peers.live(peer).filter(|state| state.ways.is_empty()) else { return };
+        let carrier = *self.last_resort.get_or_insert_with(|| {
+            self.carriers.push(Carrier::Lossless { module: make(), rma: Box::default() });
+            self.carriers.len() - 1
+        });
+        let card = self.carriers[carrier].with(|module, _| module.card());
+        state.ways.push(Way { carrier, card, is_connected: false, end: None });
     }
 
     fn route_of(&mut self, peer: PeerId) -> &mut Route {

@@ -8,7 +8,7 @@ mod send;
 pub use any_source::Membership;
 
 use crate::credit::Budget;
-use crate::offload::Offload;
+use crate::offload::{Offload, message_bounds};
 use crate::outbox::Outbox;
 use crate::params::Params;
 use crate::parts::{Parts, Task};
@@ -92,6 +92,7 @@ impl Engine {
     /// A peer's endpoint, which is connected on first use. `None` if the peer is lost or unknown.
     pub fn endpoint(&mut self, peer: PeerId) -> Option<Endpoint<'_>> {
         self.open(peer);
+        self.offload.open_tunnel(peer, &mut self.bml);
         self.bml.connect(peer)
     }
 
@@ -118,7 +119,7 @@ impl Engine {
     /// The same for the one that matches for this peer, if one does. It connects to the peer.
     pub fn bounds_for(&mut self, peer: PeerId) -> Option<Bounds> {
         self.open(peer);
-        self.offload.module_of(peer).map(|module| module.bounds())
+        self.offload.module_of(peer).map(|module| message_bounds(&**module))
     }
 
     /// Whether progress is due soon even if no module has news, so that a sleep must be short.
@@ -179,7 +180,11 @@ impl Engine {
             match task {
                 Task::Connect(peer, path) => self.connect(peer, path),
                 Task::ReadLimits(peer) => self.connect_endpoint(peer),
-                Task::Fail(peer, fault) => self.fail(peer, &fault),
+                Task::Fail(peer, fault) => {
+                    if let Some(fault) = self.offload.judge(peer, fault) {
+                        self.fail(peer, &fault);
+                    }
+                }
             }
             any = true;
         }

@@ -2,6 +2,7 @@
 
 use super::{Engine, SEND};
 use crate::buffer::Buffer;
+use crate::offload::message_bounds;
 use crate::parts::Parts;
 use crate::sender::{Send, Stage};
 use crate::types::{Failure, Handle, Mode, Outcome, Started, Token};
@@ -78,10 +79,9 @@ impl Engine {
             return Err(Failure::Lost(peer));
         }
         let module = self.offload.module_of(peer);
-        if module
-            .as_ref()
-            .is_some_and(|module| !module.bounds().allow(envelope.context, envelope.tag, buffer.len()))
-        {
+        if module.as_ref().is_some_and(|module| {
+            !message_bounds(&***module).allow(envelope.context, envelope.tag, buffer.len())
+        }) {
             return Err(Failure::Bounds);
         }
         let stage = if module.is_some() { Stage::Offloaded } else { Stage::Queued };

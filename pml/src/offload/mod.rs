@@ -4,6 +4,10 @@
 //! so do those posted after it on its context. While a context has such receives, its messages are claimed from
 //! the modules and matched here, like those of any other peer.
 
+mod tunnel;
+
+pub use tunnel::message_bounds;
+
 use crate::buffer::Buffer;
 use crate::matcher::Pattern;
 use crate::parts::{Parts, Task};
@@ -11,6 +15,7 @@ use crate::receiver::{Body, Receive, Receiver, Stage, Unexpected};
 use crate::types::{Failure, Handle, Outcome, Started, Token};
 use hashbrown::HashMap;
 use std::collections::VecDeque;
+use tunnel::Tunnel;
 use weftline_bml::store::{Store, Stored};
 use weftline_bml::{Bml, Handler, Opened, Path, PeerMap};
 use weftline_btl::{Card, Fault, PeerId};
@@ -25,6 +30,9 @@ pub struct Offload {
     modules: Vec<Box<dyn Module>>,
     /// The index of each peer's module. It stays when the peer is lost, for the messages that it has left.
     module_of_peer: PeerMap<usize>,
+    /// For each peer that its module has reported down, whether it had finished.
+    has_finished: PeerMap<bool>,
+    tunnel: Option<Tunnel>,
     /// Where the receives that must be unpacked get their bytes.
     staged: HashMap<u64, Stored>,
     store: Store,
@@ -58,9 +66,26 @@ impl Offload {
         }
     }
 
+    /// Gives a peer that is behind a module an endpoint through it, unless a rail reaches the peer.
+    pub fn open_tunnel(&mut self, peer: PeerId, bml: &mut Bml) {
+        if self.module_of_peer.get(peer).is_some() {
+            bml.add_last_resort(peer, || Box::new(self.tunnel.get_or_insert_default().mouth.clone()));
+        }
+    }
+
+    /// What a peer's end is to count as, unless that is still to be seen. Only its module can say that it has
+    /// finished, since that may hold messages which can then still be received.
+    pub fn judge(&self, peer: PeerId, fault: Fault) -> Option<Fault> {
+        match (self.module_of_peer.get(peer), self.has_finished.get(peer), fault) {
+            (Some(_), Some(true), _) => Some(Fault::Closed),
+            (Some(_), None, Fault::Closed | Fault::Missed(_)) | (Some(_), Some(false), Fault::Closed) => None,
+            (.., fault) => Some(fault),
+        }
+    }
+
     /// The most that every module can express, if there is any.
     pub fn bounds(&self) -> Option<Bounds> {
-        let each = self.modules.iter().map(|module| module.bounds());
+        let each = self.modules.iter().map(|module| message_bounds(&**module));
         each.reduce(|a, b| Bounds::new(a.context.min(b.context), a.tag.min(b.tag), a.length.min(b.length)))
     }
 
@@ -85,7 +110,7 @@ impl Offload {
             let Some(module) = self.module_of(peer) else {
                 return Started::Pending(Handle(receiver.post(pattern, buffer, token)));
             };
-            if !module.bounds().allow(pattern.context(), pattern.tag().unwrap_or(0), 0) {
+            if !message_bounds(&**module).allow(pattern.context(), pattern.tag().unwrap_or(0), 0) {
                 return Started::Done(Outcome::failed(Failure::Bounds));
             }
         }
@@ -167,7 +192,7 @@ impl Offload {
         let mut any = false;
         for index in 0..self.modules.len() {
             let serves_peer = peer.is_none_or(|peer| self.module_of_peer.get(peer) == Some(&index));
-            if !serves_peer || !self.modules[index].bounds().allow(context.unwrap_or(0), 0, 0) {
+            if !serves_peer || !message_bounds(&*self.modules[index]).allow(context.unwrap_or(0), 0, 0) {
                 continue;
             }
             while let Some(claimed) = self.modules[index].claim(peer, context) {
@@ -226,6 +251,9 @@ impl Offload {
 
     #[inline(never)]
     pub fn progress(&mut self, bml: &mut Bml, parts: &mut Parts) -> bool {
+        if let Some(tunnel) = &mut self.tunnel {
+            tunnel.pump(&mut self.modules, &self.module_of_peer);
+        }
         let activity = self.poll_modules();
         let mut happened = self.hear_events(bml, parts) || activity == Some(Activity::Busy);
         if activity <= Some(Activity::Resting) {
@@ -250,6 +278,12 @@ impl Offload {
         let any = !events.is_empty();
         for event in events.drain(..) {
             match event {
+                Event::Sent(token) if token & tunnel::TOKEN != 0 => {
+                    self.tunnel.get_or_insert_default().finish_send(token)
+                }
+                Event::Received(token, _, length) if token & tunnel::TOKEN != 0 => {
+                    self.tunnel.get_or_insert_default().finish_receive(token, length)
+                }
                 Event::Sent(key) => parts.sender.sends.finish(key, None, &mut parts.outbox),
                 Event::Received(key, envelope, length) => self.finish_receive(key, envelope, length, parts),
                 Event::Cancelled(key) => self.fail_receive(key, Failure::Cancelled, parts),
@@ -269,7 +303,12 @@ impl Offload {
                     }
                     parts.opened(peer, opened);
                 }
-                Event::Down(peer, fault) => parts.defer(Task::Fail(peer, fault)),
+                Event::Down(peer, fault) => {
+                    if self.has_finished.get(peer).is_none() {
+                        self.has_finished.insert(peer, fault == Fault::Closed);
+                    }
+                    parts.defer(Task::Fail(peer, fault));
+                }
                 _ => {}
             }
         }
@@ -304,6 +343,9 @@ impl Offload {
         let Some(&index) = self.module_of_peer.get(peer) else { return };
         self.modules[index].quiesce(peer, &mut self.events);
         self.hear_events(bml, parts);
+        if let Some(tunnel) = &mut self.tunnel {
+            tunnel.forget(peer);
+        }
         if *fault == Fault::Closed {
             self.claim_all(Some(peer), None, parts);
         }
