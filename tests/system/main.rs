@@ -8,6 +8,7 @@ mod api;
 mod comings;
 mod components;
 mod embedding;
+mod endpoints;
 mod fabric;
 mod fallback;
 mod faults;

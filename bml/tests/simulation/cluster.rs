@@ -23,7 +23,13 @@ pub struct Cluster {
 
 impl Cluster {
     /// With `cut_every`, each rank is on a host of its own. Each knows the others, whose numbers are their ranks.
-    pub fn new(rng: &mut Rng, ranks: u32, credit: u32, cut_every: Option<u32>) -> (Self, Vec<Bml>) {
+    /// `adjust` may change each rank's credit or host, or add cards that match tags.
+    pub fn new(
+        rng: &mut Rng,
+        ranks: u32,
+        cut_every: Option<u32>,
+        adjust: impl Fn(&mut Profile),
+    ) -> (Self, Vec<Bml>) {
         let mut network = Network::default();
         network.rng = rng.fork();
         network.has_adapters = network.rng.bool();
@@ -31,12 +37,12 @@ impl Cluster {
             let mut profile = Profile::default();
             profile.worker = WorkerId([rank as u8; 16]);
             profile.rank = rank;
-            profile.credit = credit;
             profile.cards = Port::cards();
             if cut_every.is_some() {
                 profile.host.network = rank.into();
                 profile.cards.extend((0..RAILS).map(Socket::card_of));
             }
+            adjust(&mut profile);
             network.addresses.push(Address::new(&profile).unwrap());
         }
         let cluster =

@@ -54,7 +54,7 @@ pub struct Job {
 impl Job {
     pub fn new(seed: u64, cut_every: Option<u32>) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let (cluster, ranks) = Cluster::new(&mut rng, 2, 0, cut_every);
+        let (cluster, ranks) = Cluster::new(&mut rng, 2, cut_every, |_| {});
         Self {
             ranks,
             logs: vec![Log::default(), Log::default()],

@@ -1,8 +1,10 @@
 //! Engines on the simulated network, and random traffic checked against MPI's rules.
 
 use crate::cluster::Cluster;
+use crate::provider::{Fabric, Provider};
 use fastrand::Rng;
 use std::ffi::c_void;
+use std::sync::{Arc, Mutex};
 use weftline_btl::PeerId;
 use weftline_mca_params::{Level, Origin, Registry, Sources, Vocabulary};
 use weftline_pml::{
@@ -15,6 +17,7 @@ const GUARD: usize = 16;
 pub struct Job {
     pub engines: Vec<Engine>,
     pub cluster: Cluster,
+    pub fabric: Arc<Mutex<Fabric>>,
     pub rng: Rng,
     seed: u64,
 }
@@ -109,23 +112,40 @@ impl Job {
 
     /// With `cut_every`, each rank is on a host of its own.
     pub fn on(seed: u64, ranks: u32, limit: &str, cut_every: Option<u32>) -> Self {
+        Self::build(seed, ranks, limit, cut_every, false)
+    }
+
+    /// Two ranks share each host, and only a transport that matches tags joins the hosts.
+    pub fn behind_providers(seed: u64, ranks: u32) -> Self {
+        Self::build(seed, ranks, "40k", None, true)
+    }
+
+    fn build(seed: u64, ranks: u32, limit: &str, cut_every: Option<u32>, has_providers: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
         let params = params(&[
             ("pml_unexpected_limit", limit),
             ("pml_large_protocol", ["auto", "stream", "direct", "pull"][rng.usize(..4)]),
         ]);
-        let credit = first_credit(params.unexpected_limit.0, Some(ranks));
-        let (cluster, endpoints) = Cluster::new(&mut rng, ranks, credit, cut_every);
-        let engine = |bml| {
+        let (cluster, endpoints) = Cluster::new(&mut rng, ranks, cut_every, |profile| {
+            profile.credit = first_credit(params.unexpected_limit.0, Some(ranks));
+            if has_providers {
+                profile.host.network = (profile.rank / 2).into();
+                profile.cards.push(Provider::card());
+            }
+        });
+        let fabric = Fabric::new(rng.fork(), cluster.network.lock().unwrap().addresses.clone());
+        let engine = |(rank, bml)| {
+            let matchers =
+                has_providers.then(|| Box::new(Provider(fabric.clone(), rank)) as _).into_iter().collect();
             Engine::new(Setup {
                 params: &params,
                 peers: Some(ranks),
                 bml,
-                matchers: Vec::new(),
+                matchers,
                 hooks: Default::default(),
             })
         };
-        Self { engines: endpoints.into_iter().map(engine).collect(), cluster, rng, seed }
+        Self { engines: endpoints.into_iter().enumerate().map(engine).collect(), cluster, fabric, rng, seed }
     }
 
     pub fn send(&mut self, from: usize, to: usize, tag: i32, bytes: Vec<u8>, mode: Mode) -> Operation {

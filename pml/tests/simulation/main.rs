@@ -7,6 +7,8 @@ mod cluster;
 mod job;
 #[path = "../../../bml/tests/simulation/network.rs"]
 mod network;
+mod offload;
+mod provider;
 
 use job::Job;
 use weftline_btl::{Header, PeerId};
