@@ -32,3 +32,10 @@ pub use framework::register;
 pub use shared_memory::SharedMemory;
 #[doc(hidden)]
 pub use sm::{direct::probe as probe_single_copy, ring::bench as ring_bench};
+
+/// The usual name for [`Abilities`].
+pub type Capabilities = Abilities;
+/// The usual name for a [`Card`].
+pub type RailInfo = Card;
+/// The usual name for [`Sent`].
+pub type SendStatus = Sent;

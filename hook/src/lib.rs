@@ -14,7 +14,7 @@ mod stack;
 mod trace;
 
 pub use contract::{Component, Hook, Identity, Message};
-pub use forward::{Frames, Matcher};
+pub use forward::{Frames, Frames as BtlWrapper, Matcher, Matcher as MtlWrapper};
 pub use inventory;
 pub use weftline_btl as btl;
 pub use weftline_mca_params::{Error as ParamError, Registry, params};
