@@ -10,7 +10,7 @@ const MAY_DIE: &str = "weftline mpirun -np 1 --mca orte_allowed_exit_without_syn
 /// The launcher of Open MPI 5 misreads a message of its own after a spawn, on stock Open MPI too. Now and then that
 /// kills it.
 fn has_launcher_crashed(ran: &Ran) -> bool {
-    ran.status > 128 && ran.err.contains("PMIX_ERR_UNPACK") && !ran.err.contains("exited on signal")
+    ran.status > 128 && ran.err.contains("PMIX ERROR") && !ran.err.contains("exited on signal")
 }
 
 #[test]
