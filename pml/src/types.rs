@@ -52,7 +52,9 @@ pub enum Failure {
 /// How a request ended, or what a probe found.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Outcome {
-    /// The envelope's rank.
+    /// The envelope's context.
+    pub context: u32,
+    /// The envelope's rank, which is its completion data.
     pub rank: u32,
     /// The envelope's tag.
     pub tag: i32,
@@ -66,7 +68,8 @@ impl Outcome {
     /// The outcome of a message of `length` bytes that has moved whole.
     #[inline]
     pub fn of(envelope: Envelope, length: usize) -> Self {
-        Self { rank: envelope.rank, tag: envelope.tag, length, failure: None }
+        let Envelope { context, tag, rank } = envelope;
+        Self { context, rank, tag, length, failure: None }
     }
 
     /// The outcome of receiving `length` bytes into room for `capacity`.

@@ -62,7 +62,11 @@ impl Engine {
 
     fn find(&mut self, pattern: Pattern) -> Option<(Outcome, u64)> {
         if !self.offload.is_unused() && self.parts.receiver.find(pattern).is_none() {
-            self.offload.claim_all(pattern.source(), Some(pattern.context()), &mut self.parts);
+            self.offload.claim_all(
+                pattern.source(),
+                pattern.has_one_context().then(|| pattern.context()),
+                &mut self.parts,
+            );
         }
         if let Some(key) = self.parts.receiver.find(pattern) {
             return Some((self.parts.receiver.describe(key)?, key));

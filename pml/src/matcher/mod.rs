@@ -1,76 +1,21 @@
-//! MPI's matching rules, at a cost that does not grow with the depth of the queues.
+//! Matching by MPI's rules, at a cost that does not grow with the depth of the queues.
 //!
-//! A receive has one of four shapes, by which of source and tag it leaves open. A message has one pattern
-//! of each shape, so it finds its receive by looking at the heads of at most four queues. Waiting messages
-//! are queued under each shape that the program has ever received with.
+//! A receive's shape is what it leaves open. A message has one pattern of each shape, so it finds its receive by
+//! looking at the head of one queue for each shape that is posted. Waiting messages are queued under each of the first
+//! few shapes that the program receives with, and MPI has only three. Any further shape searches them all.
 
+mod pattern;
 mod queues;
 #[cfg(test)]
 mod tests;
 
+pub use pattern::{Pattern, envelope, key};
+
+use pattern::Shape;
 use queues::Queues;
-use weftline_btl::PeerId;
-use weftline_mtl::Envelope;
 
-const ANY_SOURCE: usize = 1;
-const ANY_TAG: usize = 2;
-const SHAPES: usize = 4;
-
-/// What a receive asks for, or with nothing left open, what a message is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Pattern {
-    /// The tag above the context.
-    label: u64,
-    /// The shape above the source. What is left open is zero.
-    origin: u64,
-}
-
-impl Pattern {
-    /// `None` is a wildcard. The one for tags skips negative tags.
-    #[inline(always)]
-    pub fn new(context: u32, source: Option<PeerId>, tag: Option<i32>) -> Self {
-        let shape = if source.is_none() { ANY_SOURCE } else { 0 } | if tag.is_none() { ANY_TAG } else { 0 };
-        Self {
-            label: u64::from(context) | u64::from(tag.unwrap_or(0).cast_unsigned()) << 32,
-            origin: u64::from(source.map_or(0, |peer| peer.0)) | (shape as u64) << 32,
-        }
-    }
-
-    /// What a message is.
-    #[inline(always)]
-    pub fn of(peer: PeerId, envelope: Envelope) -> Self {
-        Self::new(envelope.context, Some(peer), Some(envelope.tag))
-    }
-
-    /// The context.
-    pub fn context(self) -> u32 {
-        self.label as u32
-    }
-
-    pub(crate) fn tag(self) -> Option<i32> {
-        (self.shape() & ANY_TAG == 0).then_some((self.label >> 32) as i32)
-    }
-
-    /// The peer, unless any will do.
-    #[inline(always)]
-    pub fn source(self) -> Option<PeerId> {
-        (self.shape() & ANY_SOURCE == 0).then_some(PeerId(self.origin as u32))
-    }
-
-    #[inline(always)]
-    fn shape(self) -> usize {
-        (self.origin >> 32) as usize % SHAPES
-    }
-
-    /// The pattern of this shape that matches a message, if one does.
-    #[inline(always)]
-    fn widened(self, shape: usize) -> Option<Self> {
-        let tag = (self.label >> 32) as i32;
-        let source = self.source().filter(|_| shape & ANY_SOURCE == 0);
-        (shape & ANY_TAG == 0 || tag >= 0)
-            .then(|| Self::new(self.label as u32, source, (shape & ANY_TAG == 0).then_some(tag)))
-    }
-}
+/// Each costs every waiting message a little.
+const MOST_HASHED_SHAPES: usize = 6;
 
 /// Stores at a dense index, growing the table to reach it.
 #[inline(always)]
@@ -92,42 +37,46 @@ pub struct Posted {
     /// When each was posted, which settles ties between shapes.
     order: Vec<u64>,
     posted: u64,
-    wildcards: usize,
+    count: usize,
+    /// The shapes of those that leave something open, and how many have each.
+    shapes: Vec<(Shape, usize)>,
 }
 
 impl Posted {
-    /// Adds a receive.
+    /// Whether there is none.
     #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    /// Adds a receive.
     pub fn post(&mut self, slot: u32, pattern: Pattern) {
         self.posted += 1;
+        self.count += 1;
         set(&mut self.order, slot, self.posted);
-        self.wildcards += usize::from(pattern.shape() != 0);
         self.queues.push(pattern, slot);
+        let Some(shape) = pattern.shape() else { return };
+        match self.shapes.iter_mut().find(|(known, _)| *known == shape) {
+            Some((_, count)) => *count += 1,
+            None => self.shapes.push((shape, 1)),
+        }
     }
 
     /// Removes a receive that was posted with `pattern`.
-    #[inline(always)]
     pub fn remove(&mut self, slot: u32, pattern: Pattern) {
-        self.wildcards -= usize::from(pattern.shape() != 0);
+        self.count -= 1;
         self.queues.remove(pattern, slot);
+        let Some(shape) = pattern.shape() else { return };
+        self.shapes.retain_mut(|(known, count)| {
+            *count -= usize::from(*known == shape);
+            *count > 0
+        });
     }
 
     /// Removes and gives the earliest receive that matches a message.
-    #[inline(always)]
     pub fn take(&mut self, message: Pattern) -> Option<u32> {
-        if self.wildcards != 0 {
-            return self.take_among_wildcards(message);
-        }
-        let slot = self.queues.first(message)?;
-        self.queues.remove(message, slot);
-        Some(slot)
-    }
-
-    #[inline(never)]
-    fn take_among_wildcards(&mut self, message: Pattern) -> Option<u32> {
-        let heads = (0..SHAPES)
-            .filter_map(|shape| message.widened(shape))
-            .filter_map(|p| Some((self.queues.first(p)?, p)));
+        let patterns = self.shapes.iter().map(|&(shape, _)| message.widened(shape)).chain([message]);
+        let heads = patterns.filter_map(|pattern| Some((self.queues.first(pattern)?, pattern)));
         let (slot, pattern) = heads.min_by_key(|&(slot, _)| self.order[slot as usize])?;
         self.remove(slot, pattern);
         Some(slot)
@@ -141,7 +90,7 @@ pub struct Waiting {
     /// Each context's messages, whatever their source and tag.
     by_context: Queues,
     /// For the other shapes, built when first asked for.
-    wide: [Option<Box<Queues>>; SHAPES - 1],
+    wide: Vec<(Shape, Queues)>,
     /// Each message and when it came; 0 marks a free slot.
     messages: Vec<(u64, Pattern)>,
     arrived: u64,
@@ -157,7 +106,8 @@ impl Waiting {
 
     /// Adds a message.
     pub fn add(&mut self, slot: u32, message: Pattern) {
-        (self.arrived, self.count) = (self.arrived + 1, self.count + 1);
+        self.arrived += 1;
+        self.count += 1;
         if self.messages.len() <= slot as usize {
             self.messages.resize(slot as usize + 1, (0, message));
         }
@@ -169,7 +119,8 @@ impl Waiting {
     pub fn remove(&mut self, slot: u32) -> bool {
         let Some((arrived @ 1.., message)) = self.messages.get_mut(slot as usize) else { return false };
         let message = *message;
-        (*arrived, self.count) = (0, self.count - 1);
+        *arrived = 0;
+        self.count -= 1;
         self.each_queue(message, |queues, pattern| queues.remove(pattern, slot));
         true
     }
@@ -178,12 +129,8 @@ impl Waiting {
     fn each_queue(&mut self, message: Pattern, mut visit: impl FnMut(&mut Queues, Pattern)) {
         visit(&mut self.exact, message);
         visit(&mut self.by_context, Pattern::new(message.context(), None, None));
-        for (shape, queues) in (1..).zip(&mut self.wide) {
-            if let Some(queues) = queues
-                && let Some(pattern) = message.widened(shape)
-            {
-                visit(queues, pattern);
-            }
+        for (shape, queues) in &mut self.wide {
+            visit(queues, message.widened(*shape));
         }
     }
 
@@ -192,24 +139,30 @@ impl Waiting {
     pub fn find(&mut self, pattern: Pattern) -> Option<u32> {
         match pattern.shape() {
             _ if self.count == 0 => None,
-            0 => self.exact.first(pattern),
-            shape => self.find_wide(shape, pattern),
+            None => self.exact.first(pattern),
+            Some(shape) => self.find_wide(shape, pattern),
         }
     }
 
     #[inline(never)]
-    fn find_wide(&mut self, shape: usize, pattern: Pattern) -> Option<u32> {
-        let build = || {
-            let mut waiting: Vec<_> =
-                (0..).zip(&self.messages).filter(|(_, (arrived, _))| *arrived != 0).collect();
-            waiting.sort_by_key(|(_, (arrived, _))| *arrived);
-            let mut queues = Box::<Queues>::default();
-            for (slot, (_, message)) in waiting {
-                message.widened(shape).into_iter().for_each(|pattern| queues.push(pattern, slot));
-            }
-            queues
-        };
-        self.wide[shape - 1].get_or_insert_with(build).first(pattern)
+    fn find_wide(&mut self, shape: Shape, pattern: Pattern) -> Option<u32> {
+        if let Some((_, queues)) = self.wide.iter().find(|(known, _)| *known == shape) {
+            return queues.first(pattern);
+        }
+        let waiting = (0..).zip(&self.messages).filter(|(_, (arrived, _))| *arrived != 0);
+        if self.wide.len() == MOST_HASHED_SHAPES {
+            let matching = waiting.filter(|(_, (_, message))| pattern.matches(*message));
+            return matching.min_by_key(|(_, (arrived, _))| *arrived).map(|(slot, _)| slot);
+        }
+        let mut waiting: Vec<_> = waiting.collect();
+        waiting.sort_by_key(|(_, (arrived, _))| *arrived);
+        let mut queues = Queues::default();
+        for (slot, (_, message)) in waiting {
+            queues.push(message.widened(shape), slot);
+        }
+        let first = queues.first(pattern);
+        self.wide.push((shape, queues));
+        first
     }
 
     /// The earliest message on a context, whatever its tag.

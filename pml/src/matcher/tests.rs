@@ -2,22 +2,29 @@ use super::*;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
+use weftline_btl::PeerId;
 
-type Wish = (u32, Option<u32>, Option<i32>);
+/// A context, a source, a tag, and the low bits of the context and of the tag that are ignored.
+type Wish = (u32, Option<u32>, Option<i32>, u32, i32);
 type Fact = (u32, u32, i32);
 
-fn wish((context, source, tag): Wish) -> Pattern {
-    Pattern::new(context, source.map(PeerId), tag)
+fn wish((context, source, tag, any_context, any_tag): Wish) -> Pattern {
+    match tag {
+        Some(tag) => Pattern::masked(key(context, tag), key(any_context, any_tag), source.map(PeerId)),
+        None => Pattern::new(context, source.map(PeerId), None),
+    }
 }
 
 fn fact((context, source, tag): Fact) -> Pattern {
-    wish((context, Some(source), Some(tag)))
+    Pattern::new(context, Some(PeerId(source)), Some(tag))
 }
 
-fn matches(wish: Wish, fact: Fact) -> bool {
-    wish.0 == fact.0
-        && wish.1.is_none_or(|source| source == fact.1)
-        && wish.2.map_or(fact.2 >= 0, |tag| tag == fact.2)
+fn matches((context, source, tag, any_context, any_tag): Wish, fact: Fact) -> bool {
+    let has_key = match tag {
+        Some(tag) => context | any_context == fact.0 | any_context && tag | any_tag == fact.2 | any_tag,
+        None => context == fact.0 && fact.2 >= 0,
+    };
+    has_key && source.is_none_or(|source| source == fact.1)
 }
 
 #[derive(Clone, Debug)]
@@ -30,7 +37,15 @@ enum Step {
 }
 
 fn step() -> impl Strategy<Value = Step> {
-    let wish = || (0..2u32, prop::option::weighted(0.8, 0..3u32), prop::option::weighted(0.8, -1..3));
+    let wish = || {
+        (
+            0..2u32,
+            prop::option::weighted(0.8, 0..3u32),
+            prop::option::weighted(0.8, -1..3),
+            prop_oneof![3 => Just(0_u32), 1 => Just(1)],
+            prop_oneof![2 => Just(0), 1 => -1..4],
+        )
+    };
     prop_oneof![
         6 => wish().prop_map(Step::Receive),
         2 => wish().prop_map(Step::Probe),
@@ -91,8 +106,8 @@ proptest! {
 #[test]
 fn a_wildcard_receive_posted_first_wins() {
     let mut posted = Posted::default();
-    posted.post(5, wish((0, None, None)));
-    posted.post(1, wish((0, Some(2), Some(7))));
+    posted.post(5, wish((0, None, None, 0, 0)));
+    posted.post(1, wish((0, Some(2), Some(7), 0, 0)));
     assert_eq!([0; 3].map(|_| posted.take(fact((0, 2, 7)))), [Some(5), Some(1), None]);
 }
 
@@ -101,7 +116,7 @@ fn any_tag_skips_negative_tags() {
     let mut waiting = Waiting::default();
     waiting.add(0, fact((0, 1, -5)));
     assert_eq!(
-        (waiting.find(wish((0, None, None))), waiting.find(wish((0, None, Some(-5))))),
+        (waiting.find(wish((0, None, None, 0, 0))), waiting.find(wish((0, None, Some(-5), 0, 0)))),
         (None, Some(0))
     );
 }

@@ -1,8 +1,8 @@
 //! Peers whose matching is left to their transport.
 //!
-//! A receive that names such a peer goes to its module. One from any source stays in the software matcher, and
-//! so do those posted after it on its context. While a context has such receives, its messages are claimed from
-//! the modules and matched here, like those of any other peer.
+//! A receive that names such a peer goes to its module. One from any source, or with a mask that MPI has not, stays in
+//! the software matcher, and so do those posted after it on its context. While a context has such receives, its messages
+//! are claimed from the modules and matched here, like those of any other peer.
 
 mod tunnel;
 
@@ -106,11 +106,14 @@ impl Offload {
         token: Token,
         receiver: &mut Receiver,
     ) -> Started {
+        if !pattern.has_one_context() {
+            return Started::Done(Outcome::failed(Failure::Bounds));
+        }
         if let Some(peer) = pattern.source() {
             let Some(module) = self.module_of(peer) else {
                 return Started::Pending(Handle(receiver.post(pattern, buffer, token)));
             };
-            if !message_bounds(&**module).allow(pattern.context(), pattern.tag().unwrap_or(0), 0) {
+            if !message_bounds(&**module).allow(pattern.context(), pattern.tag().flatten().unwrap_or(0), 0) {
                 return Started::Done(Outcome::failed(Failure::Bounds));
             }
         }
@@ -142,14 +145,16 @@ impl Offload {
 
     /// Posts a receive with its source's module, if that has room.
     fn hand_over(&mut self, key: u64, pattern: Pattern, receiver: &mut Receiver) -> bool {
-        let (Some(peer), Some(receive)) = (pattern.source(), receiver.receives.get(key)) else {
+        let (Some(peer), Some(tag), Some(receive)) =
+            (pattern.source(), pattern.tag(), receiver.receives.get(key))
+        else {
             return false;
         };
         let into = self.room(key, receive.buffer, usize::MAX);
         // SAFETY: the receive ends only when the module says so, or has quiesced the peer.
-        let is_posted = self.module_of(peer).is_some_and(|module| unsafe {
-            module.receive(peer, pattern.context(), pattern.tag(), into, key)
-        });
+        let is_posted = self
+            .module_of(peer)
+            .is_some_and(|module| unsafe { module.receive(peer, pattern.context(), tag, into, key) });
         if is_posted {
             receive.stage = Stage::Offloaded(peer);
         } else {

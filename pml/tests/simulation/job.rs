@@ -276,7 +276,7 @@ impl Job {
             );
             assert_eq!(
                 outcome,
-                Outcome { rank: source as u32, tag: message.tag, length, failure },
+                Outcome { context: 0, rank: source as u32, tag: message.tag, length, failure },
                 "seed {seed}"
             );
             let (data, rest) = receive.memory.split_at(length);

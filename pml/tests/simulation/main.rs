@@ -12,7 +12,7 @@ mod provider;
 
 use job::Job;
 use weftline_btl::{Header, PeerId};
-use weftline_pml::{Failure, Loss, Mode, SenderLoad, Started};
+use weftline_pml::{Buffer, Failure, Loss, Mode, Pattern, SenderLoad, Started, matcher};
 
 #[test]
 fn random_traffic_obeys_the_rules_under_any_budget() {
@@ -196,4 +196,31 @@ fn an_adapter_reads_a_large_message_with_no_call_from_its_sender() {
     };
     // The others pack, or fail to register.
     assert!((0..40).filter(unaided).count() >= 10);
+}
+
+#[test]
+fn a_masked_receive_learns_the_whole_key_and_the_completion_data() {
+    const KEY: u64 = 0xfedc_ba98_7654_3210;
+    for (seed, length) in (0..20).zip([8, 50_000].into_iter().cycle()) {
+        let (mut job, memory) = (Job::new(seed, 2, "1m"), vec![0_u8; 3 * length].leak());
+        // SAFETY: the memory is never freed, and each request has a part of its own.
+        let [other, wanted, into] =
+            [0, 1, 2].map(|part| unsafe { Buffer::contiguous(memory[part * length..].as_mut_ptr(), length) });
+        for (key, data, buffer) in [(KEY ^ 1 << 40, 1, other), (KEY, u32::MAX, wanted)] {
+            let _ =
+                job.engines[0].send(PeerId(1), matcher::envelope(key, data), buffer, Mode::Standard, None);
+        }
+        (0..seed * 5).for_each(|_| _ = job.step(&mut []));
+        let started =
+            job.engines[1].receive(Pattern::masked(KEY ^ (1 << 63 | 1), 1 << 63 | 0xff, None), into, None);
+        job.settle(&mut []);
+        let outcome = match started {
+            Started::Done(outcome) => outcome,
+            Started::Pending(handle) => job.engines[1].take(handle).unwrap(),
+        };
+        assert_eq!(
+            (matcher::key(outcome.context, outcome.tag), outcome.rank, outcome.length),
+            (KEY, u32::MAX, length)
+        );
+    }
 }
