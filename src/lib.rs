@@ -76,8 +76,8 @@ pub mod raw {
     pub use weftline_opal::process::SavedErrno;
     pub use weftline_opal::{Diagnostics, NamingLimits, memory};
     pub use weftline_pml::{
-        Buffer, Completion, Engine, Envelope, Failure, Handle, Membership, Message, Mode, Mover, Outcome,
-        Pattern, Started, Token,
+        Buffer, Engine, Envelope, Failure, Handle, Membership, Message, Mode, Mover, Outcome, Pattern, Room,
+        Started,
     };
 }
 

@@ -12,7 +12,7 @@ use weftline_pml::{Engine, Handle, Outcome, Pattern, SenderLoad};
 const STALL: Duration = Duration::from_secs(5);
 
 impl Worker {
-    /// Waits for a request that has no token.
+    /// Waits for a request that has no room.
     ///
     /// # Safety
     /// No other part of the program may be going to wait for it.

@@ -1,6 +1,7 @@
 //! What the parts of the engine produce: control frames for peers, and completions for the caller.
 
-use crate::types::Completion;
+use crate::records::Room;
+use crate::types::Outcome;
 use crate::wire::Control;
 use std::collections::VecDeque;
 use weftline_bml::{Bml, Endpoint, PeerQueues};
@@ -10,7 +11,8 @@ use zerocopy::IntoBytes;
 #[derive(Default)]
 pub struct Outbox {
     control: PeerQueues<Control>,
-    pub completions: VecDeque<Completion>,
+    /// The rooms of the requests that have ended.
+    pub completions: VecDeque<Room>,
     /// Set by a part that has queued work which needs an endpoint, so that an idle poll checks one thing.
     pub is_work_due: bool,
 }
@@ -25,6 +27,18 @@ impl Outbox {
     pub fn queue_control(&mut self, peer: PeerId, control: Control) {
         self.control.push(peer, control);
         self.is_work_due = true;
+    }
+
+    #[inline(always)]
+    pub fn take_completion(&mut self) -> Option<(Room, Outcome)> {
+        // SAFETY: a room stays lent until its completion is taken.
+        self.completions.pop_front().map(|room| (room, unsafe { room.head() }.outcome))
+    }
+
+    pub fn take_completion_of(&mut self, room: Room) -> Option<Outcome> {
+        let position = self.completions.iter().rposition(|&ended| ended == room)?;
+        // SAFETY: as above.
+        self.completions.remove(position).map(|room| unsafe { room.head() }.outcome)
     }
 
     pub fn has_control(&self) -> bool {

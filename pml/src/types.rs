@@ -1,6 +1,5 @@
 //! What callers hand to the engine, and get back.
 
-use std::num::NonZeroU64;
 use weftline_btl::PeerId;
 use weftline_mtl::Envelope;
 
@@ -20,13 +19,13 @@ pub enum Mode {
 #[repr(transparent)]
 pub struct Handle(pub u64);
 
+/// Set in the handles of sends.
+pub const SEND: u64 = 1 << 63;
+
 /// A message that a matched probe has taken out of matching.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct Message(pub u64);
-
-/// With a token, a request ends in a [`Completion`]. Without one, it waits to be taken by its handle.
-pub type Token = Option<NonZeroU64>;
 
 /// Why a request did not succeed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,19 +88,10 @@ impl Outcome {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub enum Started {
-    /// It has ended, and its token is not used.
+    /// It has ended, and its room is free.
     Done(Outcome),
     /// It goes on.
     Pending(Handle),
-}
-
-/// The end of a request that had a token.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Completion {
-    /// The caller's token.
-    pub token: NonZeroU64,
-    /// How it ended.
-    pub outcome: Outcome,
 }
 
 /// What one peer's unexpected messages take.

@@ -20,6 +20,11 @@ typedef struct {
     uint32_t code;
 } core_status;
 
+/* The core's one record of a pending request lies here, inside Open MPI's. */
+typedef struct {
+    uint64_t words[32];
+} core_room;
+
 /* Contiguous memory at `base`, or with a mover, the state from which it packs or unpacks. */
 typedef struct {
     void *base;
@@ -47,7 +52,7 @@ typedef struct {
     uint32_t rank, size;
     bool one_host, threaded;
     /* These are called with no lock held, and may call the core again. */
-    void (*complete)(void *request, const core_status *status);
+    void (*complete)(core_room *room, const core_status *status);
     void (*progress)(void);
     bool (*has_windows)(void);
     /* Stores the peer at this place among a context's senders, or CORE_ANY_PEER. False past the last. */
@@ -83,23 +88,20 @@ bool core_explains(void);
 void core_explain(const uint32_t *peers, size_t count);
 void core_forget_context(uint32_t context);
 
-/* Shortcuts for contiguous memory and no wildcards. With false, or 0 for a handle, they have done nothing. */
+/* Shortcuts for contiguous memory and no wildcards. With false, they have done nothing. */
 bool core_try_send(uint32_t peer, uint32_t context, int32_t tag, int32_t rank, const void *bytes, size_t length);
-uint64_t core_try_receive(uint32_t peer, uint32_t context, int32_t tag, void *bytes, size_t length, void *request);
-/* With a request, these return CORE_PENDING or a final code at once. Without, they block. */
-uint32_t core_send(const core_route *to, const core_buffer *buffer, uint32_t mode, void *request, uint64_t *handle,
-                   core_status *status);
-uint32_t core_receive(const core_route *from, const core_buffer *buffer, void *request, uint64_t *handle,
-                      core_status *status);
-uint32_t core_receive_claimed(uint64_t message, const core_buffer *buffer, void *request, uint64_t *handle,
-                              core_status *status);
+bool core_try_receive(uint32_t peer, uint32_t context, int32_t tag, void *bytes, size_t length, core_room *room);
+/* With a room, these return CORE_PENDING or a final code at once. Without, they block. */
+uint32_t core_send(const core_route *to, const core_buffer *buffer, uint32_t mode, core_room *room, core_status *status);
+uint32_t core_receive(const core_route *from, const core_buffer *buffer, core_room *room, core_status *status);
+uint32_t core_receive_claimed(uint64_t message, const core_buffer *buffer, core_room *room, core_status *status);
 /* With `message`, takes what it finds out of matching. Returns CORE_PENDING if there is nothing. */
 uint32_t core_probe(const core_route *from, bool block, uint64_t *message, core_status *status);
-void core_cancel(uint64_t handle);
+void core_cancel(core_room *room);
 
 int core_progress(void);
-/* `foreign` means that what is awaited may depend on other parts of Open MPI. A `handle` other than 0 is a
+/* `foreign` means that what is awaited may depend on other parts of Open MPI. A `room` is that of a
  * request without which the wait cannot end. */
-void core_wait(bool (*ready)(void *state), void *state, bool foreign, uint64_t handle);
+void core_wait(bool (*ready)(void *state), void *state, bool foreign, core_room *room);
 
 #endif

@@ -12,13 +12,13 @@ enum { RECEIVE = MCA_PML_BASE_SEND_SIZE };
 typedef struct request {
     ompi_request_t base;
     struct request *next_spare;
-    uint64_t handle;
     /* One for the user, and one while the core has it. */
     volatile int32_t holders;
     /* Whether `state` is in use. */
     bool packed;
     /* A buffered send's copy, in the buffer that the user attached. */
     void *copy;
+    core_room room;
     /* What a persistent request starts with. */
     data data;
     int peer, tag, mode;
@@ -94,11 +94,11 @@ size_t shim_collect(size_t count, ompi_request_t **requests, ompi_status_public_
     return i;
 }
 
-uint64_t shim_handle(ompi_request_t *base) { return base->req_free == free_request ? ((request *)base)->handle : 0; }
+core_room *shim_room(ompi_request_t *base) { return base->req_free == free_request ? &((request *)base)->room : NULL; }
 
 static int cancel_request(ompi_request_t *base, int flag) {
     (void)flag;
-    if (!REQUEST_COMPLETE(base)) core_cancel(((request *)base)->handle);
+    if (!REQUEST_COMPLETE(base)) core_cancel(shim_room(base));
     return OMPI_SUCCESS;
 }
 
@@ -146,8 +146,8 @@ HOT core_buffer buffer_for(request *r, data d, bool sending) {
     return buffer;
 }
 
-void shim_complete(void *token, const core_status *status) {
-    request *r = token;
+void shim_complete(core_room *room, const core_status *status) {
+    request *r = (request *)((char *)room - offsetof(request, room));
     if (OPAL_UNLIKELY(r->packed)) r->packed = false, shim_end_packing(&r->state);
     if (OPAL_UNLIKELY(r->copy)) mca_pml_base_bsend_request_free(r->copy), r->copy = NULL;
     int error = r->base.req_status.MPI_ERROR = report(status, &r->base.req_status);
@@ -169,7 +169,7 @@ static void start_send(request *r, const core_route *to, data d, int mode) {
     core_status status;
     activate(r);
     core_buffer buffer = buffer_for(r, d, true);
-    if (core_send(to, &buffer, mode_of(mode), r, &r->handle, &status) != CORE_PENDING) shim_complete(r, &status);
+    if (core_send(to, &buffer, mode_of(mode), &r->room, &status) != CORE_PENDING) shim_complete(&r->room, &status);
 }
 
 /* Sends a copy from the attached buffer, through a request that nobody waits for. */
@@ -197,7 +197,7 @@ static __attribute__((noinline)) int send_slowly(const core_route *to, data d, i
     core_status status;
     core_buffer buffer = buffer_of(d, true, &state);
     hold(comm);
-    core_send(to, &buffer, mode_of(mode), NULL, NULL, &status);
+    core_send(to, &buffer, mode_of(mode), NULL, &status);
     unhold(comm);
     if (buffer.mover) shim_end_packing(&state);
     return error_of(status.code);
@@ -231,14 +231,13 @@ static int isend(const void *address, size_t count, ompi_datatype_t *type, int r
 static __attribute__((noinline)) void receive_slowly(request *r, core_route from, data d) {
     core_status status;
     core_buffer buffer = buffer_for(r, d, false);
-    if (core_receive(&from, &buffer, r, &r->handle, &status) != CORE_PENDING) shim_complete(r, &status);
+    if (core_receive(&from, &buffer, &r->room, &status) != CORE_PENDING) shim_complete(&r->room, &status);
 }
 
 HOT void start_receive(request *r, const core_route *from, data d) {
     activate(r);
-    /* The shortcut's handle is stored outside the core's lock, by when another thread could have ended the request. */
-    if (opal_using_threads() || from->peer == CORE_ANY_PEER || from->tag == CORE_ANY_TAG || !is_contiguous(d) ||
-        !(r->handle = core_try_receive(from->peer, from->context, from->tag, start_of(d), length_of(d), r)))
+    if (from->peer == CORE_ANY_PEER || from->tag == CORE_ANY_TAG || !is_contiguous(d) ||
+        !core_try_receive(from->peer, from->context, from->tag, start_of(d), length_of(d), &r->room))
         receive_slowly(r, *from, d);
 }
 
@@ -250,7 +249,7 @@ static int receive_now(void *address, size_t count, ompi_datatype_t *type, int r
     core_status status;
     core_buffer buffer = buffer_of((data){address, count, type}, false, &state);
     hold(comm);
-    core_receive(&from, &buffer, NULL, NULL, &status);
+    core_receive(&from, &buffer, NULL, &status);
     unhold(comm);
     if (OPAL_UNLIKELY(buffer.mover)) shim_end_packing(&state);
     return report(&status, out);
@@ -277,7 +276,7 @@ static int imrecv(void *address, size_t count, ompi_datatype_t *type, ompi_messa
     core_status status;
     activate(r);
     core_buffer buffer = buffer_for(r, (data){address, count, type}, false);
-    if (core_receive_claimed(claimed, &buffer, r, &r->handle, &status) != CORE_PENDING) shim_complete(r, &status);
+    if (core_receive_claimed(claimed, &buffer, &r->room, &status) != CORE_PENDING) shim_complete(&r->room, &status);
     return OMPI_SUCCESS;
 }
 

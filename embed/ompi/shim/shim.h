@@ -47,11 +47,11 @@ void shim_pass_parameters(void);
 
 /* messages.c */
 void shim_offer_messages(mca_pml_base_module_t *module);
-void shim_complete(void *request, const core_status *status);
+void shim_complete(core_room *room, const core_status *status);
 /* Frees the leading requests that are ours and have simply succeeded, and counts them. `statuses` may be null. */
 size_t shim_collect(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses);
-/* The core's handle for a pending request, or 0 if that is not ours. */
-uint64_t shim_handle(ompi_request_t *request);
+/* The room in a pending request, or null if that is not ours. */
+core_room *shim_room(ompi_request_t *request);
 void shim_free_requests(void);
 /* Counts the requests that have failed, so that a wait knows when to look for one. */
 extern volatile int32_t shim_failures;

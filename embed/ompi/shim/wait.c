@@ -47,11 +47,11 @@ static void await_any(size_t count, ompi_request_t **requests) {
     bool foreign = false;
     if (any_is_complete(&w)) return;
     for (size_t i = 0; i < count; i++) foreign |= is_active(requests[i]) && is_foreign(requests[i]);
-    core_wait(any_is_complete, &w, foreign, 0);
+    core_wait(any_is_complete, &w, foreign, NULL);
 }
 
 static int wait_one(ompi_request_t **request, ompi_status_public_t *status) {
-    if (!REQUEST_COMPLETE(*request) && is_active(*request)) core_wait(is_complete, *request, is_foreign(*request), shim_handle(*request));
+    if (!REQUEST_COMPLETE(*request) && is_active(*request)) core_wait(is_complete, *request, is_foreign(*request), shim_room(*request));
     return original.req_wait(request, status);
 }
 
@@ -68,7 +68,7 @@ static int wait_some(size_t count, ompi_request_t **requests, int *found, int *i
 static int wait_all(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses) {
     for (watch w = {requests, count, 0, 0}; w.next < count; w.next++) {
         ompi_request_t *request = requests[w.next];
-        if (!REQUEST_COMPLETE(request) && is_active(request)) core_wait(next_is_complete, &w, is_foreign(request), shim_handle(request));
+        if (!REQUEST_COMPLETE(request) && is_active(request)) core_wait(next_is_complete, &w, is_foreign(request), shim_room(request));
     }
     size_t done = shim_collect(count, requests, statuses);
     return done == count ? OMPI_SUCCESS : original.req_wait_all(count - done, requests + done, statuses ? statuses + done : NULL);

@@ -4,10 +4,9 @@ use crate::state::{ANY_PEER, PENDING, Plugin, Status, with};
 use crate::tags;
 use crate::waiting::{core_progress, wait_for};
 use std::ffi::c_void;
-use std::num::NonZeroU64;
 use weftline::raw::{
-    Awaited, Buffer, Engine, Envelope, Failure, Handle, Message, Mode, Mover, Outcome, Pattern, PeerId,
-    SavedErrno, Started, Token,
+    Awaited, Buffer, Engine, Envelope, Failure, Message, Mode, Mover, Outcome, Pattern, PeerId, Room,
+    SavedErrno, Started,
 };
 
 const ANY_TAG: i32 = -1;
@@ -66,29 +65,17 @@ impl Memory {
     }
 }
 
-/// Begins an operation, and waits for it unless it has a request.
+/// Begins an operation, and waits for it unless it has a room.
 #[inline(always)]
-fn run(
-    request: *mut c_void,
-    handle: *mut u64,
-    status: *mut Status,
-    begin: impl FnOnce(&mut Engine, Token) -> Started,
-) -> u32 {
+fn run(room: Option<Room>, status: *mut Status, begin: impl FnOnce(&mut Engine) -> Started) -> u32 {
     let _errno = SavedErrno::now();
-    let token = NonZeroU64::new(request.expose_provenance() as u64);
-    let begun = with(|plugin| match begin(plugin.engine(), token) {
+    let begun = with(|plugin| match begin(plugin.engine()) {
         Started::Done(outcome) => Ok(Status::of(outcome, &plugin.worker)),
-        Started::Pending(pending) => {
-            if token.is_some() {
-                // SAFETY: a request comes with a place for its handle. Under the lock, no thread can end it yet.
-                unsafe { handle.write(pending.0) };
-            }
-            Err(pending)
-        }
+        Started::Pending(pending) => Err(pending),
     });
     let ended = match begun.unwrap_or(Ok(Status::FAILED)) {
         Ok(ended) => ended,
-        Err(_) if token.is_some() => return PENDING,
+        Err(_) if room.is_some() => return PENDING,
         Err(pending) => wait_for(Awaited::Request(pending), |plugin, _| {
             plugin.engine().take(pending).map(|outcome| Status::of(outcome, &plugin.worker))
         }),
@@ -119,16 +106,15 @@ unsafe extern "C" fn core_send(
     to: &Route,
     memory: &Memory,
     mode: u32,
-    request: *mut c_void,
-    handle: *mut u64,
+    room: Option<Room>,
     status: *mut Status,
 ) -> u32 {
     let mode = if mode == SYNCHRONOUS { Mode::Synchronous } else { Mode::Standard };
     // SAFETY: the shim describes the user's buffer.
     let buffer = unsafe { memory.buffer() };
-    run(request, handle, status, |engine, token| {
+    run(room, status, |engine| {
         let envelope = to.envelope(engine);
-        engine.send(PeerId(to.peer), envelope, buffer, mode, token)
+        engine.send(PeerId(to.peer), envelope, buffer, mode, room)
     })
 }
 
@@ -139,28 +125,26 @@ unsafe extern "C" fn core_try_receive(
     tag: i32,
     bytes: *mut u8,
     length: usize,
-    request: *mut c_void,
-) -> u64 {
+    room: Room,
+) -> bool {
     let pattern = Pattern::new(context, Some(PeerId(peer)), Some(tag));
     // SAFETY: MPI's rules give the memory to the request.
     let buffer = unsafe { Buffer::contiguous(bytes, length) };
-    let token = NonZeroU64::new(request.expose_provenance() as u64);
-    with(|plugin| plugin.engine().try_receive(pattern, buffer, token)).flatten().map_or(0, |handle| handle.0)
+    with(|plugin| plugin.engine().try_receive(pattern, buffer, room)) == Some(true)
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn core_receive(
     from: &Route,
     memory: &Memory,
-    request: *mut c_void,
-    handle: *mut u64,
+    room: Option<Room>,
     status: *mut Status,
 ) -> u32 {
     // SAFETY: the shim describes the user's buffer.
     let buffer = unsafe { memory.buffer() };
-    run(request, handle, status, |engine, token| {
+    run(room, status, |engine| {
         let pattern = from.folded_pattern(engine);
-        engine.receive(pattern, buffer, token)
+        engine.receive(pattern, buffer, room)
     })
 }
 
@@ -168,13 +152,12 @@ unsafe extern "C" fn core_receive(
 unsafe extern "C" fn core_receive_claimed(
     message: u64,
     memory: &Memory,
-    request: *mut c_void,
-    handle: *mut u64,
+    room: Option<Room>,
     status: *mut Status,
 ) -> u32 {
     // SAFETY: the shim describes the user's buffer.
     let buffer = unsafe { memory.buffer() };
-    run(request, handle, status, |engine, token| engine.receive_claimed(Message(message), buffer, token))
+    run(room, status, |engine| engine.receive_claimed(Message(message), buffer, room))
 }
 
 #[unsafe(no_mangle)]
@@ -218,8 +201,13 @@ unsafe extern "C" fn core_probe(from: &Route, block: bool, message: *mut u64, st
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn core_cancel(handle: u64) {
+unsafe extern "C" fn core_cancel(room: Room) {
     let _errno = SavedErrno::now();
-    with(|plugin| plugin.engine().cancel(Handle(handle)));
+    with(|plugin| {
+        // SAFETY: the shim passes the room of a request that was pending, and that the user still holds.
+        if let Some(handle) = unsafe { plugin.engine().handle_of(room) } {
+            plugin.engine().cancel(handle);
+        }
+    });
     core_progress();
 }

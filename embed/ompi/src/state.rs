@@ -1,13 +1,16 @@
 //! The process's one worker, and the lock that it has under `MPI_THREAD_MULTIPLE`.
 
 use std::cell::UnsafeCell;
-use std::ffi::{c_char, c_void};
+use std::ffi::c_char;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 use weftline::Worker;
-use weftline::raw::{Engine, Failure, Outcome};
+use weftline::raw::{Engine, Failure, Outcome, Room};
 
 pub const ANY_PEER: u32 = u32::MAX;
+
+/// The size of `core_room` in `core.h`.
+const _: () = assert!(Room::SIZE == 256);
 
 pub const OK: u32 = 0;
 pub const PENDING: u32 = 1;
@@ -49,7 +52,7 @@ impl Status {
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Callbacks {
-    pub complete: unsafe extern "C" fn(*mut c_void, &Status),
+    pub complete: unsafe extern "C" fn(Room, &Status),
     pub progress: unsafe extern "C" fn(),
     pub has_windows: unsafe extern "C" fn() -> bool,
     pub sender: unsafe extern "C" fn(u32, u32, &mut u32) -> bool,

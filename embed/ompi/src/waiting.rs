@@ -4,7 +4,7 @@ use crate::senders::Communicators;
 use crate::state::{Plugin, Status, with};
 use std::ffi::{c_int, c_void};
 use std::time::Duration;
-use weftline::raw::{Awaited, Failure, Handle, Idle, Rest, SavedErrno, SenderWatch};
+use weftline::raw::{Awaited, Failure, Idle, Rest, Room, SavedErrno, SenderWatch};
 
 /// Non-blocking collectives move only in Open MPI's progress, which no descriptor announces.
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
@@ -18,16 +18,12 @@ const WINDOW_POLLS_PER_ARMING: u32 = 1024 * WINDOW_POLLS_PER_REST;
 /// Completes requests one at a time and outside the lock, since their callbacks may start others.
 #[inline(never)]
 fn complete_requests() {
-    while let Some(Some((complete, request, status))) = with(|plugin| {
-        let completion = plugin.engine().next_completion()?;
-        Some((
-            plugin.callbacks.complete,
-            completion.token.get(),
-            Status::of(completion.outcome, &plugin.worker),
-        ))
+    while let Some(Some((complete, room, status))) = with(|plugin| {
+        let (room, outcome) = plugin.engine().next_completion()?;
+        Some((plugin.callbacks.complete, room, Status::of(outcome, &plugin.worker)))
     }) {
-        // SAFETY: the token is the request that the shim passed, and it ends once.
-        unsafe { complete(std::ptr::with_exposed_provenance_mut(request as usize), &status) };
+        // SAFETY: the room is in a request of the shim's, which ends once.
+        unsafe { complete(room, &status) };
     }
 }
 
@@ -58,6 +54,8 @@ struct Waiter {
     /// runs at every poll, and the wait never sleeps.
     has_windows: bool,
     awaited: Option<Awaited>,
+    /// The request that is awaited, until its handle is needed.
+    room: Option<Room>,
     senders: SenderWatch,
     /// Set once nobody is left who could send what is awaited.
     failure: Option<Failure>,
@@ -102,6 +100,11 @@ impl Waiter {
     }
 
     fn sleep(&mut self, longest: Duration) {
+        if let Some(room) = self.room.take() {
+            // SAFETY: the request was pending when the wait began, and the user holds it meanwhile.
+            self.awaited =
+                with(|plugin| unsafe { plugin.engine().handle_of(room) }).flatten().map(Awaited::Request);
+        }
         self.failure =
             self.awaited.and_then(|awaited| self.senders.check(awaited, &self.idle, &mut Communicators));
         let Some(nap) = with(|plugin| plugin.worker.begin_nap(&self.idle, longest)) else { return };
@@ -135,11 +138,10 @@ unsafe extern "C" fn core_wait(
     ready: unsafe extern "C" fn(*mut c_void) -> bool,
     state: *mut c_void,
     foreign: bool,
-    handle: u64,
+    room: Option<Room>,
 ) {
     let _errno = SavedErrno::now();
-    let awaited = (handle != 0).then_some(Awaited::Request(Handle(handle)));
-    let mut waiter = Waiter { awaited, ..Waiter::default() };
+    let mut waiter = Waiter { room, ..Waiter::default() };
     while let Some((happened, ())) = poll(|_| ()) {
         // SAFETY: the shim passes a function with its state.
         if unsafe { ready(state) } {

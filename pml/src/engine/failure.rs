@@ -68,7 +68,7 @@ impl Engine {
     pub fn is_settled(&mut self) -> bool {
         let Parts { sender, receiver, rendezvous, outbox, .. } = &self.parts;
         let has_claimed =
-            || receiver.receives.iter().any(|(_, receive)| matches!(receive.stage, Stage::Claimed(_)));
+            || receiver.receives.iter().any(|receive| matches!(receive.stage, Stage::Claimed(_)));
         !outbox.has_awaited_control()
             && rendezvous.is_idle()
             && !sender.sends.any_pending(|_| true)

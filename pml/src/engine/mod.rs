@@ -13,9 +13,10 @@ use crate::outbox::Outbox;
 use crate::params::Params;
 use crate::parts::{Parts, Task};
 use crate::receiver::Receiver;
+use crate::records::Room;
 use crate::rendezvous::Rendezvous;
 use crate::sender::Sender;
-use crate::types::{Completion, Handle, Outcome};
+use crate::types::{Handle, Outcome, SEND};
 use any_source::Losses;
 use std::collections::VecDeque;
 use weftline_bml::{Bml, Endpoint, Handler, Loss, Path, PeerMap};
@@ -36,9 +37,6 @@ pub struct Setup<'a> {
     /// The hooks, which have wrapped every module.
     pub hooks: Stack,
 }
-
-/// Set in the handles of sends.
-const SEND: u64 = 1 << 63;
 
 /// One worker's tag matching, with the endpoints below it.
 pub struct Engine {
@@ -245,7 +243,7 @@ impl Engine {
         self.address(peer).is_some()
     }
 
-    /// Ends a request that has no token, if it is complete.
+    /// Ends a request that has no room, if it is complete.
     #[inline]
     pub fn take(&mut self, Handle(handle): Handle) -> Option<Outcome> {
         if handle & SEND == 0 {
@@ -265,10 +263,20 @@ impl Engine {
         self.work_if_due();
     }
 
-    /// The oldest ended request that has a token.
-    #[inline]
-    pub fn next_completion(&mut self) -> Option<Completion> {
-        self.parts.outbox.completions.pop_front()
+    /// The oldest ended request that has a room, which is then free.
+    #[inline(always)]
+    pub fn next_completion(&mut self) -> Option<(Room, Outcome)> {
+        self.parts.outbox.take_completion()
+    }
+
+    /// The handle of the request in a room, unless that has ended.
+    ///
+    /// # Safety
+    /// The room must be valid, and as a request of this engine that was pending has left it.
+    pub unsafe fn handle_of(&mut self, room: Room) -> Option<Handle> {
+        // SAFETY: the caller vouches for the room, and the engine is borrowed here.
+        let handle = unsafe { room.head() }.handle;
+        (handle != 0).then_some(Handle(handle))
     }
 
     /// Whether [`Engine::next_completion`] has one.

@@ -5,32 +5,37 @@ use crate::buffer::Buffer;
 use crate::matcher::Pattern;
 use crate::parts::Parts;
 use crate::receiver::{Body, Receive, Stage, Unexpected};
-use crate::types::{Failure, Handle, Message, Outcome, Started, Token};
+use crate::records::Room;
+use crate::types::{Failure, Handle, Message, Outcome, Started};
 use weftline_mtl::Claimed;
 
 impl Engine {
     /// Begins a receive.
     #[inline(always)]
-    pub fn receive(&mut self, pattern: Pattern, buffer: Buffer, token: Token) -> Started {
+    pub fn receive(&mut self, pattern: Pattern, buffer: Buffer, room: Option<Room>) -> Started {
         if let Some(key) = self.parts.receiver.find(pattern) {
-            return self.receive_claimed(Message(key), buffer, token);
+            return self.receive_claimed(Message(key), buffer, room);
         }
         if let Some(failure) = self.check_source(pattern) {
             return Started::Done(Outcome::failed(failure));
         }
         if !self.offload.is_unused() {
-            return self.offload.receive(pattern, buffer, token, &mut self.parts.receiver);
+            return self.offload.receive(pattern, buffer, room, &mut self.parts.receiver);
         }
-        Started::Pending(Handle(self.parts.receiver.post(pattern, buffer, token)))
+        Started::Pending(Handle(self.parts.receiver.post(pattern, buffer, room)))
     }
 
     /// Begins a receive if no message waits and its source is connected, which is the common case.
     #[inline(always)]
-    pub fn try_receive(&mut self, pattern: Pattern, buffer: Buffer, token: Token) -> Option<Handle> {
+    pub fn try_receive(&mut self, pattern: Pattern, buffer: Buffer, room: Room) -> bool {
         let receiver = &mut self.parts.receiver;
-        let is_plain =
-            receiver.hears(pattern.source()?) && !receiver.has_unexpected() && self.offload.is_unused();
-        is_plain.then(|| Handle(receiver.post(pattern, buffer, token)))
+        let is_plain = pattern.source().is_some_and(|peer| receiver.hears(peer))
+            && !receiver.has_unexpected()
+            && self.offload.is_unused();
+        if is_plain {
+            receiver.post(pattern, buffer, Some(room));
+        }
+        is_plain
     }
 
     /// Naming a source connects to it, or its death would go unseen.
@@ -77,25 +82,25 @@ impl Engine {
 
     /// Begins to receive a claimed message.
     #[inline(never)]
-    pub fn receive_claimed(&mut self, Message(key): Message, buffer: Buffer, token: Token) -> Started {
+    pub fn receive_claimed(&mut self, Message(key): Message, buffer: Buffer, room: Option<Room>) -> Started {
         let Parts { receiver, outbox, hooks, .. } = &mut self.parts;
         let started = match receiver.take_unexpected(key, outbox) {
             None => Started::Done(Outcome::failed(Failure::Stale)),
             Some(Unexpected { peer, envelope, length, body: Body::Claimed(handle), .. }) => {
-                self.receive_from_module(Claimed { peer, envelope, length, handle }, buffer, token)
+                self.receive_from_module(Claimed { peer, envelope, length, handle }, buffer, room)
             }
             Some(message) => {
                 hooks.matched(message.peer, message.envelope, message.length);
-                receiver.receive_unexpected(message, buffer, token, outbox)
+                receiver.receive_unexpected(message, buffer, room, outbox)
             }
         };
         self.work_if_due();
         started
     }
 
-    fn receive_from_module(&mut self, claimed: Claimed, buffer: Buffer, token: Token) -> Started {
+    fn receive_from_module(&mut self, claimed: Claimed, buffer: Buffer, room: Option<Room>) -> Started {
         let receiver = &mut self.parts.receiver;
-        let key = receiver.receives.insert(Receive::new(buffer, Stage::Claimed(claimed.peer), token));
+        let key = receiver.receives.insert(Receive { buffer, stage: Stage::Claimed(claimed.peer) }, room);
         if self.offload.receive_claimed(key, claimed, receiver) {
             return Started::Pending(Handle(key));
         }

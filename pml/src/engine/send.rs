@@ -1,11 +1,12 @@
 //! The calls that begin a send.
 
-use super::{Engine, SEND};
+use super::Engine;
 use crate::buffer::Buffer;
 use crate::offload::message_bounds;
 use crate::parts::Parts;
+use crate::records::Room;
 use crate::sender::{Send, Stage};
-use crate::types::{Failure, Handle, Mode, Outcome, Started, Token};
+use crate::types::{Failure, Handle, Mode, Outcome, SEND, Started};
 use weftline_btl::PeerId;
 use weftline_mtl::Envelope;
 
@@ -35,7 +36,7 @@ impl Engine {
         envelope: Envelope,
         buffer: Buffer,
         mode: Mode,
-        token: Token,
+        room: Option<Room>,
     ) -> Started {
         if !self.open(peer) {
             return Started::Done(Outcome::failed(Failure::Stale));
@@ -47,7 +48,8 @@ impl Engine {
         {
             return done;
         }
-        let key = match self.queue_send(peer, envelope, buffer, mode) {
+        let key = match self.queue_send(peer, envelope, buffer, mode, room.filter(|_| mode != Mode::Buffered))
+        {
             Ok(key) => key,
             Err(failure) => return Started::Done(Outcome::failed(failure)),
         };
@@ -58,13 +60,14 @@ impl Engine {
         if mode == Mode::Buffered {
             return done;
         }
-        // The token is attached only now, so that a send that has ended already is reported just once.
-        let sends = &mut self.parts.sender.sends;
-        match sends.all.get(key).filter(|send| send.is_pending()) {
-            Some(send) => send.token = token,
-            None => return sends.take(key).map_or(done, Started::Done),
-        }
-        Started::Pending(Handle(key | SEND))
+        // A send that has ended already is reported only here.
+        let Parts { sender, outbox, .. } = &mut self.parts;
+        let ended = match room {
+            None => sender.sends.take(key),
+            Some(_) if sender.sends.all.get(key).is_some() => None,
+            Some(room) => outbox.take_completion_of(room),
+        };
+        ended.map_or(Started::Pending(Handle(key | SEND)), Started::Done)
     }
 
     fn queue_send(
@@ -73,6 +76,7 @@ impl Engine {
         envelope: Envelope,
         buffer: Buffer,
         mode: Mode,
+        room: Option<Room>,
     ) -> Result<u64, Failure> {
         let Parts { sender, receiver, outbox, .. } = &mut self.parts;
         if !receiver.hears(peer) {
@@ -91,7 +95,7 @@ impl Engine {
             return Err(Failure::Packing);
         }
         let bytes = send.buffer.region(0..buffer.len());
-        let key = sender.sends.all.insert(send);
+        let key = sender.sends.all.insert(send, room);
         let (Some(module), Some(bytes)) = (module, bytes) else {
             sender.queue(peer, key);
             return Ok(key);

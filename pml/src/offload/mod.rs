@@ -12,7 +12,8 @@ use crate::buffer::Buffer;
 use crate::matcher::Pattern;
 use crate::parts::{Parts, Task};
 use crate::receiver::{Body, Receive, Receiver, Stage, Unexpected};
-use crate::types::{Failure, Handle, Outcome, Started, Token};
+use crate::records::Room;
+use crate::types::{Failure, Handle, Outcome, Started};
 use hashbrown::HashMap;
 use std::collections::VecDeque;
 use tunnel::Tunnel;
@@ -103,7 +104,7 @@ impl Offload {
         &mut self,
         pattern: Pattern,
         buffer: Buffer,
-        token: Token,
+        room: Option<Room>,
         receiver: &mut Receiver,
     ) -> Started {
         if !pattern.has_one_context() {
@@ -111,13 +112,13 @@ impl Offload {
         }
         if let Some(peer) = pattern.source() {
             let Some(module) = self.module_of(peer) else {
-                return Started::Pending(Handle(receiver.post(pattern, buffer, token)));
+                return Started::Pending(Handle(receiver.post(pattern, buffer, room)));
             };
             if !message_bounds(&**module).allow(pattern.context(), pattern.tag().flatten().unwrap_or(0), 0) {
                 return Started::Done(Outcome::failed(Failure::Bounds));
             }
         }
-        let key = receiver.receives.insert(Receive::new(buffer, Stage::Posted(pattern), token));
+        let key = receiver.receives.insert(Receive { buffer, stage: Stage::Posted(pattern) }, room);
         if self.held.contains_key(&pattern.context()) || !self.hand_over(key, pattern, receiver) {
             self.hold(key, pattern, receiver);
         }
@@ -135,7 +136,7 @@ impl Offload {
     }
 
     /// The memory that a module is to fill for a receive, of which at most `length` bytes are needed.
-    fn room(&mut self, key: u64, buffer: Buffer, length: usize) -> *mut [u8] {
+    fn destination(&mut self, key: u64, buffer: Buffer, length: usize) -> *mut [u8] {
         let length = length.min(buffer.len());
         buffer.region(0..length).unwrap_or_else(|| {
             let staged = self.staged.entry(key).or_insert_with(|| self.store.take_fixed(length));
@@ -150,7 +151,7 @@ impl Offload {
         else {
             return false;
         };
-        let into = self.room(key, receive.buffer, usize::MAX);
+        let into = self.destination(key, receive.buffer, usize::MAX);
         // SAFETY: the receive ends only when the module says so, or has quiesced the peer.
         let is_posted = self
             .module_of(peer)
@@ -173,7 +174,7 @@ impl Offload {
     pub fn receive_claimed(&mut self, key: u64, claimed: Claimed, receiver: &mut Receiver) -> bool {
         let Some(receive) = receiver.receives.get(key) else { return false };
         receive.stage = Stage::Claimed(claimed.peer);
-        let into = self.room(key, receive.buffer, claimed.length);
+        let into = self.destination(key, receive.buffer, claimed.length);
         // SAFETY: as for `hand_over`.
         let has_begun = self
             .module_of(claimed.peer)
@@ -322,7 +323,10 @@ impl Offload {
     }
 
     fn finish_receive(&mut self, key: u64, envelope: Envelope, length: usize, parts: &mut Parts) {
-        let Some(&mut Receive { buffer, stage, .. }) = parts.receiver.receives.get(key) else { return };
+        let Some(&Receive { buffer, stage }) = parts.receiver.receives.get(key).map(|record| &**record)
+        else {
+            return;
+        };
         let (Stage::Offloaded(peer) | Stage::Claimed(peer)) = stage else { return };
         let mut outcome = Outcome::received(envelope, length, buffer.len());
         buffer.mark_written(outcome.length);

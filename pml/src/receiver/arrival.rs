@@ -71,7 +71,7 @@ impl Receiver {
         origin.partial = Some(rest);
         if let Some(receive) = self.receives.get(key) {
             receive.stage = Stage::Matched(peer);
-            receive.outcome = outcome;
+            receive.head.outcome = outcome;
         }
         Flow::Continue
     }
@@ -123,10 +123,10 @@ impl Receiver {
             Destination::Receive(key) => {
                 let receive = self.receives.get(key).ok_or(Violation)?;
                 if !receive.buffer.write(offset, payload) {
-                    receive.outcome.failure = Some(Failure::Packing);
+                    receive.head.outcome.failure = Some(Failure::Packing);
                 }
                 if end == length {
-                    let outcome = receive.outcome;
+                    let outcome = receive.head.outcome;
                     return Ok(self.finish(key, outcome, outbox));
                 }
             }
@@ -156,7 +156,7 @@ impl Receiver {
             return;
         };
         receive.stage = Stage::Matched(peer);
-        receive.outcome = Outcome::received(envelope, length, receive.buffer.len());
+        receive.head.outcome = Outcome::received(envelope, length, receive.buffer.len());
         hooks.matched(peer, envelope, length);
         self.matched_offers.push_back(MatchedOffer { peer, receive: key, send, source, was_awaited: true });
         outbox.is_work_due = true;

@@ -10,7 +10,8 @@ use crate::buffer::Buffer;
 use crate::credit::{Account, Budget};
 use crate::matcher::{Pattern, Posted, Waiting};
 use crate::outbox::Outbox;
-use crate::types::{Completion, Failure, Outcome, Token};
+use crate::records::{Record, Records, Room};
+use crate::types::{Failure, Outcome};
 use std::collections::VecDeque;
 use weftline_bml::PeerMap;
 use weftline_bml::slots::{self, Slots};
@@ -46,7 +47,7 @@ struct Origin {
 }
 
 pub struct Receiver {
-    pub receives: Slots<Receive>,
+    pub receives: Records<Receive, 0>,
     posted: Posted,
     unexpected: Slots<Unexpected>,
     waiting: Waiting,
@@ -66,7 +67,7 @@ pub struct Receiver {
 impl Receiver {
     pub fn new(budget: Budget) -> Self {
         Self {
-            receives: Slots::default(),
+            receives: Records::default(),
             posted: Posted::default(),
             unexpected: Slots::default(),
             waiting: Waiting::default(),
@@ -122,7 +123,7 @@ impl Receiver {
             Stage::Matched(source) | Stage::Offloaded(source) | Stage::Claimed(source) => source == peer,
             Stage::Ended => false,
         };
-        self.is_closing || was_probed || self.receives.iter().any(|(_, receive)| needs_peer(receive))
+        self.is_closing || was_probed || self.receives.iter().any(needs_peer)
     }
 
     pub fn is_closing(&self) -> bool {
@@ -131,8 +132,8 @@ impl Receiver {
 
     /// Adds a receive that no waiting message matches.
     #[inline(always)]
-    pub fn post(&mut self, pattern: Pattern, buffer: Buffer, token: Token) -> u64 {
-        let key = self.receives.insert(Receive::new(buffer, Stage::Posted(pattern), token));
+    pub fn post(&mut self, pattern: Pattern, buffer: Buffer, room: Option<Room>) -> u64 {
+        let key = self.receives.insert(Receive { buffer, stage: Stage::Posted(pattern) }, room);
         self.posted.post(slots::index(key), pattern);
         key
     }
@@ -149,8 +150,9 @@ impl Receiver {
 
     /// Takes the earliest receive that matches a message out of matching.
     #[inline(always)]
-    pub fn take_posted(&mut self, message: Pattern) -> Option<(u64, &mut Receive)> {
-        self.receives.at(self.posted.take(message)?)
+    pub fn take_posted(&mut self, message: Pattern) -> Option<(u64, &mut Record<Receive>)> {
+        let key = self.receives.key_at(self.posted.take(message)?)?;
+        Some((key, self.receives.get(key)?))
     }
 
     /// What a receive asks for, if it has not matched yet.
@@ -169,17 +171,13 @@ impl Receiver {
         self.finish(key, Outcome::failed(failure), outbox);
     }
 
-    /// A caller without a token is waiting for just this, and should not be kept for other frames.
+    /// A caller without a room is waiting for just this, and should not be kept for other frames.
     #[inline(always)]
     pub fn finish(&mut self, key: u64, outcome: Outcome, outbox: &mut Outbox) -> Flow {
         let Some(receive) = self.receives.get(key) else { return Flow::Continue };
-        let Some(token) = receive.token else {
-            receive.stage = Stage::Ended;
-            receive.outcome = outcome;
-            return Flow::Pause;
-        };
-        self.receives.remove(key);
-        outbox.completions.push_back(Completion { token, outcome });
+        receive.stage = Stage::Ended;
+        let Some(room) = self.receives.finish(key, outcome) else { return Flow::Pause };
+        outbox.completions.push_back(room);
         Flow::Continue
     }
 
@@ -187,7 +185,7 @@ impl Receiver {
     #[inline(always)]
     pub fn take(&mut self, key: u64) -> Option<Outcome> {
         match self.receives.get(key).map(|receive| receive.stage) {
-            Some(Stage::Ended) => self.receives.remove(key).map(|receive| receive.outcome),
+            Some(Stage::Ended) => self.receives.remove(key),
             Some(_) => None,
             None => Some(Outcome::failed(Failure::Stale)),
         }

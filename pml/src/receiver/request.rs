@@ -3,7 +3,6 @@
 use crate::buffer::Buffer;
 use crate::credit;
 use crate::matcher::Pattern;
-use crate::types::{Outcome, Token};
 use crate::wire::Source;
 use weftline_bml::store::Stored;
 use weftline_btl::PeerId;
@@ -21,19 +20,10 @@ pub enum Stage {
     Ended,
 }
 
+/// Its record has the outcome from the moment that it matches.
 pub struct Receive {
     pub buffer: Buffer,
     pub stage: Stage,
-    /// Known from the moment that it matches.
-    pub outcome: Outcome,
-    pub token: Token,
-}
-
-impl Receive {
-    #[inline(always)]
-    pub fn new(buffer: Buffer, stage: Stage, token: Token) -> Self {
-        Self { buffer, stage, outcome: Outcome::default(), token }
-    }
 }
 
 pub struct Unexpected {

@@ -4,7 +4,8 @@ use super::{Body, Destination, MatchedOffer, Partial, Receive, Receiver, Stage, 
 use crate::buffer::Buffer;
 use crate::matcher::Pattern;
 use crate::outbox::Outbox;
-use crate::types::{Failure, Handle, Outcome, SenderLoad, Started, Token};
+use crate::records::Room;
+use crate::types::{Failure, Handle, Outcome, SenderLoad, Started};
 use crate::wire::Control;
 use hashbrown::HashMap;
 use weftline_bml::slots;
@@ -66,7 +67,7 @@ impl Receiver {
         &mut self,
         Unexpected { peer, envelope, length, send, mut body }: Unexpected,
         buffer: Buffer,
-        token: Token,
+        room: Option<Room>,
         outbox: &mut Outbox,
     ) -> Started {
         let mut outcome = Outcome::received(envelope, length, buffer.len());
@@ -92,7 +93,10 @@ impl Receiver {
         let Some(origin) = self.origins.get_mut(peer) else {
             return Started::Done(Outcome::failed(Failure::Lost(peer)));
         };
-        let receive = self.receives.insert(Receive { buffer, stage: Stage::Matched(peer), outcome, token });
+        let receive = self.receives.insert(Receive { buffer, stage: Stage::Matched(peer) }, room);
+        if let Some(record) = self.receives.get(receive) {
+            record.head.outcome = outcome;
+        }
         if let Some(offset) = arrived {
             origin.partial = Some(Partial { into: Destination::Receive(receive), offset, length });
         }

@@ -70,7 +70,7 @@ impl Rendezvous {
         outbox: &mut Outbox,
     ) {
         let Some(receive) = receiver.receives.get(offer.receive) else { return };
-        let (buffer, length) = (receive.buffer, receive.outcome.length);
+        let (buffer, length) = (receive.buffer, receive.head.outcome.length);
         let contiguous = buffer.region(0..length).filter(|_| length > 0);
         let their_key = match (offer.source, contiguous) {
             (Source::Region(key), Some(into)) => {
@@ -249,7 +249,7 @@ impl Rendezvous {
 /// Ends a receive whose data has all come, perhaps from outside this process.
 pub fn finish_receive(key: u64, failure: Option<Failure>, receiver: &mut Receiver, outbox: &mut Outbox) {
     let Some(receive) = receiver.receives.get(key) else { return };
-    let mut outcome = receive.outcome;
+    let mut outcome = receive.head.outcome;
     receive.buffer.mark_written(outcome.length);
     outcome.failure = failure.or(outcome.failure);
     receiver.finish(key, outcome, outbox);

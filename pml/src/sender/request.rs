@@ -1,7 +1,7 @@
 //! One send, from the call that begins it to its end.
 
 use crate::buffer::Buffer;
-use crate::types::{Failure, Mode, Outcome, Token};
+use crate::types::{Failure, Mode};
 use crate::wire::Source;
 use std::ops::Range;
 use weftline_bml::store::{Store, Stored};
@@ -25,14 +25,13 @@ pub enum Stage {
     Draining,
     /// It ends in this way once its key has been taken back.
     Releasing(Option<Failure>),
-    Ended(Outcome),
+    Ended,
 }
 
 pub struct Send {
     pub peer: PeerId,
     pub envelope: Envelope,
     pub buffer: Buffer,
-    pub token: Token,
     pub mode: Mode,
     pub stage: Stage,
     /// How the receiver may fetch the data.
@@ -55,7 +54,6 @@ impl Send {
             peer,
             envelope,
             buffer,
-            token: None,
             mode,
             stage,
             source: Source::Stream,
@@ -69,7 +67,7 @@ impl Send {
     }
 
     pub fn is_pending(&self) -> bool {
-        !matches!(self.stage, Stage::Ended(_))
+        !matches!(self.stage, Stage::Ended)
     }
 
     /// Whether any more of it may have to be sent.

@@ -2,10 +2,10 @@
 
 use super::request::{Send, Stage};
 use crate::outbox::Outbox;
-use crate::types::{Completion, Failure, Mode, Outcome};
+use crate::records::{Record, Records};
+use crate::types::{Failure, Mode, Outcome, SEND};
 use crate::wire::{Accept, Control, Source};
 use weftline_bml::Bml;
-use weftline_bml::slots::Slots;
 use weftline_bml::store::Store;
 use weftline_btl::PeerId;
 
@@ -14,7 +14,7 @@ const MOST_ACCEPTS: u8 = 3;
 
 #[derive(Default)]
 pub struct Sends {
-    pub all: Slots<Send>,
+    pub all: Records<Send, SEND>,
     /// The memory for copies and for packing.
     pub store: Store,
     /// The sends whose keys are to be taken back.
@@ -23,7 +23,7 @@ pub struct Sends {
 
 impl Sends {
     /// A send that `peer` has the right to name.
-    fn to(&mut self, peer: PeerId, key: u64) -> Option<&mut Send> {
+    fn to(&mut self, peer: PeerId, key: u64) -> Option<&mut Record<Send>> {
         self.all.get(key).filter(|send| send.peer == peer && send.is_pending())
     }
 
@@ -94,15 +94,14 @@ impl Sends {
             return;
         }
         let outcome = Outcome { failure, ..Outcome::of(send.envelope, send.buffer.len()) };
-        send.stage = Stage::Ended(outcome);
+        send.stage = Stage::Ended;
         if let Some((stored, _)) = send.staging.take() {
             self.store.give_back(stored);
         }
-        if let Some(token) = send.token {
-            outbox.completions.push_back(Completion { token, outcome });
-        }
-        // Nobody will ask after these.
-        if send.token.is_some() || send.mode == Mode::Buffered {
+        let is_buffered = send.mode == Mode::Buffered;
+        outbox.completions.extend(self.all.finish(key, outcome));
+        // Nobody will ask after it.
+        if is_buffered {
             self.all.remove(key);
         }
     }
@@ -134,13 +133,13 @@ impl Sends {
     #[inline]
     pub fn take(&mut self, key: u64) -> Option<Outcome> {
         match self.all.get(key).map(|send| send.stage) {
-            Some(Stage::Ended(outcome)) => self.all.remove(key).map(|_| outcome),
+            Some(Stage::Ended) => self.all.remove(key),
             Some(_) => None,
             None => Some(Outcome::failed(Failure::Stale)),
         }
     }
 
     pub fn any_pending(&self, mut is_wanted: impl FnMut(PeerId) -> bool) -> bool {
-        self.all.iter().any(|(_, send)| send.is_pending() && is_wanted(send.peer))
+        self.all.iter().any(|send| send.is_pending() && is_wanted(send.peer))
     }
 }
