@@ -18,6 +18,7 @@ impl Engine {
         let Parts { sender, receiver, rendezvous, outbox, .. } = &mut self.parts;
         sender.fail_peer(peer, outbox);
         receiver.stop_hearing(peer, outbox);
+        receiver.hash_latest();
         rendezvous.forget(peer, &mut self.bml);
         for key in self.receives_that_need(peer, fault) {
             self.offload.fail_receive(key, Failure::Lost(peer), &mut self.parts);
@@ -57,6 +58,7 @@ impl Engine {
 
     /// Cancels the posted receives, and from now on declines every message, so that no peer waits for us.
     pub fn begin_closing(&mut self) {
+        self.parts.receiver.hash_latest();
         for key in self.parts.receiver.receives.keys_where(|_| true) {
             self.cancel_receive(key);
         }

@@ -274,6 +274,7 @@ impl Engine {
     /// # Safety
     /// The room must be valid, and as a request of this engine that was pending has left it.
     pub unsafe fn handle_of(&mut self, room: Room) -> Option<Handle> {
+        self.parts.receiver.hash_latest();
         // SAFETY: the caller vouches for the room, and the engine is borrowed here.
         let handle = unsafe { room.head() }.handle;
         (handle != 0).then_some(Handle(handle))

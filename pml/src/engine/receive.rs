@@ -33,7 +33,7 @@ impl Engine {
             && !receiver.has_unexpected()
             && self.offload.is_unused();
         if is_plain {
-            receiver.post(pattern, buffer, Some(room));
+            receiver.post_in_room(pattern, buffer, room);
         }
         is_plain
     }

@@ -1,5 +1,6 @@
 //! Matching the messages that arrive. Nothing in a frame is trusted.
 
+use super::posted::Unmatched;
 use super::{Body, Destination, MatchedOffer, Partial, Receiver, Stage, Unexpected};
 use crate::credit;
 use crate::matcher::Pattern;
@@ -28,20 +29,23 @@ impl Receiver {
         }
         let is_grant_due = origin.account.is_due();
         let is_plain = payload.len() == length && origin.synchronous.is_none();
-        let flow = match self.take_posted(Pattern::of(peer, envelope)) {
+        let flow = match self.take_match(Pattern::of(peer, envelope)) {
             None => self.keep(peer, (envelope, length), payload, hooks, outbox),
-            Some((key, receive)) => {
-                let mut outcome = Outcome::received(envelope, length, receive.buffer.len());
-                if !receive.buffer.write(0, payload) {
-                    outcome.failure = Some(Failure::Packing);
-                }
+            Some(receive) => {
                 self.budget.refund(cost);
                 hooks.matched(peer, envelope, length);
-                if is_plain {
-                    self.finish(key, outcome, outbox)
-                } else {
-                    let rest = Partial { into: Destination::Receive(key), offset: payload.len(), length };
-                    self.finish_first_piece(peer, key, outcome, rest, outbox)
+                match receive {
+                    Unmatched::Lent(mut lent) if is_plain => {
+                        let outcome = lent.record().fill(envelope, length, payload);
+                        outbox.completions.push_back(lent.finish(outcome));
+                        Flow::Continue
+                    }
+                    Unmatched::Keyed(key) if is_plain => {
+                        let outcome =
+                            self.receives.get(key).ok_or(Violation)?.fill(envelope, length, payload);
+                        self.finish(key, outcome, outbox)
+                    }
+                    _ => self.hear_first_piece(peer, receive, (envelope, length), payload, outbox),
                 }
             }
         };
@@ -53,26 +57,27 @@ impl Receiver {
 
     /// The message has matched, and is synchronous or has more pieces.
     #[inline(never)]
-    fn finish_first_piece(
+    fn hear_first_piece(
         &mut self,
         peer: PeerId,
-        key: u64,
-        outcome: Outcome,
-        rest: Partial,
+        receive: Unmatched,
+        (envelope, length): (Envelope, usize),
+        payload: Payload<'_>,
         outbox: &mut Outbox,
     ) -> Flow {
+        let key = self.key_of(receive);
+        let Some(receive) = self.receives.get(key) else { return Flow::Continue };
+        let outcome = receive.fill(envelope, length, payload);
+        receive.stage = Stage::Matched(peer);
+        receive.head.outcome = outcome;
         let Some(origin) = self.origins.get_mut(peer) else { return Flow::Continue };
         if let Some(send) = origin.synchronous.take() {
             outbox.queue_control(peer, Control::Done { send });
         }
-        if rest.offset == rest.length {
+        if payload.len() == length {
             return self.finish(key, outcome, outbox);
         }
-        origin.partial = Some(rest);
-        if let Some(receive) = self.receives.get(key) {
-            receive.stage = Stage::Matched(peer);
-            receive.head.outcome = outcome;
-        }
+        origin.partial = Some(Partial { into: Destination::Receive(key), offset: payload.len(), length });
         Flow::Continue
     }
 

@@ -1,20 +1,21 @@
 //! The receiver's side: the posted receives, the unexpected messages, and the budget for those.
 
 mod arrival;
+mod posted;
 mod request;
 mod unexpected;
 
 pub use request::{Body, MatchedOffer, Receive, Stage, Unexpected};
 
-use crate::buffer::Buffer;
 use crate::credit::{Account, Budget};
 use crate::matcher::{Pattern, Posted, Waiting};
 use crate::outbox::Outbox;
-use crate::records::{Record, Records, Room};
+use crate::records::Records;
 use crate::types::{Failure, Outcome};
+use posted::Unmatched;
 use std::collections::VecDeque;
 use weftline_bml::PeerMap;
-use weftline_bml::slots::{self, Slots};
+use weftline_bml::slots::Slots;
 use weftline_bml::store::Store;
 use weftline_btl::{Flow, PeerId};
 use weftline_mtl::Claimed;
@@ -48,7 +49,9 @@ struct Origin {
 
 pub struct Receiver {
     pub receives: Records<Receive, 0>,
-    posted: Posted,
+    /// The receives that wait for a message. Those in the table were posted before those in the list.
+    hashed: Posted,
+    latest: VecDeque<(Pattern, Unmatched)>,
     unexpected: Slots<Unexpected>,
     waiting: Waiting,
     origins: PeerMap<Origin>,
@@ -68,7 +71,8 @@ impl Receiver {
     pub fn new(budget: Budget) -> Self {
         Self {
             receives: Records::default(),
-            posted: Posted::default(),
+            hashed: Posted::default(),
+            latest: VecDeque::new(),
             unexpected: Slots::default(),
             waiting: Waiting::default(),
             origins: PeerMap::default(),
@@ -115,6 +119,7 @@ impl Receiver {
 
     /// Whether closing, a receive, or a probe since the last such call may be waiting for this peer.
     pub fn awaits(&mut self, peer: PeerId) -> bool {
+        self.hash_latest();
         let Some(origin) = self.origins.get_mut(peer) else { return self.is_closing };
         let probes = origin.probes.wrapping_add(self.probes_of_any_source);
         let was_probed = std::mem::replace(&mut origin.probes_seen, probes) != probes;
@@ -128,31 +133,6 @@ impl Receiver {
 
     pub fn is_closing(&self) -> bool {
         self.is_closing
-    }
-
-    /// Adds a receive that no waiting message matches.
-    #[inline(always)]
-    pub fn post(&mut self, pattern: Pattern, buffer: Buffer, room: Option<Room>) -> u64 {
-        let key = self.receives.insert(Receive { buffer, stage: Stage::Posted(pattern) }, room);
-        self.posted.post(slots::index(key), pattern);
-        key
-    }
-
-    /// Lets a receive that is among `receives` already be matched here.
-    pub fn post_existing(&mut self, key: u64, pattern: Pattern) {
-        self.posted.post(slots::index(key), pattern);
-    }
-
-    /// Takes such a receive out of matching.
-    pub fn unpost(&mut self, key: u64, pattern: Pattern) {
-        self.posted.remove(slots::index(key), pattern);
-    }
-
-    /// Takes the earliest receive that matches a message out of matching.
-    #[inline(always)]
-    pub fn take_posted(&mut self, message: Pattern) -> Option<(u64, &mut Record<Receive>)> {
-        let key = self.receives.key_at(self.posted.take(message)?)?;
-        Some((key, self.receives.get(key)?))
     }
 
     /// What a receive asks for, if it has not matched yet.

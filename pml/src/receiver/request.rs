@@ -3,9 +3,10 @@
 use crate::buffer::Buffer;
 use crate::credit;
 use crate::matcher::Pattern;
+use crate::types::{Failure, Outcome};
 use crate::wire::Source;
 use weftline_bml::store::Stored;
-use weftline_btl::PeerId;
+use weftline_btl::{Payload, PeerId};
 use weftline_mtl::Envelope;
 
 #[derive(Clone, Copy)]
@@ -24,6 +25,18 @@ pub enum Stage {
 pub struct Receive {
     pub buffer: Buffer,
     pub stage: Stage,
+}
+
+impl Receive {
+    /// Stores the first piece of a message of `length` bytes, and gives the outcome so far.
+    #[inline(always)]
+    pub fn fill(&self, envelope: Envelope, length: usize, payload: Payload<'_>) -> Outcome {
+        let mut outcome = Outcome::received(envelope, length, self.buffer.len());
+        if !self.buffer.write(0, payload) {
+            outcome.failure = Some(Failure::Packing);
+        }
+        outcome
+    }
 }
 
 pub struct Unexpected {

@@ -3,12 +3,15 @@
 use crate::cluster::Cluster;
 use crate::provider::{Fabric, Provider};
 use fastrand::Rng;
+use std::collections::{HashMap, LinkedList};
 use std::ffi::c_void;
+use std::ptr::NonNull;
 use std::sync::{Arc, Mutex};
 use weftline_btl::PeerId;
 use weftline_mca_params::{Level, Origin, Registry, Sources, Vocabulary};
 use weftline_pml::{
-    Buffer, Engine, Envelope, Failure, Mode, Outcome, Params, Pattern, Setup, Started, first_credit,
+    Buffer, Engine, Envelope, Failure, Handle, Mode, Outcome, Params, Pattern, Room, Setup, Started,
+    first_credit,
 };
 
 const UNTOUCHED: u8 = 0xA5;
@@ -19,6 +22,10 @@ pub struct Job {
     pub cluster: Cluster,
     pub fabric: Arc<Mutex<Fabric>>,
     pub rng: Rng,
+    /// Whether some requests have rooms, as under Open MPI. The table holds the outcomes that have come in them.
+    has_rooms: bool,
+    completions: HashMap<*mut u8, Outcome>,
+    rooms: LinkedList<[u64; Room::SIZE / 8]>,
     seed: u64,
 }
 
@@ -63,6 +70,8 @@ pub struct Operation {
     pub memory: Vec<u8>,
     pub state: Started,
     _scattered: Box<Scattered>,
+    /// The room for its record, unless it is taken by its handle.
+    room: Option<Room>,
     /// The memory that a receive had, wiped when it ended.
     given_back: Vec<u8>,
 }
@@ -73,6 +82,7 @@ impl Operation {
         mut memory: Vec<u8>,
         length: usize,
         mover: Option<weftline_pml::Mover>,
+        room: Option<Room>,
         start: impl FnOnce(Buffer) -> Started,
     ) -> Self {
         let mut scattered = Box::new(Scattered { bytes: memory.as_mut_ptr(), next: 0 });
@@ -83,7 +93,7 @@ impl Operation {
                 None => Buffer::contiguous(memory.as_mut_ptr(), length),
             }
         };
-        Self { rank, state: start(buffer), memory, _scattered: scattered, given_back: Vec::new() }
+        Self { rank, state: start(buffer), memory, _scattered: scattered, room, given_back: Vec::new() }
     }
 
     pub fn outcome(&self) -> Option<Outcome> {
@@ -145,14 +155,31 @@ impl Job {
                 hooks: Default::default(),
             })
         };
-        Self { engines: endpoints.into_iter().enumerate().map(engine).collect(), cluster, fabric, rng, seed }
+        Self {
+            engines: endpoints.into_iter().enumerate().map(engine).collect(),
+            cluster,
+            fabric,
+            rng,
+            has_rooms: false,
+            completions: HashMap::new(),
+            rooms: LinkedList::new(),
+            seed,
+        }
+    }
+
+    fn room(&mut self) -> Option<Room> {
+        (self.has_rooms && self.rng.bool()).then_some(())?;
+        self.rooms.push_back([0; _]);
+        // SAFETY: it is used once, and is dropped after the engines.
+        Some(unsafe { Room::new(NonNull::from(self.rooms.back_mut()?).cast()) })
     }
 
     pub fn send(&mut self, from: usize, to: usize, tag: i32, bytes: Vec<u8>, mode: Mode) -> Operation {
         let (envelope, length) = (Envelope { context: 0, tag, rank: from as u32 }, bytes.len());
         let mover = (self.rng.u8(..4) == 0).then_some(pack as _);
-        Operation::begin(from, bytes, length, mover, |buffer| {
-            self.engines[from].send(PeerId(to as u32), envelope, buffer, mode, None)
+        let room = self.room();
+        Operation::begin(from, bytes, length, mover, room, |buffer| {
+            self.engines[from].send(PeerId(to as u32), envelope, buffer, mode, room)
         })
     }
 
@@ -165,14 +192,25 @@ impl Job {
     ) -> Operation {
         let pattern = Pattern::new(0, from.map(|from| PeerId(from as u32)), tag);
         let (mover, claims) = ((self.rng.u8(..4) == 0).then_some(unpack as _), self.rng.bool());
-        let engine = &mut self.engines[rank];
-        Operation::begin(rank, vec![UNTOUCHED; capacity + GUARD], capacity, mover, |buffer| {
-            match claims.then(|| engine.claim(pattern)).flatten().filter(|(found, _)| found.failure.is_none())
+        let (room, engine) = (self.room(), &mut self.engines[rank]);
+        Operation::begin(
+            rank,
+            vec![UNTOUCHED; capacity + GUARD],
+            capacity,
+            mover,
+            room,
+            |buffer| match claims
+                .then(|| engine.claim(pattern))
+                .flatten()
+                .filter(|(found, _)| found.failure.is_none())
             {
-                Some((_, message)) => engine.receive_claimed(message, buffer, None),
-                None => engine.receive(pattern, buffer, None),
-            }
-        })
+                Some((_, message)) => engine.receive_claimed(message, buffer, room),
+                None if room.is_some_and(|room| engine.try_receive(pattern, buffer, room)) => {
+                    Started::Pending(Handle(0))
+                }
+                None => engine.receive(pattern, buffer, room),
+            },
+        )
     }
 
     /// Lets one rank make progress, and collects what has ended there.
@@ -186,9 +224,16 @@ impl Job {
                 self.engines[rank].progress();
             }
         }
+        while let Some((room, outcome)) = self.engines[rank].next_completion() {
+            assert_eq!(self.completions.insert(room.as_ptr(), outcome), None);
+        }
         for operation in operations.iter_mut().filter(|operation| operation.rank == rank) {
             if let Started::Pending(handle) = operation.state {
-                operation.state = self.engines[rank].take(handle).map_or(operation.state, Started::Done);
+                let outcome = match operation.room {
+                    Some(room) => self.completions.remove(&room.as_ptr()),
+                    None => self.engines[rank].take(handle),
+                };
+                operation.state = outcome.map_or(operation.state, Started::Done);
             }
         }
         rank
@@ -201,6 +246,7 @@ impl Job {
     /// Random messages between all ranks, each rank receiving in a style under which every receive is matched.
     pub fn run_traffic(&mut self, messages: usize) {
         let (ranks, seed) = (self.engines.len(), self.seed);
+        self.has_rooms = true;
         let mut plan: Vec<_> = (0..messages)
             .map(|_| {
                 let most = [8, 300, 2500, 70_000][self.rng.usize(..4)];
@@ -257,6 +303,7 @@ impl Job {
             }
         }
 
+        assert!(self.completions.is_empty(), "seed {seed}: a request ended twice");
         assert!(
             sends.iter().all(|send| send.outcome().unwrap().failure.is_none()),
             "seed {seed}: a send failed"

@@ -224,3 +224,10 @@ fn a_masked_receive_learns_the_whole_key_and_the_completion_data() {
         );
     }
 }
+
+#[test]
+fn order_holds_among_receives_that_have_been_hashed_and_later_ones() {
+    for seed in 0..12 {
+        Job::new(seed, 2, "256m").run_traffic(400);
+    }
+}
