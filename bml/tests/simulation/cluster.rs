@@ -12,6 +12,11 @@ use weftline_opal::{Profile, WorkerId};
 
 pub const PEER_TIMEOUT: Duration = Duration::from_secs(600);
 
+/// `count`, or a hundredth of it where `WEFTLINE_TEST_FEW_SEEDS` is set, for a run under valgrind.
+pub fn scaled(count: u64) -> u64 {
+    if std::env::var_os("WEFTLINE_TEST_FEW_SEEDS").is_some() { count.div_ceil(100) } else { count }
+}
+
 pub struct Cluster {
     pub network: Shared,
     /// On cables, one step in this many cuts one.

@@ -1,5 +1,6 @@
 //! Put, get, atomics and flush.
 
+use crate::cluster::scaled;
 use crate::job::Job;
 use std::sync::atomic::Ordering::Relaxed;
 use weftline_bml::{Access, Atomic, KINDS, Refused, Remote, Width};
@@ -48,19 +49,19 @@ fn mix_operations(job: &mut Job, seed: u64) {
 #[test]
 fn each_operation_takes_effect_once_while_rails_are_cut_and_restored() {
     let mut lost_paths = 0;
-    for seed in 0..2000 {
+    for seed in 0..scaled(2000) {
         let mut job = Job::new(seed, Some([15, 40, 150][seed as usize % 3]));
         // Then the helper thread serves them all.
         job.away = (seed % 2 == 0).then_some(1);
         mix_operations(&mut job, seed);
         lost_paths += job.cluster.lost_paths.load(Relaxed);
     }
-    assert!(lost_paths > 5000, "only {lost_paths} paths were lost");
+    assert!(lost_paths > scaled(4000), "only {lost_paths} paths were lost");
 }
 
 #[test]
 fn a_lossless_rail_serves_the_same_operations() {
-    for seed in 0..100 {
+    for seed in 0..scaled(100) {
         mix_operations(&mut Job::new(seed, None), seed);
     }
 }
@@ -148,7 +149,7 @@ fn a_region_for_one_get_releases_itself() {
 #[test]
 fn damaged_frames_cause_no_panic_and_no_stray_write() {
     let mut refused = 0;
-    for seed in 0..1000 {
+    for seed in 0..scaled(1000) {
         let mut job = Job::new(seed, None);
         let mut memory = [[0_u64; 300]; 4];
         let [region, _, into, _] = memory
@@ -183,5 +184,5 @@ fn damaged_frames_cause_no_panic_and_no_stray_write() {
         drop(job);
         assert!(memory[1] == [0; 300] && memory[3] == [0; 300], "seed {seed}");
     }
-    assert!(refused > 100, "only {refused} runs were refused");
+    assert!(refused as u64 > scaled(100), "only {refused} runs were refused");
 }

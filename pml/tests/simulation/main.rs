@@ -10,13 +10,14 @@ mod network;
 mod offload;
 mod provider;
 
+use cluster::scaled;
 use job::Job;
 use weftline_btl::{Header, PeerId};
 use weftline_pml::{Buffer, Failure, Loss, Mode, Pattern, SenderLoad, Started, matcher};
 
 #[test]
 fn random_traffic_obeys_the_rules_under_any_budget() {
-    for seed in 0..600 {
+    for seed in 0..scaled(600) {
         Job::new(seed, 1 + seed as u32 % 5, ["0", "3k", "40k", "256m"][seed as usize % 4]).run_traffic(40);
     }
 }
@@ -24,7 +25,7 @@ fn random_traffic_obeys_the_rules_under_any_budget() {
 #[test]
 fn random_traffic_obeys_the_rules_while_rails_are_cut_and_restored() {
     let mut lost_paths = 0;
-    for seed in 0..3000 {
+    for seed in 0..scaled(3000) {
         let ranks = if seed % 50 == 0 { 12 } else { 2 + seed as u32 % 3 };
         let mut job = Job::on(
             seed,
@@ -35,7 +36,7 @@ fn random_traffic_obeys_the_rules_while_rails_are_cut_and_restored() {
         job.run_traffic(5 * ranks as usize);
         lost_paths += job.cluster.lost_paths.load(std::sync::atomic::Ordering::Relaxed);
     }
-    assert!(lost_paths > 10_000, "only {lost_paths} paths were lost");
+    assert!(lost_paths > scaled(10_000), "only {lost_paths} paths were lost");
 }
 
 /// What the manual says that a waiting message costs beside its payload.
@@ -141,7 +142,7 @@ fn workers_that_close_with_sends_to_each_other_do_not_wait_for_ever() {
 #[test]
 fn damaged_frames_cause_no_panic_and_no_stray_write() {
     let mut refused = 0;
-    for seed in 0..1500 {
+    for seed in 0..scaled(1500) {
         let mut job = Job::new(seed, 2, "8k");
         let mut operations = Vec::new();
         for length in [8, 1500, 40_000, 40_000] {
@@ -175,7 +176,7 @@ fn damaged_frames_cause_no_panic_and_no_stray_write() {
         );
         refused += usize::from(matches!(job.engines[1].loss(PeerId(0)), Some(Loss::Failed(_))));
     }
-    assert!(refused > 100, "only {refused} runs were refused");
+    assert!(refused as u64 > scaled(100), "only {refused} runs were refused");
 }
 
 #[test]
@@ -227,7 +228,7 @@ fn a_masked_receive_learns_the_whole_key_and_the_completion_data() {
 
 #[test]
 fn order_holds_among_receives_that_have_been_hashed_and_later_ones() {
-    for seed in 0..12 {
+    for seed in 0..scaled(12) {
         Job::new(seed, 2, "256m").run_traffic(400);
     }
 }

@@ -1,5 +1,6 @@
 //! Peers behind a transport that matches tags, beside others on the same host.
 
+use crate::cluster::scaled;
 use crate::job::Job;
 use std::sync::mpsc::{Sender, channel};
 use weftline_bml::{Access, Atomic, Completion, Handler, Opened, Remote, Width};
@@ -9,14 +10,17 @@ use weftline_pml::{FIRST_OTHER_KIND, OTHER_TOKEN};
 #[test]
 fn order_holds_across_the_provider_and_the_software_matcher() {
     let (mut claims, mut matches) = (0, 0);
-    for seed in 0..2000 {
+    for seed in 0..scaled(2000) {
         let mut job = Job::behind_providers(seed, 3 + seed as u32 % 2);
         job.run_traffic(24);
         let fabric = job.fabric.lock().unwrap();
         claims += fabric.claims;
         matches += fabric.matches;
     }
-    assert!(claims > 1000 && matches > 1000, "only {claims} claims and {matches} matches in the provider");
+    assert!(
+        claims.min(matches) as u64 > scaled(1000),
+        "only {claims} claims and {matches} matches in the provider"
+    );
 }
 
 /// Passes on the second word of each message, and the result of each operation.
@@ -47,7 +51,7 @@ impl Handler for Numbers {
 #[test]
 fn a_peer_that_no_rail_reaches_has_an_endpoint_beside_its_tagged_messages() {
     const COUNT: u64 = 40;
-    for seed in 0..100 {
+    for seed in 0..scaled(100) {
         let mut job = Job::behind_providers(seed, 3);
         let [results, messages] = [0, 2].map(|rank| {
             let (sender, numbers) = channel();
