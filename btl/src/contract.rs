@@ -1,8 +1,10 @@
 //! The contract between a transport and the layer above it.
 
 use crate::{Address, Card, Fault, Payload, PeerId, Placement, SharedMemory};
+use smallvec::SmallVec;
 use std::io;
 use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 
 /// The fixed part of every frame. A module carries it unchanged and never reads it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,13 +58,18 @@ pub enum Read {
     Refused,
 }
 
-/// Memory that a peer's adapter can read.
+/// What a peer passes to [`Module::read`]. Only the component reads it.
 #[doc(hidden)]
+pub type AdapterKey = SmallVec<[u8; 96]>;
+
+/// Memory that a peer's adapter can read. With a few rails, it allocates nothing.
+#[doc(hidden)]
+#[derive(Default)]
 pub struct Exposed {
-    /// What the peer passes to [`Module::read`]. Only the component reads it.
-    pub key: Vec<u8>,
-    /// The key works for at least as long as this is kept.
-    pub registration: Box<dyn Send>,
+    /// The key to it.
+    pub key: AdapterKey,
+    /// That works for at least as long as these are kept.
+    pub registrations: SmallVec<[Arc<dyn Send + Sync>; 4]>,
 }
 
 /// What became of a [`Module::put`].

@@ -25,7 +25,7 @@ pub use weftline_mca_params::{Bytes, Error as ParamError, Registry, choices, par
 pub use weftline_opal::{Abilities, Address, Card, Environment, Fault, PeerId, Reach, Unavailable};
 
 #[doc(hidden)]
-pub use contract::{Exposed, Packed, Packer, Read};
+pub use contract::{AdapterKey, Exposed, Packed, Packer, Read};
 #[doc(hidden)]
 pub use framework::register;
 #[doc(hidden)]

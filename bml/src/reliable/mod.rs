@@ -169,10 +169,9 @@ impl Module for Reliable {
 
     /// It takes any length.
     unsafe fn read(&mut self, peer: PeerId, key: &[u8], offset: usize, into: *mut [u8], token: u64) -> Read {
-        let Ok(keys) = postcard::from_bytes(key) else { return Read::Refused };
         let begun = self.table.send(peer, |endpoint, _| {
             // SAFETY: the promise is the same.
-            unsafe { endpoint.reads.add(keys, offset, into, token) };
+            unsafe { endpoint.reads.add(key.into(), offset, into, token) };
             endpoint.transmit(&mut self.modules);
         });
         begun.map_or(Read::Refused, |()| Read::Begun)

@@ -2,6 +2,7 @@
 
 use super::connection::Connection;
 use super::wire::Sequence;
+use smallvec::SmallVec;
 use weftline_btl::{Address, Card, Exposed, Header, Limits, Module, PeerId, Read, Sent};
 use weftline_opal::Profile;
 use weftline_selection::{Band, FabricMap, Route, bands, select};
@@ -171,21 +172,22 @@ impl Rails {
         None
     }
 
-    /// Exposes a message on every rail that it would take, or on none. The key holds each with its card's index.
+    /// Exposes a message on every rail that it would take, or on none. The key has, for each, our card's index,
+    /// a length, and the module's key.
     ///
     /// # Safety
     /// As for [`Module::expose`].
     pub unsafe fn expose(&self, modules: &mut Modules, memory: *const [u8]) -> Option<Exposed> {
-        let (mut keys, mut registrations) = (Vec::new(), Vec::new());
+        let mut all = Exposed::default();
         for &index in Self::band(&self.bands, memory.len()) {
             let rail = &self.all[index];
             // SAFETY: the promise is the same.
-            let Exposed { key, registration } = unsafe { modules[rail.module].expose(self.peer, memory) }?;
-            keys.push((rail.route.local, key));
-            registrations.push(registration);
+            let Exposed { key, registrations } = unsafe { modules[rail.module].expose(self.peer, memory) }?;
+            all.key.extend([rail.route.local as u8, key.len().try_into().ok()?]);
+            all.key.extend(key);
+            all.registrations.extend(registrations);
         }
-        let key = postcard::to_stdvec(&keys).ok().filter(|_| !keys.is_empty())?;
-        Some(Exposed { key, registration: Box::new(registrations) })
+        (!all.key.is_empty()).then_some(all)
     }
 
     /// Begins a read by the least loaded rail that has a key and room, and says which module that is.
@@ -195,15 +197,15 @@ impl Rails {
     pub unsafe fn read(
         &mut self,
         modules: &mut Modules,
-        keys: &[(usize, Vec<u8>)],
+        keys: &[u8],
         offset: usize,
         into: *mut [u8],
         token: u64,
     ) -> Result<usize, Read> {
-        let key_for = |rail: &Rail| keys.iter().find(|(card, _)| *card == rail.route.remote);
         let live = self.all.iter_mut().filter(|rail| rail.connection.fault().is_none());
-        let mut usable: Vec<_> = live.filter_map(|rail| Some((&key_for(rail)?.1, rail))).collect();
-        usable.sort_by_key(|(_, rail)| rail.load);
+        let mut usable: SmallVec<[_; 4]> =
+            live.filter_map(|rail| Some((key_of(rail.route.remote, keys)?, rail))).collect();
+        usable.sort_unstable_by_key(|(_, rail)| rail.load);
         let mut refusal = Read::Refused;
         for (key, rail) in usable {
             let module = &mut *modules[rail.module];
@@ -225,5 +227,17 @@ impl Rails {
     pub fn send_control(&self, modules: &mut Modules, index: usize, header: Header) -> bool {
         let rail = &self.all[index];
         rail.connection.is_dialled() && modules[rail.module].send(self.peer, &header, &[]) == Sent::Done
+    }
+}
+
+/// One card's part of a key from [`Rails::expose`].
+fn key_of(card: usize, mut keys: &[u8]) -> Option<&[u8]> {
+    loop {
+        let (&[owner, length], rest) = keys.split_first_chunk()?;
+        let (key, others) = rest.split_at_checked(length.into())?;
+        if usize::from(owner) == card {
+            return Some(key);
+        }
+        keys = others;
     }
 }

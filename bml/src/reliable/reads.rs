@@ -5,22 +5,20 @@
 
 use super::rails::{Modules, Rails};
 use crate::slots::Slots;
+use smallvec::SmallVec;
 use std::collections::VecDeque;
-use weftline_btl::{PeerId, Read, Sink};
-
-/// For each rail on which the memory is exposed: the index of the exposing end's card, and its module's key.
-pub type RailKeys = Vec<(usize, Vec<u8>)>;
+use weftline_btl::{AdapterKey, PeerId, Read, Sink};
 
 struct Transfer {
     token: u64,
-    keys: RailKeys,
+    keys: AdapterKey,
     into: *mut [u8],
     /// Where the data begins in the exposed memory.
     offset: usize,
     /// The bytes that have been asked for.
     begun: usize,
     /// The module of each piece that is under way.
-    readers: Vec<usize>,
+    readers: SmallVec<[usize; 16]>,
     has_failed: bool,
 }
 
@@ -45,9 +43,9 @@ pub struct Reads {
 impl Reads {
     /// # Safety
     /// `into` must stay valid until the token is reported, or every rail has quiesced the peer.
-    pub unsafe fn add(&mut self, keys: RailKeys, offset: usize, into: *mut [u8], token: u64) {
+    pub unsafe fn add(&mut self, keys: AdapterKey, offset: usize, into: *mut [u8], token: u64) {
         let transfer =
-            Transfer { token, keys, into, offset, begun: 0, readers: Vec::new(), has_failed: false };
+            Transfer { token, keys, into, offset, begun: 0, readers: SmallVec::new(), has_failed: false };
         self.queued.push_back(self.transfers.insert(transfer));
     }
 
@@ -97,7 +95,7 @@ impl Reads {
         for (_, transfer) in
             self.transfers.iter_mut().filter(|(_, transfer)| transfer.readers.contains(&module))
         {
-            transfer.readers.retain(|&reader| reader != module);
+            transfer.readers.retain(|reader| *reader != module);
             transfer.has_failed = true;
         }
         for id in self.transfers.keys_where(|transfer| transfer.has_failed) {

@@ -7,17 +7,16 @@ use super::types::RemoteKey;
 use super::wire::{LONGEST_KEY, Notice};
 use crate::{PeerMap, PeerQueues};
 use hashbrown::HashMap;
-use weftline_btl::{Exposed, Module, PeerId};
+use weftline_btl::{AdapterKey, Exposed, Module, PeerId};
 
 /// The most that are exposed to one peer, or kept of one, since each pins memory.
 const MOST: usize = 256;
 
 #[derive(Default)]
 struct Peer {
-    /// The registrations of our regions.
-    ours: HashMap<u64, Box<dyn Send>>,
+    ours: HashMap<u64, Exposed>,
     /// The lengths and keys of its regions.
-    theirs: HashMap<u64, (usize, Vec<u8>)>,
+    theirs: HashMap<u64, (usize, AdapterKey)>,
 }
 
 #[derive(Default)]
@@ -46,11 +45,9 @@ impl Exposures {
         }
         // SAFETY: the promise is the same.
         let exposed = unsafe { module.expose(peer, memory) };
-        if let Some(Exposed { key, registration }) =
-            exposed.filter(|exposed| exposed.key.len() <= LONGEST_KEY)
-        {
-            self.peers.get_or_default(peer).ours.insert(region.0, registration);
-            self.notices.push(peer, Notice::Exposed(region, memory.len(), key));
+        if let Some(exposed) = exposed.filter(|exposed| exposed.key.len() <= LONGEST_KEY) {
+            self.notices.push(peer, Notice::Exposed(region, memory.len(), exposed.key.clone()));
+            self.peers.get_or_default(peer).ours.insert(region.0, exposed);
         }
     }
 
@@ -66,7 +63,7 @@ impl Exposures {
         }
     }
 
-    pub fn keep_key(&mut self, peer: PeerId, region: RemoteKey, length: usize, key: Vec<u8>) {
+    pub fn keep_key(&mut self, peer: PeerId, region: RemoteKey, length: usize, key: AdapterKey) {
         let theirs = &mut self.peers.get_or_default(peer).theirs;
         if theirs.len() < MOST {
             theirs.insert(region.0, (length, key));
@@ -74,7 +71,7 @@ impl Exposures {
     }
 
     /// The length of a region of the peer's, and the adapter's key for it.
-    pub fn take_key(&mut self, peer: PeerId, region: RemoteKey) -> Option<(usize, Vec<u8>)> {
+    pub fn take_key(&mut self, peer: PeerId, region: RemoteKey) -> Option<(usize, AdapterKey)> {
         self.peers.get_mut(peer)?.theirs.remove(&region.0)
     }
 

@@ -1,7 +1,7 @@
 //! The frames that carry one-sided operations over a rail that lacks them.
 
 use super::types::{Atomic, Refused, Remote, RemoteKey, Width};
-use weftline_btl::{Header, Limits, Module, Payload, PeerId, Sent};
+use weftline_btl::{AdapterKey, Header, Limits, Module, Payload, PeerId, Sent};
 use zerocopy::IntoBytes;
 
 /// A header's lowest byte is its kind. Those below this one belong to the layers above.
@@ -61,7 +61,7 @@ pub enum Control {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Notice {
     /// From the region's owner: its length, and the module's key for it.
-    Exposed(RemoteKey, usize, Vec<u8>),
+    Exposed(RemoteKey, usize, AdapterKey),
     /// From its owner: it has ended without such a read.
     Withdrawn(RemoteKey),
     /// From the peer: it has been read.
@@ -180,7 +180,9 @@ impl Notice {
         let region = RemoteKey(region);
         match first as u8 {
             EXPOSED if payload.len() <= LONGEST_KEY => {
-                Some(Self::Exposed(region, (first >> 8) as usize, payload.to_vec()))
+                let mut key = AdapterKey::from_elem(0, payload.len());
+                payload.copy_to_slice(&mut key);
+                Some(Self::Exposed(region, (first >> 8) as usize, key))
             }
             WITHDRAWN => Some(Self::Withdrawn(region)),
             CONSUMED => Some(Self::Consumed(region)),

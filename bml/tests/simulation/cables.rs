@@ -128,9 +128,9 @@ impl Module for Socket {
             return None;
         }
         let registration = Arc::new((memory.expose_provenance(), memory.len()));
-        let key = network.registrations.len().to_ne_bytes().into();
+        let key = network.registrations.len().to_ne_bytes()[..].into();
         network.registrations.push(Arc::downgrade(&registration));
-        Some(Exposed { key, registration: Box::new(registration) })
+        Some(Exposed { key, registrations: [registration as _].into_iter().collect() })
     }
 
     unsafe fn read(&mut self, peer: PeerId, key: &[u8], offset: usize, into: *mut [u8], token: u64) -> Read {

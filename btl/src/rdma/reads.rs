@@ -16,7 +16,7 @@ pub fn expose<R: Send + Sync + 'static>(
     channel: &mut impl Channel<Region = R>,
 ) -> Option<Exposed> {
     let (region, remote) = (memory.len() > FRAME).then(|| channel.register(memory, Access::Lend))?.ok()?;
-    Some(Exposed { key: remote.as_bytes().into(), registration: Box::new(region) })
+    Some(Exposed { key: remote.as_bytes().into(), registrations: [region as _].into_iter().collect() })
 }
 
 struct UnderWay<R> {
