@@ -131,7 +131,9 @@ fn a_link_that_goes_down_is_an_event() {
                     .unwrap()
                     .success()
             );
-            match context.events().read_within(Duration::from_secs(60)) {
+            let mut events = std::iter::repeat_with(|| context.events().read_within(Duration::from_secs(60)));
+            // The machine has just started, and may yet report that its ports have come up.
+            match events.find(|event| is_up || !matches!(event, Ok(Some(Event::PortUp { .. })))).unwrap() {
                 Ok(Some(Event::PortUp { port, .. })) if is_up => println!("{port} up"),
                 Ok(Some(Event::PortDown { port, .. })) if !is_up => println!("{port} down"),
                 other => panic!("{other:?}"),
