@@ -1,29 +1,22 @@
 //! How a blocked call passes the time: it spins, then yields, then sleeps.
 
+use crate::crowd;
 use rustix::event::{PollFd, PollFlags, poll};
-use std::cell::Cell;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
 use weftline_pml::Engine;
 
-/// About 20 µs, after which a yield's cost no longer shows in the wait.
-const SPINS: u32 = 2000;
+/// The polls between two looks at the clock while it spins.
+const POLLS_PER_LOOK: u32 = 64;
+/// After this, even a slow yield no longer shows in the wait.
+const SPIN_FOR: Duration = Duration::from_micros(50);
 /// Waking costs tens of microseconds, which is little beside this.
 const YIELD_FOR: Duration = Duration::from_millis(2);
-/// A yield that takes longer has let another thread run.
-const LONE_YIELD: Duration = Duration::from_nanos(1500);
-/// The lone yields in a row that show that the core is ours again.
-const LONE_YIELDS: u8 = 8;
 /// The first sleep is short, because a module may miss a frame that arrives just as it is armed.
 const FIRST_SLEEP: Duration = Duration::from_millis(1);
 /// No descriptor tells of a death within the host. Modules look for one when they are armed.
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 const MOST_MODULES: usize = 16;
-
-thread_local! {
-    /// Not 0 while this thread shares its core, where spinning only delays whoever it waits for.
-    static CROWDED: Cell<u8> = const { Cell::new(0) };
-}
 
 /// What an idle caller did, or should do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,10 +29,20 @@ pub enum Rest {
     Sleep(Duration),
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Phase {
+    #[default]
+    Fresh,
+    Spinning,
+    Yielding,
+    Sleeping,
+}
+
 /// The state of one wait. Start afresh whenever something happens.
 #[derive(Default)]
 pub struct Idle {
-    polls: u32,
+    phase: Phase,
+    spins_left: u32,
     since: Option<Instant>,
 }
 
@@ -47,34 +50,44 @@ impl Idle {
     /// Passes the time after a poll that found nothing.
     #[inline(always)]
     pub fn rest(&mut self) -> Rest {
-        if self.polls == 0 && CROWDED.get() != 0 {
-            self.polls = SPINS;
-        }
-        if self.polls >= SPINS {
+        if self.spins_left == 0 {
             return self.rest_longer();
         }
-        self.polls += 1;
-        if self.polls > SPINS / 8 {
+        self.spins_left -= 1;
+        if self.since.is_some() {
             std::hint::spin_loop();
         }
         Rest::Spun
     }
 
-    #[cold]
+    /// For a thread that would keep others from their work.
+    pub fn stop_spinning(&mut self) {
+        if matches!(self.phase, Phase::Fresh | Phase::Spinning) {
+            self.phase = Phase::Yielding;
+            self.spins_left = 0;
+        }
+    }
+
+    #[inline(never)]
     fn rest_longer(&mut self) -> Rest {
+        if self.phase == Phase::Fresh && !crowd::is_crowded() {
+            self.phase = Phase::Spinning;
+            self.spins_left = 4 * POLLS_PER_LOOK;
+            return Rest::Spun;
+        }
         let now = Instant::now();
         let waited = now - *self.since.get_or_insert(now);
-        if waited > YIELD_FOR {
-            self.polls = self.polls.saturating_add(1);
-            return Rest::Sleep(if self.polls == SPINS + 1 {
-                FIRST_SLEEP
-            } else {
-                waited.min(LONGEST_SLEEP)
-            });
+        if self.phase == Phase::Spinning && waited < SPIN_FOR {
+            self.spins_left = POLLS_PER_LOOK;
+            return Rest::Spun;
         }
-        std::thread::yield_now();
-        CROWDED.set(if now.elapsed() > LONE_YIELD { LONE_YIELDS } else { CROWDED.get().saturating_sub(1) });
-        Rest::Yielded
+        if waited <= YIELD_FOR {
+            self.phase = Phase::Yielding;
+            crowd::yield_now();
+            return Rest::Yielded;
+        }
+        let is_first = std::mem::replace(&mut self.phase, Phase::Sleeping) != Phase::Sleeping;
+        Rest::Sleep(if is_first { FIRST_SLEEP } else { waited.min(LONGEST_SLEEP) })
     }
 
     /// How long nothing has happened.

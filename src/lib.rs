@@ -24,6 +24,7 @@ mod blocking;
 mod candidate;
 mod config;
 mod context;
+mod crowd;
 mod error;
 mod explain;
 mod forwarded;

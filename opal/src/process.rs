@@ -76,6 +76,16 @@ fn without_float_traps<T>(action: impl FnOnce() -> T) -> T {
     result
 }
 
+/// How often the kernel has run another thread in place of this one, which could have gone on.
+pub fn preemptions() -> u64 {
+    // SAFETY: zeroes are a valid `rusage`, and the call only fills it.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage.ru_nivcsw.cast_unsigned()
+    }
+}
+
 /// Runs `action`, and ends the process if it panics. The panic's message has been printed by then.
 #[inline(always)]
 pub fn abort_on_panic<T>(action: impl FnOnce() -> T) -> T {
