@@ -75,7 +75,7 @@ pub mod raw {
     };
     pub use weftline_opal::locator::Locator;
     pub use weftline_opal::process::SavedErrno;
-    pub use weftline_opal::{Diagnostics, NamingLimits, memory};
+    pub use weftline_opal::{Diagnostics, NamingLimits, biased, memory};
     pub use weftline_pml::{
         Buffer, Engine, Envelope, Failure, Handle, Membership, Message, Mode, Mover, Outcome, Pattern, Room,
         Started,

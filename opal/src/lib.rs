@@ -7,6 +7,7 @@
 mod address;
 mod alarm;
 mod allocator;
+pub mod biased;
 mod card;
 pub mod connector;
 mod diagnostics;

@@ -99,6 +99,11 @@ uint32_t core_receive_claimed(uint64_t message, const core_buffer *buffer, core_
 uint32_t core_probe(const core_route *from, bool block, uint64_t *message, core_status *status);
 void core_cancel(core_room *room);
 
+/* The lock that every other call takes under MPI_THREAD_MULTIPLE. While one thread has it to itself, it costs less
+ * than an atomic instruction. */
+void *core_lock(void);
+void core_unlock(void *held);
+
 int core_progress(void);
 /* `foreign` means that what is awaited may depend on other parts of Open MPI. A `room` is that of a
  * request without which the wait cannot end. */

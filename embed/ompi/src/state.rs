@@ -3,8 +3,8 @@
 use std::cell::UnsafeCell;
 use std::ffi::c_char;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 use weftline::Worker;
+use weftline::raw::biased::{self, BiasedLock, Held};
 use weftline::raw::{Engine, Failure, Outcome, Room};
 
 pub const ANY_PEER: u32 = u32::MAX;
@@ -89,12 +89,15 @@ unsafe impl Sync for Shared {}
 
 static PLUGIN: Shared = Shared(UnsafeCell::new(None));
 static THREADED: AtomicBool = AtomicBool::new(false);
-static LOCK: Mutex<()> = Mutex::new(());
+static LOCK: BiasedLock = BiasedLock::new();
 
 /// # Safety
 /// No other thread may be in the core, as MPI requires of `MPI_Init` and `MPI_Finalize`.
 pub unsafe fn replace(plugin: Option<Plugin>, threaded: bool) -> Option<Plugin> {
     THREADED.store(threaded, Relaxed);
+    if threaded {
+        biased::prepare();
+    }
     // SAFETY: the caller is alone.
     unsafe { std::ptr::replace(PLUGIN.0.get(), plugin) }
 }
@@ -104,8 +107,32 @@ pub unsafe fn replace(plugin: Option<Plugin>, threaded: bool) -> Option<Plugin> 
 /// `action` must not call into Open MPI other than to pack and unpack, since that may come back here.
 #[inline(always)]
 pub fn with<T>(action: impl FnOnce(&mut Plugin) -> T) -> Option<T> {
-    let _lock = THREADED.load(Relaxed).then(|| LOCK.lock().unwrap_or_else(PoisonError::into_inner));
+    let held = is_threaded().then(|| LOCK.lock());
     // SAFETY: this thread is alone, and `action` does not come back here.
-    let plugin = unsafe { &mut *PLUGIN.0.get() }.as_mut()?;
-    if plugin.worker.is_inherited() { None } else { Some(action(plugin)) }
+    let plugin = unsafe { &mut *PLUGIN.0.get() }.as_mut();
+    let result = match plugin {
+        Some(plugin) if !plugin.worker.is_inherited() => Some(action(plugin)),
+        _ => None,
+    };
+    if let Some(held) = held {
+        // SAFETY: it was taken above. A panic ends the process, and so cannot leave it held.
+        unsafe { LOCK.unlock(held) };
+    }
+    result
+}
+
+#[inline(always)]
+pub fn is_threaded() -> bool {
+    THREADED.load(Relaxed)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn core_lock() -> Held {
+    LOCK.lock()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn core_unlock(held: Held) {
+    // SAFETY: the shim passes what `core_lock` gave it.
+    unsafe { LOCK.unlock(held) };
 }
