@@ -1,5 +1,5 @@
 /* Open MPI's sends, receives and probes, in the core's terms. */
-#include "datatypes.h"
+#include "requests.h"
 
 #include "ompi/mca/pml/base/pml_base_bsend.h"
 #include "ompi/message/message.h"
@@ -8,26 +8,6 @@ _Static_assert(MPI_ANY_TAG == CORE_ANY_TAG, "tags pass through unchanged");
 _Static_assert(sizeof(void *) == sizeof(uint64_t), "a claimed message's number is kept as a pointer");
 
 enum { RECEIVE = MCA_PML_BASE_SEND_SIZE };
-
-typedef struct request {
-    ompi_request_t base;
-    struct request *next_spare;
-    /* One for the user, and one while the core has it. */
-    volatile int32_t holders;
-    /* Whether `state` is in use. */
-    bool packed;
-    /* A buffered send's copy, in the buffer that the user attached. */
-    void *copy;
-    core_room room;
-    /* What a persistent request starts with. */
-    data data;
-    int peer, tag, mode;
-    packing state;
-} request;
-
-static request *spare;
-static opal_mutex_t spare_lock = OPAL_MUTEX_STATIC_INIT;
-volatile int32_t shim_failures;
 
 /* ---- translation ---- */
 
@@ -46,114 +26,10 @@ HOT bool find_route(core_route *route, ompi_communicator_t *comm, int rank, int 
     return rank == MPI_ANY_SOURCE || route->peer != CORE_ANY_PEER;
 }
 
-HOT int error_of(uint32_t code) {
-    return OPAL_LIKELY(code == CORE_OK) ? MPI_SUCCESS : code == CORE_TRUNCATED ? MPI_ERR_TRUNCATE : code == CORE_FAILED ? MPI_ERR_OTHER : MPI_SUCCESS;
-}
-
-/* A call that returns one status leaves its MPI_ERROR alone. */
-HOT int report(const core_status *from, ompi_status_public_t *to) {
-    if (to != MPI_STATUS_IGNORE) {
-        to->MPI_SOURCE = from->rank, to->MPI_TAG = from->tag;
-        to->_ucount = from->length, to->_cancelled = from->code == CORE_CANCELLED;
-    }
-    return error_of(from->code);
-}
-
-/* ---- requests ---- */
-
-HOT void let_go(request *r) {
-    if (OPAL_THREAD_ADD_FETCH32(&r->holders, -1)) return;
-    ompi_communicator_t *comm = r->base.req_mpi_object.comm;
-    if (r->base.req_persistent) OMPI_DATATYPE_RELEASE(r->data.type);
-    OMPI_REQUEST_FINI(&r->base);
-    OPAL_THREAD_LOCK(&spare_lock);
-    r->next_spare = spare, spare = r;
-    OPAL_THREAD_UNLOCK(&spare_lock);
-    OBJ_RELEASE(comm);
-}
-
-static int free_request(ompi_request_t **base) {
-    request *r = (request *)*base;
-    *base = MPI_REQUEST_NULL;
-    let_go(r);
-    return OMPI_SUCCESS;
-}
-
-size_t shim_collect(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses) {
-    size_t i = 0;
-    for (; i < count; i++) {
-        ompi_request_t *base = requests[i];
-        bool ours = base->req_free == free_request;
-        if (!(ours || base == &ompi_request_empty) || base->req_persistent || !REQUEST_COMPLETE(base)) break;
-        opal_atomic_rmb();
-        if (base->req_status.MPI_ERROR != MPI_SUCCESS) break;
-        if (statuses) statuses[i] = base->req_status;
-        requests[i] = MPI_REQUEST_NULL;
-        if (ours) let_go((request *)base);
-    }
-    return i;
-}
-
-core_room *shim_room(ompi_request_t *base) { return base->req_free == free_request ? &((request *)base)->room : NULL; }
-
-static int cancel_request(ompi_request_t *base, int flag) {
-    (void)flag;
-    if (!REQUEST_COMPLETE(base)) core_cancel(shim_room(base));
-    return OMPI_SUCCESS;
-}
-
-static int start(size_t count, ompi_request_t **requests);
-
-static request *allocate_request(void) {
-    request *r = calloc(1, sizeof *r);
-    if (!r) return NULL;
-    OBJ_CONSTRUCT(&r->base, ompi_request_t);
-    r->base.req_type = OMPI_REQUEST_PML;
-    r->base.req_start = start, r->base.req_free = free_request, r->base.req_cancel = cancel_request;
-    return r;
-}
-
-HOT request *new_request(ompi_communicator_t *comm, bool persistent) {
-    OPAL_THREAD_LOCK(&spare_lock);
-    request *r = spare;
-    if (OPAL_LIKELY(r)) spare = r->next_spare;
-    OPAL_THREAD_UNLOCK(&spare_lock);
-    if (OPAL_UNLIKELY(!r) && !(r = allocate_request())) return NULL;
-    OMPI_REQUEST_INIT(&r->base, persistent);
-    OBJ_RETAIN(comm);
-    r->base.req_mpi_object.comm = comm;
-    r->holders = 1;
-    return r;
-}
-
-void shim_free_requests(void) {
-    for (request *r; (r = spare); free(r)) {
-        spare = r->next_spare;
-        OBJ_DESTRUCT(&r->base);
-    }
-}
-
-/* Readies a request for the core, which must then complete it. */
-HOT void activate(request *r) {
-    r->base.req_complete = REQUEST_PENDING;
-    r->base.req_state = OMPI_REQUEST_ACTIVE;
-    OPAL_THREAD_ADD_FETCH32(&r->holders, 1);
-}
-
 HOT core_buffer buffer_for(request *r, data d, bool sending) {
     core_buffer buffer = buffer_of(d, sending, &r->state);
     if (OPAL_UNLIKELY(buffer.mover)) r->packed = true;
     return buffer;
-}
-
-void shim_complete(core_room *room, const core_status *status) {
-    request *r = (request *)((char *)room - offsetof(request, room));
-    if (OPAL_UNLIKELY(r->packed)) r->packed = false, shim_end_packing(&r->state);
-    if (OPAL_UNLIKELY(r->copy)) mca_pml_base_bsend_request_free(r->copy), r->copy = NULL;
-    int error = r->base.req_status.MPI_ERROR = report(status, &r->base.req_status);
-    ompi_request_complete(&r->base, true);
-    if (OPAL_UNLIKELY(error)) OPAL_THREAD_ADD_FETCH32(&shim_failures, 1);
-    let_go(r);
 }
 
 /* ---- sending ---- */
@@ -167,7 +43,6 @@ HOT uint32_t mode_of(int mode) { return mode == MCA_PML_BASE_SEND_SYNCHRONOUS ? 
 
 static void start_send(request *r, const core_route *to, data d, int mode) {
     core_status status;
-    activate(r);
     core_buffer buffer = buffer_for(r, d, true);
     if (core_send(to, &buffer, mode_of(mode), &r->room, &status) != CORE_PENDING) shim_complete(&r->room, &status);
 }
@@ -187,8 +62,8 @@ static int send_buffered(const core_route *to, data d, ompi_communicator_t *comm
     }
     r->copy = copy;
     start_send(r, to, (data){copy, length, MPI_BYTE}, MCA_PML_BASE_SEND_STANDARD);
-    let_go(r);
-    return OMPI_SUCCESS;
+    ompi_request_t *unwanted = &r->base;
+    return ompi_request_free(&unwanted);
 }
 
 static __attribute__((noinline)) int send_slowly(const core_route *to, data d, int mode, ompi_communicator_t *comm) {
@@ -235,7 +110,6 @@ static __attribute__((noinline)) void receive_slowly(request *r, core_route from
 }
 
 HOT void start_receive(request *r, const core_route *from, data d) {
-    activate(r);
     if (from->peer == CORE_ANY_PEER || from->tag == CORE_ANY_TAG || !is_contiguous(d) ||
         !core_try_receive(from->peer, from->context, from->tag, start_of(d), length_of(d), &r->room))
         receive_slowly(r, *from, d);
@@ -274,7 +148,6 @@ static int imrecv(void *address, size_t count, ompi_datatype_t *type, ompi_messa
     ompi_message_return(*message);
     *message = MPI_MESSAGE_NULL, *out = &r->base;
     core_status status;
-    activate(r);
     core_buffer buffer = buffer_for(r, (data){address, count, type}, false);
     if (core_receive_claimed(claimed, &buffer, &r->room, &status) != CORE_PENDING) shim_complete(&r->room, &status);
     return OMPI_SUCCESS;
@@ -343,7 +216,7 @@ static int irecv_init(void *address, size_t count, ompi_datatype_t *type, int ra
     return prepare((data){address, count, type}, rank, tag, RECEIVE, comm, out);
 }
 
-static int start(size_t count, ompi_request_t **requests) {
+int shim_start(size_t count, ompi_request_t **requests) {
     for (size_t i = 0; i < count; i++) {
         request *r = (request *)requests[i];
         if (!r || r->base.req_type != OMPI_REQUEST_PML) continue;
@@ -351,8 +224,10 @@ static int start(size_t count, ompi_request_t **requests) {
         ompi_communicator_t *comm = r->base.req_mpi_object.comm;
         if (!find_route(&route, comm, r->peer, r->tag)) return OMPI_ERR_UNREACH;
         if (r->mode == RECEIVE) {
+            activate(r);
             start_receive(r, &route, r->data);
         } else if (r->mode != MCA_PML_BASE_SEND_BUFFERED) {
+            activate(r);
             start_send(r, &route, r->data, r->mode);
         } else {
             int error = send_buffered(&route, r->data, comm);
@@ -367,5 +242,5 @@ void shim_offer_messages(mca_pml_base_module_t *module) {
     module->pml_send = send_now, module->pml_isend = isend, module->pml_isend_init = isend_init;
     module->pml_recv = receive_now, module->pml_irecv = irecv, module->pml_irecv_init = irecv_init;
     module->pml_probe = probe, module->pml_iprobe = iprobe, module->pml_mprobe = mprobe, module->pml_improbe = look;
-    module->pml_mrecv = mrecv, module->pml_imrecv = imrecv, module->pml_start = start;
+    module->pml_mrecv = mrecv, module->pml_imrecv = imrecv, module->pml_start = shim_start;
 }

@@ -47,6 +47,8 @@ void shim_pass_parameters(void);
 
 /* messages.c */
 void shim_offer_messages(mca_pml_base_module_t *module);
+
+/* requests.c */
 void shim_complete(core_room *room, const core_status *status);
 /* Frees the leading requests that are ours and have simply succeeded, and counts them. `statuses` may be null. */
 size_t shim_collect(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses);
