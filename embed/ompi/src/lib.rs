@@ -8,9 +8,11 @@ mod lifecycle;
 mod messages;
 mod newcomers;
 mod parameters;
+mod progress;
 mod senders;
 mod state;
 mod tags;
+mod waiters;
 mod waiting;
 
 #[global_allocator]

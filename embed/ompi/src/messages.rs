@@ -1,9 +1,11 @@
 //! Sending, receiving and probing.
 
-use crate::state::{ANY_PEER, PENDING, Plugin, Status, with};
+use crate::progress::core_progress;
+use crate::state::{ANY_PEER, PENDING, Status, engine, with};
 use crate::tags;
-use crate::waiting::{core_progress, wait_for};
+use crate::waiting::wait_for;
 use std::ffi::c_void;
+use weftline::Worker;
 use weftline::raw::{
     Awaited, Buffer, Engine, Envelope, Failure, Message, Mode, Mover, Outcome, Pattern, PeerId, Room,
     SavedErrno, Started,
@@ -76,8 +78,8 @@ fn run(room: Option<Room>, status: *mut Status, begin: impl FnOnce(&mut Engine) 
     let ended = match begun.unwrap_or(Ok(Status::FAILED)) {
         Ok(ended) => ended,
         Err(_) if room.is_some() => return PENDING,
-        Err(pending) => wait_for(Awaited::Request(pending), |plugin, _| {
-            plugin.engine().take(pending).map(|outcome| Status::of(outcome, &plugin.worker))
+        Err(pending) => wait_for(Awaited::Request(pending), |worker, _| {
+            engine(worker).take(pending).map(|outcome| Status::of(outcome, worker))
         }),
     };
     // SAFETY: the shim passes a place for the status.
@@ -164,8 +166,8 @@ unsafe extern "C" fn core_receive_claimed(
 unsafe extern "C" fn core_probe(from: &Route, block: bool, message: *mut u64, status: *mut Status) -> u32 {
     let _errno = SavedErrno::now();
     let (pattern, mut losses_before) = (from.pattern(), None);
-    let mut look = |plugin: &mut Plugin, desertion: Option<Failure>| {
-        let engine = plugin.engine();
+    let mut look = |worker: &mut Worker, desertion: Option<Failure>| {
+        let engine = engine(worker);
         let found = if message.is_null() {
             engine.probe(pattern)
         } else {
@@ -179,9 +181,9 @@ unsafe extern "C" fn core_probe(from: &Route, block: bool, message: *mut u64, st
         found
             .or_else(|| engine.death_since(before, pattern).filter(|_| block))
             .or(desertion.map(Outcome::failed))
-            .map(|outcome| Status::of(outcome, &plugin.worker))
+            .map(|outcome| Status::of(outcome, worker))
     };
-    let mut look_once = || with(|plugin| look(plugin, None)).unwrap_or(Some(Status::FAILED));
+    let mut look_once = || with(|plugin| look(&mut plugin.worker, None)).unwrap_or(Some(Status::FAILED));
     let found = if block {
         wait_for(Awaited::Message(pattern), look)
     } else if let Some(found) = look_once().or_else(|| {

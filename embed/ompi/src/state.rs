@@ -1,5 +1,6 @@
 //! The process's one worker, and the lock that it has under `MPI_THREAD_MULTIPLE`.
 
+use crate::waiters::Waiters;
 use std::cell::UnsafeCell;
 use std::ffi::c_char;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -72,13 +73,19 @@ pub struct Job {
 pub struct Plugin {
     pub worker: Worker,
     pub callbacks: Callbacks,
+    pub waiters: Waiters,
+}
+
+#[inline(always)]
+pub fn engine(worker: &mut Worker) -> &mut Engine {
+    // SAFETY: the plug-in never replaces the engine, and makes no request through the safe API.
+    unsafe { worker.engine() }
 }
 
 impl Plugin {
     #[inline(always)]
     pub fn engine(&mut self) -> &mut Engine {
-        // SAFETY: the plug-in never replaces the engine, and makes no request through the safe API.
-        unsafe { self.worker.engine() }
+        engine(&mut self.worker)
     }
 }
 

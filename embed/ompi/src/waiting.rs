@@ -1,9 +1,12 @@
-//! Progress, and waiting that lets the rest of Open MPI move.
+//! Waiting that lets the rest of Open MPI move.
 
+use crate::progress::{core_progress, poll, wake_sleepers};
 use crate::senders::Communicators;
-use crate::state::{Plugin, Status, with};
-use std::ffi::{c_int, c_void};
-use std::time::Duration;
+use crate::state::{Status, is_threaded, with};
+use crate::waiters::{Test, Ticket};
+use std::ffi::c_void;
+use std::time::{Duration, Instant};
+use weftline::Worker;
 use weftline::raw::{Awaited, Failure, Idle, Rest, Room, SavedErrno, SenderWatch};
 
 /// Non-blocking collectives move only in Open MPI's progress, which no descriptor announces.
@@ -15,36 +18,10 @@ const WINDOW_POLLS_PER_REST: u32 = 32;
 /// The same to each arming of the modules, which is when they look for a peer's death.
 const WINDOW_POLLS_PER_ARMING: u32 = 1024 * WINDOW_POLLS_PER_REST;
 
-/// Completes requests one at a time and outside the lock, since their callbacks may start others.
-#[inline(never)]
-fn complete_requests() {
-    while let Some(Some((complete, room, status))) = with(|plugin| {
-        let (room, outcome) = plugin.engine().next_completion()?;
-        Some((plugin.callbacks.complete, room, Status::of(outcome, &plugin.worker)))
-    }) {
-        // SAFETY: the room is in a request of the shim's, which ends once.
-        unsafe { complete(room, &status) };
-    }
-}
-
-/// Polls once, and then gives what `look` finds under the same lock. `None` if there is no worker.
-#[inline(always)]
-fn poll<T>(look: impl FnOnce(&mut Plugin) -> T) -> Option<(bool, T)> {
-    let (happened, completed, found) = with(|plugin| {
-        let engine = plugin.engine();
-        (engine.progress(), engine.has_completions(), look(plugin))
-    })?;
-    if completed {
-        complete_requests();
-    }
-    Some((happened || completed, found))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn core_progress() -> c_int {
-    let _errno = SavedErrno::now();
-    poll(|_| ()).is_some_and(|(happened, ())| happened).into()
-}
+/// The polls of the latest of several waiters before it yields. An answer that comes by then spares two switches.
+const SHARED_SPINS: u32 = 128;
+/// How long a thread goes on polling once others do too. Waking it would cost a part of this.
+const SHARE_FOR: Duration = Duration::from_micros(200);
 
 #[derive(Default)]
 struct Waiter {
@@ -57,13 +34,80 @@ struct Waiter {
     /// The request that is awaited, until its handle is needed.
     room: Option<Room>,
     senders: SenderWatch,
-    /// Set once nobody is left who could send what is awaited.
-    failure: Option<Failure>,
+    /// Whether what is awaited may depend on other parts of Open MPI.
+    is_foreign: bool,
+    /// Under `MPI_THREAD_MULTIPLE`, once the first poll has not been enough.
+    ticket: Option<Ticket>,
+    /// When this thread found that another had begun to wait after it.
+    overtaken_since: Option<(Instant, Ticket)>,
 }
 
 impl Waiter {
+    /// Blocks until `is_over`, which is told the failure once no sender is left.
     #[inline(always)]
-    fn pass_time(&mut self, happened: bool, foreign: bool) {
+    fn wait(mut self, mut is_over: impl FnMut(&mut Worker, Option<Failure>) -> bool) {
+        let mut failure = None;
+        loop {
+            let polled = poll(|plugin| {
+                let is_over = is_over(&mut plugin.worker, failure);
+                match self.ticket {
+                    Some(_) if is_over => plugin.waiters.leave(),
+                    None if !is_over && is_threaded() => self.ticket = Some(plugin.waiters.enter()),
+                    _ => {}
+                }
+                (is_over, plugin.waiters.has_others())
+            });
+            let Some((happened, (false, has_others))) = polled else { return };
+            let has_slept = if has_others || self.is_overtaken() {
+                self.share(happened, has_others, &mut |worker| is_over(worker, failure))
+            } else {
+                self.pass_time(happened)
+            };
+            if has_slept {
+                failure = self.check_senders();
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn is_overtaken(&self) -> bool {
+        self.ticket.is_some_and(|ticket| ticket.later_waits() > 0)
+    }
+
+    /// Passes the time beside other threads that wait, and says whether it has slept.
+    #[inline(never)]
+    fn share(&mut self, happened: bool, has_others: bool, is_over: &mut Test<'_>) -> bool {
+        if self.polls < SHARED_SPINS && !self.is_overtaken() {
+            self.polls += 1;
+            return false;
+        }
+        if happened {
+            self.idle = Idle::default();
+        }
+        // What has come was for another thread, which may need this core.
+        if happened || self.is_overtaken() {
+            self.idle.stop_spinning();
+        }
+        if self.is_foreign || self.has_windows || !self.is_overtaken() {
+            return self.pass_time(false);
+        }
+        let (since, then) = *self.overtaken_since.get_or_insert_with(|| (Instant::now(), Ticket::now()));
+        if since.elapsed() < SHARE_FOR {
+            return self.pass_time(false);
+        }
+        self.overtaken_since = None;
+        let are_others_busy = then.finds_others_busy(since);
+        if !has_others && !are_others_busy {
+            self.ticket = Some(Ticket::now());
+            return false;
+        }
+        sleep_until(is_over, are_others_busy);
+        true
+    }
+
+    /// Says whether it has slept.
+    #[inline(always)]
+    fn pass_time(&mut self, happened: bool) -> bool {
         self.polls = self.polls.wrapping_add(1);
         let rest = if happened {
             self.idle = Idle::default();
@@ -73,18 +117,24 @@ impl Waiter {
         } else {
             self.idle.rest()
         };
-        if foreign
+        if self.is_foreign
             || self.has_windows
             || matches!(rest, Rest::Sleep(_))
             || self.polls.is_multiple_of(if rest == Rest::Spun { OWN_POLLS } else { 8 })
         {
             self.give_way(rest);
         }
+        matches!(rest, Rest::Sleep(_))
     }
 
     #[cold]
     fn give_way(&mut self, rest: Rest) {
-        let Some(callbacks) = with(|plugin| plugin.callbacks) else { return };
+        let callbacks = with(|plugin| {
+            // Another thread's call can end a wait too.
+            wake_sleepers(plugin);
+            plugin.callbacks
+        });
+        let Some(callbacks) = callbacks else { return };
         // SAFETY: this only reads a count.
         self.has_windows = unsafe { (callbacks.has_windows)() };
         match rest {
@@ -99,14 +149,18 @@ impl Waiter {
         unsafe { (callbacks.progress)() };
     }
 
-    fn sleep(&mut self, longest: Duration) {
+    /// Gives the failure once nobody is left who could send what is awaited.
+    #[cold]
+    fn check_senders(&mut self) -> Option<Failure> {
         if let Some(room) = self.room.take() {
             // SAFETY: the request was pending when the wait began, and the user holds it meanwhile.
             self.awaited =
                 with(|plugin| unsafe { plugin.engine().handle_of(room) }).flatten().map(Awaited::Request);
         }
-        self.failure =
-            self.awaited.and_then(|awaited| self.senders.check(awaited, &self.idle, &mut Communicators));
+        self.senders.check(self.awaited?, &self.idle, &mut Communicators)
+    }
+
+    fn sleep(&mut self, longest: Duration) {
         let Some(nap) = with(|plugin| plugin.worker.begin_nap(&self.idle, longest)) else { return };
         // SAFETY: the worker lives until `MPI_Finalize`, which no wait may overlap.
         unsafe { nap.sleep() };
@@ -117,20 +171,33 @@ impl Waiter {
     }
 }
 
+/// Leaves the polling to other threads, unless the last of them has gone meanwhile.
+fn sleep_until(is_over: &mut Test<'_>, are_others_busy: bool) {
+    let alarm = with(|plugin| {
+        let may_sleep = (are_others_busy || plugin.waiters.has_others()) && !is_over(&mut plugin.worker);
+        // SAFETY: the test is borrowed until this thread has risen, below.
+        may_sleep.then(|| unsafe { plugin.waiters.lie_down(is_over, are_others_busy) })
+    });
+    if let Some(alarm) = alarm.flatten() {
+        alarm.sleep(are_others_busy);
+        with(|plugin| plugin.waiters.rise(&alarm));
+    }
+}
+
 /// Blocks until `ready` gives a status. It is told the failure once no sender is left.
 #[inline(always)]
 pub fn wait_for(
     awaited: Awaited,
-    mut ready: impl FnMut(&mut Plugin, Option<Failure>) -> Option<Status>,
+    mut ready: impl FnMut(&mut Worker, Option<Failure>) -> Option<Status>,
 ) -> Status {
-    let mut waiter = Waiter { awaited: Some(awaited), ..Waiter::default() };
-    loop {
-        match poll(|plugin| ready(plugin, waiter.failure)) {
-            None => return Status::FAILED,
-            Some((_, Some(status))) => return status,
-            Some((happened, None)) => waiter.pass_time(happened, false),
+    let mut found = None;
+    Waiter { awaited: Some(awaited), ..Waiter::default() }.wait(|worker, failure| {
+        if found.is_none() {
+            found = ready(worker, failure);
         }
-    }
+        found.is_some()
+    });
+    found.unwrap_or(Status::FAILED)
 }
 
 #[unsafe(no_mangle)]
@@ -141,12 +208,10 @@ unsafe extern "C" fn core_wait(
     room: Option<Room>,
 ) {
     let _errno = SavedErrno::now();
-    let mut waiter = Waiter { room, ..Waiter::default() };
-    while let Some((happened, ())) = poll(|_| ()) {
-        // SAFETY: the shim passes a function with its state.
-        if unsafe { ready(state) } {
-            break;
-        }
-        waiter.pass_time(happened, foreign);
-    }
+    let mut is_over = false;
+    Waiter { room, is_foreign: foreign, ..Waiter::default() }.wait(|_, _| {
+        // SAFETY: the shim passes a function with its state, which reads only requests and so may run on any thread.
+        is_over = is_over || unsafe { ready(state) };
+        is_over
+    });
 }
