@@ -140,8 +140,8 @@ fn envelope(Header([first, second, _]): Header) -> Envelope {
 }
 
 #[inline(always)]
-pub fn eager(envelope: Envelope, length: usize) -> Header {
-    enveloped(EAGER, (length as u64) << 8, envelope)
+pub fn eager(key: u64, data: u32, length: usize) -> Header {
+    Header([u64::from(EAGER) | (length as u64) << 8 | u64::from(data) << 32, key, 0])
 }
 
 #[inline(always)]

@@ -7,6 +7,7 @@ use crate::parts::Parts;
 use crate::records::Room;
 use crate::sender::{Send, Stage};
 use crate::types::{Failure, Handle, Mode, Outcome, SEND, Started};
+use crate::{matcher, wire};
 use weftline_btl::PeerId;
 use weftline_mtl::Envelope;
 
@@ -14,18 +15,21 @@ impl Engine {
     /// Sends a standard message if that can be done on the spot, which is the common case for small ones.
     #[inline(always)]
     pub fn try_send(&mut self, peer: PeerId, envelope: Envelope, bytes: &[u8]) -> bool {
-        let is_sent = self.parts.sender.try_send(&mut self.bml, peer, envelope, bytes);
+        // As a whole, the envelope would be copied through memory.
+        let (key, data) = (matcher::key(envelope.context, envelope.tag), envelope.rank);
+        let is_sent =
+            self.parts.sender.try_send(&mut self.bml, peer, wire::eager(key, data, bytes.len()), bytes);
         if is_sent && !self.parts.hooks.is_empty() {
-            self.tell_hooks(peer, envelope, bytes.len());
+            self.tell_hooks(peer, key, data, bytes.len());
         }
         is_sent
     }
 
     #[inline(never)]
-    fn tell_hooks(&mut self, peer: PeerId, envelope: Envelope, length: usize) {
+    fn tell_hooks(&mut self, peer: PeerId, key: u64, data: u32, length: usize) {
         let in_use = self.bml.endpoint(peer).and_then(|mut endpoint| endpoint.rail_in_use());
         if let Some(rail) = in_use.or(self.rails.get(peer).copied()) {
-            self.parts.hooks.sent(peer, envelope, length, rail);
+            self.parts.hooks.sent(peer, matcher::envelope(key, data), length, rail);
         }
     }
 
@@ -54,7 +58,7 @@ impl Engine {
             Err(failure) => return Started::Done(Outcome::failed(failure)),
         };
         if !self.parts.hooks.is_empty() {
-            self.tell_hooks(peer, envelope, buffer.len());
+            self.tell_hooks(peer, matcher::key(envelope.context, envelope.tag), envelope.rank, buffer.len());
         }
         self.work();
         if mode == Mode::Buffered {

@@ -14,8 +14,7 @@ use protocols::{Allowance, Step};
 use std::collections::VecDeque;
 use table::Sends;
 use weftline_bml::{Bml, PeerMap, PeerQueues};
-use weftline_btl::{Limits, PeerId};
-use weftline_mtl::Envelope;
+use weftline_btl::{Header, Limits, PeerId};
 
 /// The pieces that one peer is sent before the others, and the inbox, get a turn.
 const TURN: usize = 16;
@@ -58,14 +57,14 @@ impl Sender {
 
     /// Sends a message that is one frame, unless it has to wait for anything.
     #[inline(always)]
-    pub fn try_send(&mut self, bml: &mut Bml, peer: PeerId, envelope: Envelope, bytes: &[u8]) -> bool {
+    pub fn try_send(&mut self, bml: &mut Bml, peer: PeerId, header: Header, bytes: &[u8]) -> bool {
         let Some(Destination { allowance, backlog }) = self.destinations.get_mut(peer) else { return false };
         let cost = credit::cost(bytes.len());
         if bytes.len() > allowance.one_frame || !allowance.credit.covers(cost) || !backlog.is_empty() {
             return false;
         }
         let Some(mut endpoint) = bml.endpoint(peer) else { return false };
-        let is_sent = endpoint.send(&wire::eager(envelope, bytes.len()), bytes);
+        let is_sent = endpoint.send(&header, bytes);
         if is_sent {
             allowance.credit.spend(cost);
         }

@@ -3,6 +3,7 @@
 use super::request::{Send, Stage};
 use crate::credit::{self, Credit};
 use crate::invitation::{self, Invitations};
+use crate::matcher;
 use crate::outbox::{Outbox, send_control};
 use crate::types::{Failure, Mode};
 use crate::wire::{self, Accept, Control, Source};
@@ -44,7 +45,8 @@ pub fn advance_envelope(
 ) -> Step {
     let Stage::Eager(sent) = send.stage else { return choose_protocol(key, send, allowance, endpoint) };
     let (envelope, length) = (send.envelope, send.buffer.len());
-    let header = if sent.is_none() { wire::eager(envelope, length) } else { wire::more() };
+    let first = wire::eager(matcher::key(envelope.context, envelope.tag), envelope.rank, length);
+    let header = if sent.is_none() { first } else { wire::more() };
     let offset = sent.unwrap_or(0);
     let most = if length <= allowance.one_frame { length } else { endpoint.piece(length) };
     let sent = match send_piece(send, &header, offset..length.min(offset + most), endpoint, store) {
