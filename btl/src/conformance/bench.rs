@@ -177,7 +177,7 @@ impl Worker {
     }
 }
 
-/// A header that uses all of its bits.
+/// A header that uses all of its bits, or else leaves its third word 0, as the layer above does on a lossless rail.
 pub(super) fn header(number: u64) -> Header {
-    Header([number, !number, number.wrapping_mul(0x9e37_79b9_7f4a_7c15)])
+    Header([number, !number, (number % 3).min(1) * number.wrapping_mul(0x9e37_79b9_7f4a_7c15)])
 }

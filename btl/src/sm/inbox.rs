@@ -51,8 +51,9 @@ impl Inlet {
     #[inline(always)]
     fn deliver(&mut self, most: usize, sink: &mut dyn Sink, listener: &Listener) -> Result<Flow, Corrupt> {
         for _ in 0..most {
-            let Some(record) = record::peek(&self.reader, &self.segment) else { break };
-            let Record { header, payload, is_pooled, ring_bytes } = record?;
+            let Some(label) = self.reader.peek() else { break };
+            let Record { header, payload, is_pooled, ring_bytes } =
+                record::read(&self.reader, label, &self.segment)?;
             let flow = sink.frame(self.peer, header, payload);
             if self.reader.advance(ring_bytes, is_pooled)
                 && self.reader.words.word(WRITER_WAITS).load(Relaxed) != 0
@@ -146,11 +147,10 @@ impl Inbox {
     pub fn poll(&mut self, sink: &mut dyn Sink, listener: &Listener) -> Result<bool, PeerId> {
         let mut delivered = false;
         for turn in 0..self.hot.len() {
-            let Some(inlet) =
-                self.inlets[self.hot[turn]].as_mut().filter(|inlet| inlet.reader.peek().is_some())
-            else {
+            let Some(inlet) = &mut self.inlets[self.hot[turn]] else { continue };
+            if inlet.reader.peek().is_none() {
                 continue;
-            };
+            }
             delivered = true;
             if inlet.deliver(BURST, sink, listener).map_err(|Corrupt| inlet.peer)? == Flow::Pause {
                 // The rings that were not reached go first next time.
@@ -188,7 +188,7 @@ impl Inbox {
     }
 
     fn heat_if_waiting(&mut self, bell: usize) -> bool {
-        let waiting = self.inlets[bell].as_ref().is_some_and(|inlet| inlet.reader.peek().is_some());
+        let waiting = self.inlets[bell].as_mut().is_some_and(|inlet| inlet.reader.peek().is_some());
         if waiting {
             self.heat(bell);
         }

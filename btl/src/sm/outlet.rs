@@ -29,6 +29,11 @@ impl Outlet {
     /// Sends a frame whose payload lies in the ring, if there is room.
     #[inline(always)]
     pub fn send_inline(&mut self, header: &Header, payload: &[u8]) -> bool {
+        if let Header([first, second, 0]) = *header
+            && let Some(word) = as_word(payload)
+        {
+            return self.writer.publish_short(payload.len() as u32, [first, second, word]);
+        }
         let Some(offset) = self.writer.reserve(payload.len()) else { return false };
         self.writer.words.write(offset, payload);
         self.writer.publish(payload.len(), payload.len() as u32, header);
@@ -80,7 +85,7 @@ impl Outlet {
     #[inline(always)]
     fn reserve_pooled(&mut self, length: usize, pool: &mut Pool) -> Option<usize> {
         let offset = self.writer.reserve(8)?;
-        let until = self.writer.head().wrapping_add(1);
+        let until = self.writer.head_after(8);
         let place = self.make_room(length, pool).then(|| self.lease.take(length, until))??;
         self.writer.words.word(offset / 8).store(place as u64, Relaxed);
         Some(place)
@@ -135,8 +140,8 @@ impl Outlet {
         let mut reader = Reader::new(self.writer.words);
         let mut frames = Vec::new();
         while frames.len() < ring::MOST_RECORDS
-            && let Some(record) = record::peek(&reader, own)
-            && let Ok(Record { header, payload, ring_bytes, .. }) = record
+            && let Some(label) = reader.peek()
+            && let Ok(Record { header, payload, ring_bytes, .. }) = record::read(&reader, label, own)
         {
             frames.push((header, payload.to_vec()));
             reader.advance(ring_bytes, false);
@@ -165,4 +170,14 @@ impl Outlet {
         std::sync::atomic::fence(SeqCst);
         !self.writer.refresh()
     }
+}
+
+/// The payload of a short record, if it is that small. It makes no call.
+#[inline(always)]
+fn as_word(payload: &[u8]) -> Option<u64> {
+    if let Ok(whole) = payload.try_into() {
+        return Some(u64::from_ne_bytes(whole));
+    }
+    let bytes = (payload.len() < ring::LARGEST_SHORT).then_some(payload)?;
+    Some(u64::from_le(bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte))))
 }

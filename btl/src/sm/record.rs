@@ -1,7 +1,7 @@
 //! A frame as it lies in a ring.
 
 use super::pool;
-use super::ring::{self, Reader, RingMemory};
+use super::ring::{self, Reader, RingMemory, SHORT};
 use super::segment::Segment;
 use crate::{Header, Payload};
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,23 +16,26 @@ pub struct Record<'a> {
     pub header: Header,
     pub payload: Payload<'a>,
     pub is_pooled: bool,
-    /// What it takes of the ring, beside its header.
-    pub ring_bytes: usize,
+    /// What it takes of the ring beside its header, unless it is short.
+    pub ring_bytes: Option<usize>,
 }
 
-/// The next record, if one has been published.
+/// The next record, whose label the reader has just found.
 #[inline(always)]
-pub fn peek<'a>(reader: &'a Reader<RingMemory>, writers: &'a Segment) -> Option<Result<Record<'a>, Corrupt>> {
-    let label = reader.peek()?;
-    let (header, offset) = reader.record();
-    let (length, is_pooled) = ((label & !POOLED) as usize, label & POOLED != 0);
-    let payload = match is_pooled {
-        false if length <= ring::LARGEST => reader.words.read(offset, length),
-        true if length <= pool::BLOCK => {
-            writers.read_pool(reader.words.word(offset / 8).load(Relaxed) as usize, length)
+pub fn read<'a>(
+    reader: &'a Reader<RingMemory>,
+    label: u32,
+    writers: &'a Segment,
+) -> Result<Record<'a>, Corrupt> {
+    let (header, offset) = reader.record(label);
+    let length = (label & !(POOLED | SHORT)) as usize;
+    let (payload, ring_bytes) = match label & (POOLED | SHORT) {
+        SHORT if length <= ring::LARGEST_SHORT => (reader.words.read(offset, length), None),
+        0 if length <= ring::LARGEST => (reader.words.read(offset, length), Some(length)),
+        POOLED if length <= pool::BLOCK => {
+            (writers.read_pool(reader.words.word(offset / 8).load(Relaxed) as usize, length), Some(8))
         }
-        _ => None,
+        _ => return Err(Corrupt),
     };
-    let ring_bytes = if is_pooled { 8 } else { length };
-    Some(payload.map(|payload| Record { header, payload, is_pooled, ring_bytes }).ok_or(Corrupt))
+    Ok(Record { header, payload: payload.ok_or(Corrupt)?, is_pooled: label & POOLED != 0, ring_bytes })
 }

@@ -27,7 +27,13 @@ fn insider(bench: &weftline_opal::Bench<Box<dyn Module>>) -> (Sm, Address) {
 
 #[test]
 fn a_corrupt_ring_is_an_error() {
-    let far = [POOLED | 100, POOLED | (pool::BLOCK as u32 + 1), ring::LARGEST as u32 + 1, u32::MAX];
+    let far = [
+        POOLED | 100,
+        POOLED | (pool::BLOCK as u32 + 1),
+        ring::LARGEST as u32 + 1,
+        ring::SHORT | 9,
+        u32::MAX,
+    ];
     for label in far {
         let bench = bench("sm", &[]);
         let (mut victim, (sm, address)) = (Worker::new(bench.rail()), insider(&bench));
