@@ -1,5 +1,6 @@
 //! Shared memory of a fixed size, and every access to it.
 
+use super::copy_loops::CopyLoop;
 use crate::{Payload, SharedMemory};
 use std::io;
 use std::os::fd::OwnedFd;
@@ -60,6 +61,14 @@ impl<const BYTES: usize> Memory<BYTES> {
     pub fn room(&self, offset: usize, length: usize) -> *mut [u8] {
         assert!(offset <= BYTES && length <= BYTES - offset);
         std::ptr::slice_from_raw_parts_mut(self.start().wrapping_add(offset), length)
+    }
+
+    /// Copies `bytes` to the start of a line, by one of the available loops.
+    #[inline]
+    pub fn write_lines(&self, offset: usize, bytes: &[u8], copy_loop: CopyLoop) {
+        assert!(offset.is_multiple_of(64) && CopyLoop::available().contains(&copy_loop));
+        // SAFETY: that was just checked, and the room is inside the mapping.
+        unsafe { copy_loop.copy(bytes, self.room(offset, bytes.len()).cast()) }
     }
 
     /// Copies `bytes` to `offset`.

@@ -1,5 +1,7 @@
 //! `sm`: shared memory between the processes of one host.
 
+mod copy_choice;
+mod copy_loops;
 pub mod direct;
 mod inbox;
 mod listener;
@@ -83,6 +85,8 @@ struct Sm {
     upcoming: Range<usize>,
     /// Whether a frame has been sent since the last poll.
     in_burst: bool,
+    /// Where a payload is packed if it is not packed into the pool.
+    bounce: Vec<u8>,
     keys: Keys,
     segment: Arc<Segment>,
     listener: Arc<Listener>,
@@ -112,6 +116,7 @@ impl Sm {
             pool: Pool::new(),
             upcoming: 0..0,
             in_burst: false,
+            bounce: Vec::new(),
             keys: Keys::new(),
             segment: listener.segment.clone(),
             _watch: env.runtime.helper.watch(listener.clone())?,
@@ -256,7 +261,12 @@ impl Module for Sm {
 
     fn send_packed(&mut self, peer: PeerId, header: &Header, most: usize, pack: Packer<'_>) -> Packed {
         let Some(outlet) = Self::outlet(&mut self.peers, peer) else { return Packed::Retry };
-        let length = outlet.send_packed(header, (most.min(pool::BLOCK), pack), &mut self.pool, &self.segment);
+        let length = outlet.send_packed(
+            header,
+            (most.min(pool::BLOCK), pack),
+            &mut self.pool,
+            (&self.segment, &mut self.bounce),
+        );
         let _ = self.after_send(peer, length.is_some());
         length.map_or(Packed::Retry, Packed::Sent)
     }

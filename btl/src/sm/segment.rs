@@ -1,5 +1,6 @@
 //! The memory that a worker shares with all of its peers: its bells, its keys and its pool.
 
+use super::copy_loops::CopyLoop;
 use super::memory::Memory;
 use crate::Payload;
 use std::io;
@@ -102,8 +103,8 @@ impl Segment {
     }
 
     #[inline]
-    pub fn write_pool(&self, offset: usize, bytes: &[u8]) {
-        self.0.write(POOL_START + offset, bytes);
+    pub fn write_pool(&self, offset: usize, bytes: &[u8], copy_loop: CopyLoop) {
+        self.0.write_lines(POOL_START + offset, bytes, copy_loop);
     }
 }
 
