@@ -9,7 +9,7 @@
 use super::direct::Process;
 use super::listener::{Contact, Listener};
 use super::record::{self, Corrupt, Record};
-use super::ring::{self, ALERT, Reader, RingMemory, WRITER_WAITS};
+use super::ring::{self, ALERT, Pace, Reader, RingMemory, WRITER_WAITS};
 use super::segment::{HELPER_BELL, Segment};
 use crate::{Flow, PeerId, Sink};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -50,12 +50,17 @@ impl Inlet {
     /// Delivers up to `most` records, and says whether the sink wants more.
     #[inline(always)]
     fn deliver(&mut self, most: usize, sink: &mut dyn Sink, listener: &Listener) -> Result<Flow, Corrupt> {
-        for _ in 0..most {
+        for count in 0..most {
             let Some(label) = self.reader.peek() else { break };
             let Record { header, payload, is_pooled, ring_bytes } =
                 record::read(&self.reader, label, &self.segment)?;
             let flow = sink.frame(self.peer, header, payload);
-            if self.reader.advance(ring_bytes, is_pooled)
+            let pace = match count {
+                _ if is_pooled => Pace::Urgent,
+                0 => Pace::Alone,
+                _ => Pace::Burst,
+            };
+            if self.reader.advance(ring_bytes, pace)
                 && self.reader.words.word(WRITER_WAITS).load(Relaxed) != 0
             {
                 self.wake_writer(listener);

@@ -4,7 +4,7 @@ use super::copy_choice::{self, CopyChoice};
 use super::copy_loops::CopyLoop;
 use super::pool::{Lease, Pool};
 use super::record::{self, POOLED, Record};
-use super::ring::{self, ALERT, Reader, RingMemory, WRITER_WAITS, Writer};
+use super::ring::{self, ALERT, Pace, Reader, RingMemory, WRITER_WAITS, Writer};
 use super::segment::Segment;
 use crate::{Header, Packer};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -182,7 +182,7 @@ impl Outlet {
             && let Ok(Record { header, payload, ring_bytes, .. }) = record::read(&reader, label, own)
         {
             frames.push((header, payload.to_vec()));
-            reader.advance(ring_bytes, false);
+            reader.advance(ring_bytes, Pace::Alone);
         }
         self.lease.release(pool, |_| true);
         frames

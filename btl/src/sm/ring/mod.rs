@@ -114,11 +114,13 @@ pub struct Writer<W> {
     pub words: W,
     head: u32,
     consumed: u32,
+    /// The position after the last record that had more than one line.
+    long_until: u32,
 }
 
 impl<W: Words> Writer<W> {
     pub fn new(words: W) -> Self {
-        Self { words, head: 0, consumed: 0 }
+        Self { words, head: 0, consumed: 0, long_until: 0 }
     }
 
     /// The position after the last record. It wraps.
@@ -169,6 +171,9 @@ impl<W: Words> Writer<W> {
     #[inline(always)]
     pub fn publish(&mut self, bytes: usize, label: u32, header: &Header) {
         let (position, next) = (line_from(self.head), self.head_after(bytes));
+        if lines(bytes) > 1 {
+            self.long_until = next;
+        }
         self.clear_stale_stamp(next);
         self.write_record(position, label, header.0);
         self.head = next;
@@ -194,7 +199,11 @@ impl<W: Words> Writer<W> {
     /// free: if the ring is full, the next line begins a record of the last lap, whose stamp differs.
     #[inline(always)]
     fn clear_stale_stamp(&self, position: u32) {
-        if (self.words.load(W::first_word(position), Relaxed) >> 32) as u32 == stamp(position) {
+        // Looking would share the line with the reader again, just before it is written.
+        let may_hold_payload = position.wrapping_sub(self.long_until) <= 2 * W::LINES;
+        if may_hold_payload
+            && (self.words.load(W::first_word(position), Relaxed) >> 32) as u32 == stamp(position)
+        {
             self.words.store(W::first_word(position), u64::from(!stamp(position)) << 32, Relaxed);
         }
     }
@@ -210,15 +219,28 @@ impl<W: Words> Writer<W> {
     }
 }
 
+/// How a record is read, which decides when its writer hears of that.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pace {
+    /// By itself, so an answer may be about to follow.
+    Alone,
+    /// Straight after another.
+    Burst,
+    /// The writer is told at once.
+    Urgent,
+}
+
 pub struct Reader<W> {
     pub words: W,
     tail: u32,
     reported: u32,
+    /// Whether there has been a burst since then.
+    had_burst: bool,
 }
 
 impl<W: Words> Reader<W> {
     pub fn new(words: W) -> Self {
-        Self { words, tail: 0, reported: 0 }
+        Self { words, tail: 0, reported: 0, had_burst: false }
     }
 
     pub fn tail(&self) -> u32 {
@@ -258,17 +280,32 @@ impl<W: Words> Reader<W> {
         }
     }
 
-    /// Moves past a record of `bytes`, or with `None` a short one, and says whether the writer was told. Unless it is
-    /// `urgent`, that happens a quarter of the ring at a time, which leaves room for the largest record.
+    /// Moves past a record of `bytes`, or with `None` a short one, and says whether the writer was told.
     #[inline(always)]
-    pub fn advance(&mut self, bytes: Option<usize>, urgent: bool) -> bool {
+    pub fn advance(&mut self, bytes: Option<usize>, pace: Pace) -> bool {
         self.tail = bytes.map_or(self.tail.wrapping_add(1), |bytes| after(self.tail, bytes));
-        let report = urgent || self.tail.wrapping_sub(self.reported) >= W::LINES / 2;
+        // A quarter of the ring at a time leaves room for the largest record.
+        let report = pace == Pace::Urgent || self.tail.wrapping_sub(self.reported) >= W::LINES / 2;
+        self.had_burst |= pace == Pace::Burst;
         if report {
+            if pace != Pace::Urgent && std::mem::take(&mut self.had_burst) {
+                self.take_lines();
+            }
             self.reported = self.tail;
             self.words.store(W::CONSUMED, self.tail.into(), Release);
         }
         report
+    }
+
+    /// Writes to the lines that are about to be given back, which takes them out of the writer's cache. Some
+    /// processors fetch many missing lines at once, but get the right to write shared ones only one by one.
+    #[inline(never)]
+    fn take_lines(&self) {
+        let first = line_from(self.reported);
+        for line in 0..self.tail.wrapping_sub(first) / 2 {
+            // No line's stamp is 0.
+            self.words.store(W::first_word(first.wrapping_add(2 * line)), 0, Relaxed);
+        }
     }
 }
 
@@ -282,6 +319,6 @@ pub fn bench() -> std::io::Result<impl FnMut(&[u8], &mut [u8])> {
         writer.publish(from.len(), from.len() as u32, &Header::default());
         let length = reader.peek().expect("a record was just published") as usize;
         reader.words.read(reader.record(0).1, length).expect("it is inside the ring").copy_to_slice(to);
-        reader.advance(Some(length), false);
+        reader.advance(Some(length), Pace::Alone);
     })
 }

@@ -17,7 +17,7 @@ fn an_old_payload_is_never_taken_for_a_record() {
         writer.words.write(offset, bytes);
         writer.publish(bytes.len(), 0, &Header::default());
         assert_eq!(reader.peek(), Some(0));
-        reader.advance(Some(bytes.len()), false);
+        reader.advance(Some(bytes.len()), Pace::Alone);
     }
     assert_eq!((reader.tail(), reader.peek()), (2 * (LINES as u32 + 1), None));
 }
@@ -58,7 +58,7 @@ fn short_records_keep_their_order_among_others_while_positions_wrap() {
         for &bytes in sent[read..].iter().take(rng.usize(..900)) {
             let label = reader.peek().unwrap();
             assert_eq!((label & !SHORT, reader.record(label).0), (read as u32, Header([7, 7, 0])));
-            reader.advance(bytes, false);
+            reader.advance(bytes, [Pace::Alone, Pace::Burst][rng.usize(..2)]);
             read += 1;
         }
         assert_eq!(reader.peek().is_none(), read == sent.len());
@@ -111,7 +111,7 @@ fn a_record_is_whole_when_seen_and_kept_until_consumed() {
             // SAFETY: as above.
             let payload = reader.words.0.1[offset / LINE].with(|payload| unsafe { *payload });
             assert_eq!((header, payload), (Header([n; 3]), n));
-            reader.advance(Some(8), false);
+            reader.advance(Some(8), Pace::Burst);
         }
         writing.join().unwrap();
     });
@@ -124,7 +124,7 @@ fn a_half_line_is_passed_over_only_if_it_stays_empty() {
         let memory = Model(Arc::new((words, [0, 0].map(loom::cell::UnsafeCell::new))));
         let (mut writer, mut reader) = (Writer::new(memory.clone()), Reader::new(memory));
         assert!(writer.publish_short(1, [0; 3]) && reader.peek() == Some(SHORT | 1));
-        reader.advance(None, false);
+        reader.advance(None, Pace::Alone);
         let writing = loom::thread::spawn(move || [2, 3].map(|label| writer.publish_short(label, [0; 3])));
         assert_eq!(until(|| reader.peek()), SHORT | 2);
         writing.join().unwrap();
