@@ -5,7 +5,7 @@ use crate::network::Network;
 use crate::peers::Dispatch;
 use crate::rma::Rma;
 use std::os::fd::BorrowedFd;
-use weftline_btl::Module;
+use weftline_btl::{Address, Card, Module, PeerId, Reach};
 
 pub enum Carrier {
     /// It is passed straight through, under no lock.
@@ -13,16 +13,29 @@ pub enum Carrier {
         // Dropped first: it may be using the memory of operations.
         module: Box<dyn Module>,
         rma: Box<Rma>,
+        /// Set for a module that only this worker can call, until it does.
+        is_unused: bool,
     },
     Network(Box<Network>),
 }
 
 impl Carrier {
+    pub fn lossless(module: Box<dyn Module>, reach: &Reach) -> Self {
+        Self::Lossless { module, rma: Box::default(), is_unused: *reach == Reach::Worker }
+    }
+
+    pub fn connect(&mut self, peer: PeerId, address: &Address, card: &Card) {
+        if let Self::Lossless { is_unused, .. } = self {
+            *is_unused = false;
+        }
+        self.with(|module, _| module.connect(peer, address, card));
+    }
+
     /// Lends a module that loses nothing, and the one-sided operations over it.
     #[inline(always)]
     pub fn with<T>(&mut self, action: impl FnOnce(&mut dyn Module, &mut Rma) -> T) -> T {
         match self {
-            Self::Lossless { module, rma } => action(&mut **module, rma),
+            Self::Lossless { module, rma, .. } => action(&mut **module, rma),
             Self::Network(network) => network.with(action),
         }
     }
@@ -30,7 +43,8 @@ impl Carrier {
     #[inline(always)]
     pub fn poll<H: Handler>(&mut self, dispatch: Dispatch<'_, H>) -> bool {
         match self {
-            Self::Lossless { module, rma } => {
+            Self::Lossless { is_unused: true, .. } => false,
+            Self::Lossless { module, rma, .. } => {
                 let mut sink = rma.before(dispatch);
                 let happened = module.poll(&mut sink);
                 let handler = sink.above.handler;
@@ -44,7 +58,7 @@ impl Carrier {
 
     pub fn arm(&mut self) -> bool {
         match self {
-            Self::Lossless { module, rma } => module.arm() && !rma.has_completions(),
+            Self::Lossless { module, rma, .. } => module.arm() && !rma.has_completions(),
             Self::Network(network) => network.arm(),
         }
     }

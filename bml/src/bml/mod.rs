@@ -12,7 +12,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
-use weftline_btl::{Abilities, Address, Fault, Key, Module, PeerId};
+use weftline_btl::{Abilities, Address, Fault, Key, Module, PeerId, Reach};
 use weftline_opal::{Helper, Profile};
 
 /// One worker's endpoints.
@@ -64,7 +64,7 @@ impl Bml {
             if is_lossless {
                 carrier_of_card.push(self.carriers.len() + carriers.len());
                 rail_of_card.push(None);
-                carriers.push(Carrier::Lossless { module, rma: Box::default() });
+                carriers.push(Carrier::lossless(module, &profile.cards[rail_of_card.len() - 1].reach));
             } else {
                 carrier_of_card.push(network);
                 rail_of_card.push(Some(rails.len()));
@@ -123,7 +123,7 @@ impl Bml {
     pub fn add_last_resort(&mut self, peer: PeerId, make: impl FnOnce() -> Box<dyn Module>) {
         let Some(state) = self.peers.live(peer).filter(|state| state.ways.is_empty()) else { return };
         let carrier = *self.last_resort.get_or_insert_with(|| {
-            self.carriers.push(Carrier::Lossless { module: make(), rma: Box::default() });
+            self.carriers.push(Carrier::lossless(make(), &Reach::Worker));
             self.carriers.len() - 1
         });
         let card = self.carriers[carrier].with(|module, _| module.card());
@@ -142,7 +142,7 @@ impl Bml {
         let state = self.peers.in_use.get_mut(peer).filter(|state| state.loss.is_none())?;
         let way = state.ways.iter_mut().find(|way| way.carrier == carrier && !way.is_connected)?;
         way.is_connected = true;
-        self.carriers[carrier].with(|module, _| module.connect(peer, address, &way.card));
+        self.carriers[carrier].connect(peer, address, &way.card);
         // Both ends settle on the same one, which is the fallback if either has needed that.
         let last = state.ways.iter().rfind(|way| way.is_connected)?.carrier;
         self.route_of(peer).one_sided = last as u16;
