@@ -53,9 +53,8 @@ struct Contact {
 struct Tcp {
     links: Table<SocketLink>,
     connections: usize,
-    /// The link that was used last, which is read without asking `epoll` first.
-    hot: usize,
-    polls: usize,
+    /// The link that the last poll has read from, which the next reads without asking `epoll` first.
+    last_read: Option<usize>,
     /// The links with something to write or to report.
     busy: Vec<usize>,
     newcomers: Vec<usize>,
@@ -101,7 +100,6 @@ impl Tcp {
         if !left {
             self.last_write = Some((index, Instant::now()));
         }
-        self.hot = index;
         if (left || broken) && !std::mem::replace(&mut link.is_busy, true) {
             self.busy.push(index);
         }
@@ -176,14 +174,19 @@ impl Tcp {
         })
     }
 
-    fn read_others(&mut self, sink: &mut dyn Sink) -> bool {
-        let mut happened = false;
+    /// More is likely where something has just come. Reading an empty socket over and over would be no faster than
+    /// `epoll`, since it keeps the socket's lock from whoever delivers to it.
+    fn read_again(&mut self, sink: &mut dyn Sink) -> bool {
+        self.last_read.take().is_some_and(|index| self.read(index, sink))
+    }
+
+    fn read_ready(&mut self, sink: &mut dyn Sink) -> bool {
         for index in Ready::now(&self.epoll).map(|token| token as usize) {
             if self.read(index, sink) {
-                (self.hot, happened) = (index, true);
+                self.last_read = Some(index);
             }
         }
-        happened
+        self.last_read.is_some()
     }
 
     fn report_failures(&mut self, sink: &mut dyn Sink) -> bool {
@@ -265,14 +268,7 @@ impl Module for Tcp {
             happened |= self.progress_busy_links(sink);
         }
         if self.connections > 0 {
-            self.polls = self.polls.wrapping_add(1);
-            let hot_is_all =
-                self.connections == 1 && self.links.get(self.hot).is_some_and(|link| link.stream.is_some());
-            happened |= if hot_is_all || self.polls.is_multiple_of(2) {
-                self.read(self.hot, sink)
-            } else {
-                self.read_others(sink)
-            };
+            happened |= self.read_again(sink) || self.read_ready(sink);
         }
         happened | self.report_failures(sink)
     }

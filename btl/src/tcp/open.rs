@@ -114,8 +114,7 @@ fn module(
     Ok(Some(Tcp {
         links: Default::default(),
         connections: 0,
-        hot: 0,
-        polls: 0,
+        last_read: None,
         busy: Vec::new(),
         newcomers: Vec::new(),
         failed: Vec::new(),
