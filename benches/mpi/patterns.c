@@ -7,6 +7,7 @@
  *   and three collectives */
 #include "timing.h"
 
+enum { ARENA = 4 << 20 };
 static char *outbox, *inbox;
 static MPI_Datatype blocks;
 
@@ -39,7 +40,9 @@ ROUND(alltoall, MPI_Alltoall(outbox, (int)bytes, MPI_BYTE, inbox, (int)bytes, MP
 
 int main(int argc, char **argv) {
     MPI_Datatype block;
-    begin_pair(&argc, &argv, &outbox, &inbox);
+    start(&argc, &argv, MPI_THREAD_SINGLE);
+    outbox = arena(ARENA, 1), inbox = arena(ARENA, 2);
+    begin_rows();
     MPI_Type_contiguous(64, MPI_BYTE, &block);
     MPI_Type_create_resized(block, 0, 128, &blocks);
     MPI_Type_commit(&blocks);
