@@ -8,8 +8,10 @@
  *   shapes     regular and nearly regular types move the same bytes as MPI_Pack and MPI_Unpack
  *   fork       a child that exits, or that lingers, harms nothing
  *   window     a rank that is blocked in a receive still serves a window, and never sleeps meanwhile
+ *   callback   freeing a request runs its type's attribute callback, which may send and receive
  *   death      rank 1 is killed; rank 0's requests fail (run with --enable-recovery) */
 #include "stress.h"
+#include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -155,6 +157,37 @@ static void window(void) {
     MPI_Win_free(&win), free(counter);
 }
 
+static int exchange_on_delete(MPI_Datatype type, int key, void *calls, void *extra) {
+    (void)type, (void)key, (void)extra;
+    exchange(MPI_COMM_WORLD, !rank, 5);
+    ++*(int *)calls;
+    return MPI_SUCCESS;
+}
+
+static void *probe_once(void *found) {
+    MPI_Iprobe(MPI_ANY_SOURCE, 9, MPI_COMM_WORLD, found, MPI_STATUS_IGNORE);
+    return NULL;
+}
+
+static void callback(void) {
+    MPI_Datatype type;
+    MPI_Request request;
+    pthread_t second;
+    int key, found, calls = 0;
+    /* Locks may cost nothing until a second thread has called. */
+    pthread_create(&second, NULL, probe_once, &found);
+    probe_once(&key);
+    pthread_join(second, NULL);
+    MPI_Type_vector(4, 1, 2, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    MPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, exchange_on_delete, &key, NULL);
+    MPI_Type_set_attr(type, key, &calls);
+    MPI_Send_init(data, 1, type, !rank, 2, MPI_COMM_WORLD, &request);
+    MPI_Type_free(&type);
+    MPI_Request_free(&request);
+    REQUIRE(calls == 1, "the callback ran %d times", calls);
+}
+
 static void death(void) {
     MPI_Request requests[2];
     MPI_Status statuses[2];
@@ -173,9 +206,10 @@ static void death(void) {
 int main(int argc, char **argv) {
     static const struct { const char *name; void (*run)(void); } cases[] = {
         {"bsend", bsend}, {"intercomm", intercomm}, {"connect", connect_halves}, {"strided", strided},
-        {"shapes", shapes}, {"fork", forked}, {"window", window}, {"death", death}, {NULL, NULL},
+        {"shapes", shapes}, {"fork", forked}, {"window", window}, {"callback", callback}, {"death", death}, {NULL, NULL},
     };
-    start(&argc, &argv, MPI_THREAD_SINGLE, 2);
+    int is_threaded = argc == 2 && !strcmp(argv[1], "callback");
+    start(&argc, &argv, is_threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, 2);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     size_t i = 0;
     while (argc == 2 && cases[i].name && strcmp(cases[i].name, argv[1])) i++;

@@ -9,17 +9,19 @@ volatile int32_t shim_failures;
 /* Drops a hold, under the lock. Gives the communicator if that is to be released, which must wait until after. */
 HOT ompi_communicator_t *drop_hold(request *r) {
     if (--r->holders) return NULL;
-    if (OPAL_UNLIKELY(r->base.req_persistent)) OMPI_DATATYPE_RELEASE(r->data.type);
     OMPI_REQUEST_FINI(&r->base);
     r->next_spare = shim_spare_requests, shim_spare_requests = r;
     ompi_communicator_t *comm = r->base.req_mpi_object.comm;
     return count_users(comm, -1) ? NULL : comm;
 }
 
+/* Releasing a type can run the user's attribute callbacks, which may call MPI, so that waits for the unlock too. */
 HOT void let_go(request *r) {
     void *held = lock();
+    ompi_datatype_t *type = r->base.req_persistent && r->holders == 1 ? r->data.type : NULL;
     ompi_communicator_t *unused = drop_hold(r);
     unlock(held);
+    if (OPAL_UNLIKELY(type != NULL)) OMPI_DATATYPE_RELEASE(type);
     if (unused) OBJ_RELEASE(unused);
 }
 
