@@ -82,6 +82,8 @@ void shim_complete(core_room *room, const core_status *status) {
     if (OPAL_UNLIKELY(r->packed)) r->packed = false, shim_end_packing(&r->state);
     if (OPAL_UNLIKELY(r->copy)) mca_pml_base_bsend_request_free(r->copy), r->copy = NULL;
     int error = r->base.req_status.MPI_ERROR = report(status, &r->base.req_status);
+    /* Another thread may read the status as soon as it sees the request complete. */
+    opal_atomic_wmb();
     ompi_request_complete(&r->base, true);
     if (OPAL_UNLIKELY(error)) OPAL_THREAD_ADD_FETCH32(&shim_failures, 1);
     let_go(r);
