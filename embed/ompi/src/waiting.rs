@@ -4,6 +4,7 @@ use crate::progress::{core_progress, poll, wake_sleepers};
 use crate::senders::Communicators;
 use crate::state::{Status, is_threaded, with};
 use crate::waiters::{Test, Ticket};
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::time::{Duration, Instant};
 use weftline::Worker;
@@ -23,6 +24,11 @@ const SHARED_SPINS: u32 = 128;
 /// How long a thread goes on polling once others do too. Waking it would cost a part of this.
 const SHARE_FOR: Duration = Duration::from_micros(200);
 
+thread_local! {
+    /// Whether this thread holds a ticket.
+    static IS_WAITING: Cell<bool> = const { Cell::new(false) };
+}
+
 #[derive(Default)]
 struct Waiter {
     idle: Idle,
@@ -38,6 +44,8 @@ struct Waiter {
     is_foreign: bool,
     /// Under `MPI_THREAD_MULTIPLE`, once the first poll has not been enough.
     ticket: Option<Ticket>,
+    /// Whether a callback has begun this wait inside another. That one counts as awake but cannot poll, so this one must.
+    is_nested: bool,
     /// When this thread found that another had begun to wait after it.
     overtaken_since: Option<(Instant, Ticket)>,
 }
@@ -51,8 +59,14 @@ impl Waiter {
             let polled = poll(|plugin| {
                 let is_over = is_over(&mut plugin.worker, failure);
                 match self.ticket {
-                    Some(_) if is_over => plugin.waiters.leave(),
-                    None if !is_over && is_threaded() => self.ticket = Some(plugin.waiters.enter()),
+                    Some(_) if is_over => {
+                        IS_WAITING.set(self.is_nested);
+                        plugin.waiters.leave();
+                    }
+                    None if !is_over && is_threaded() => {
+                        self.is_nested = IS_WAITING.replace(true);
+                        self.ticket = Some(plugin.waiters.enter());
+                    }
                     _ => {}
                 }
                 (is_over, plugin.waiters.has_others())
@@ -88,7 +102,7 @@ impl Waiter {
         if happened || self.is_overtaken() {
             self.idle.stop_spinning();
         }
-        if self.is_foreign || self.has_windows || !self.is_overtaken() {
+        if self.is_foreign || self.is_nested || self.has_windows || !self.is_overtaken() {
             return self.pass_time(false);
         }
         let (since, then) = *self.overtaken_since.get_or_insert_with(|| (Instant::now(), Ticket::now()));
