@@ -88,6 +88,9 @@ impl Outlet {
             };
             if length > 0 {
                 self.commit_pooled(header, length);
+            } else {
+                // The position that was reserved is past the head, where it would count as consumed.
+                self.lease.take(0, self.writer.head());
             }
             return Some(length);
         }

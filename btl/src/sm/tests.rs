@@ -163,3 +163,18 @@ fn a_put_reaches_only_a_buffer_that_was_offered_for_one() {
     // SAFETY: as above.
     assert_eq!(unsafe { &*buffer }, [4, 4, 4, 4, 1, 1, 1, 1]);
 }
+
+#[test]
+fn a_packer_that_gives_up_frees_no_unread_payload() {
+    let bench = bench("sm", &[]);
+    let (mut sender, mut receiver) = (Worker::new(bench.rail()), Worker::new(bench.rail()));
+    let to = sender.connect(&receiver.address());
+    sender.send(to, b"hello", &mut [&mut receiver]);
+    receiver.next_event(&mut [&mut sender]);
+    let (unread, rest_of_block) = (vec![1; pool::BLOCK / 8], pool::BLOCK / 8 * 7);
+    sender.send(to, &unread, &mut []);
+    let packed = sender.module().send_packed(to, &Header::default(), rest_of_block, &mut |_| 0);
+    assert_eq!(packed, Packed::Sent(0));
+    sender.send(to, &vec![2; unread.len()], &mut []);
+    assert!(matches!(receiver.next_event(&mut []), Event::Frame(_, _, payload) if payload == unread));
+}
