@@ -482,5 +482,7 @@ impl<P> Drop for Hub<P> {
         });
         // A region that is bound to the endpoint would keep it open.
         self.cache.clear();
+        // ofi_rxm handles what is still queued after it has closed a connection, and can crash on that.
+        while self.reap() {}
     }
 }
