@@ -114,6 +114,9 @@ impl<'a> Endpoint<'a> {
     }
 
     /// Takes a key back. After false the region is still in use, until its completion.
+    ///
+    /// An adapter's get cannot be seen from here. Release a `ReadOnce` region only once the peer has said that it will
+    /// not read, or is closed: a get under way would bring whatever the memory holds next.
     #[must_use]
     pub fn release(&mut self, key: RemoteKey) -> bool {
         self.with_rma(|rma, _, peer| rma.release(peer, key))
