@@ -2,11 +2,10 @@
 
 use crate::carrier::Carrier;
 use crate::rma::Rma;
-use crate::{Access, Atomic, Remote, RemoteKey, Width};
+use crate::{Access, Atomic, Label, Remote, RemoteKey, Width};
 use std::io;
 use std::os::fd::BorrowedFd;
 use weftline_btl::{Header, Key, Limits, Module, Packed, Packer, PeerId, Put, Sent, SharedMemory};
-use weftline_opal::random;
 
 /// The indices of a peer's carriers. They differ only after a fallback.
 #[derive(Clone, Copy)]
@@ -150,13 +149,23 @@ impl<'a> Endpoint<'a> {
         self.with_rma(|rma, _, peer| rma.flush(peer, token));
     }
 
-    /// Offers the peer the memory whose `file` came from [`SharedMemory::create`], and gives the key to tell it.
+    /// Has the peer's [`Service`](crate::Service) serve up to [`LARGEST_CALL`](crate::LARGEST_CALL) bytes, after the
+    /// earlier puts and calls. The handler gets the answers in order, as active messages: see [`Label::of_answer`].
+    ///
+    /// Calls do not follow a peer to its fallback, so exchange a message with it first.
+    #[inline]
+    pub fn call(&mut self, label: Label, bytes: &[u8]) {
+        self.route.has_sent = true;
+        let peer = self.peer;
+        self.carriers[usize::from(self.route.one_sided)]
+            .with(|module, rma| rma.call(module, peer, label, bytes));
+    }
+
+    /// Offers the peer the memory whose `file` came from [`SharedMemory::create`], under a key that is not in use.
     ///
     /// `Unsupported` means that the rail shares no memory, and `WouldBlock` that it has no room now.
-    pub fn share(&mut self, file: BorrowedFd<'_>) -> io::Result<SegmentKey> {
-        let key = random()? as u64;
-        self.with_module(|module, peer| module.share(peer, file, key))?;
-        Ok(SegmentKey(key))
+    pub fn share(&mut self, file: BorrowedFd<'_>, key: SegmentKey) -> io::Result<()> {
+        self.with_module(|module, peer| module.share(peer, file, key.0))
     }
 
     /// Maps the memory that the peer has offered. It does not wait for the peer.

@@ -25,7 +25,10 @@ pub use handler::{Handler, Loss, Opened, Path};
 pub use peer_map::PeerMap;
 pub use peer_queues::PeerQueues;
 use reliable::Reliable;
-pub use rma::{Access, Atomic, Completion, Refused, Remote, RemoteKey, Width};
+pub use rma::{
+    Access, Atomic, Call, Completion, LARGEST_CALL, Label, Refused, Registrar, Remote, RemoteKey, Service,
+    Width,
+};
 pub use surroundings::{Change, Clock, Observer, Surroundings};
 
 /// The number of kinds that active messages can have.

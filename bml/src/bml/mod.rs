@@ -7,10 +7,11 @@ use crate::directory::Directory;
 use crate::endpoint::Route;
 use crate::network::Network;
 use crate::peers::{Dispatch, Peers, Task, Way};
-use crate::{Change, Endpoint, Handler, Loss, Opened, PeerMap, Reliable, Surroundings};
+use crate::{Change, Endpoint, Handler, Loss, Opened, PeerMap, Reliable, Service, Surroundings};
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 use std::time::Duration;
 use weftline_btl::{Abilities, Address, Fault, Key, Module, PeerId, Reach};
 use weftline_opal::{Helper, Profile};
@@ -24,6 +25,7 @@ pub struct Bml {
     peer_timeout: Duration,
     /// The carrier for the peers that no rail reaches, once there is one.
     last_resort: Option<usize>,
+    service: Option<Arc<dyn Service>>,
 }
 
 impl Bml {
@@ -37,7 +39,14 @@ impl Bml {
             carrier_of_card: Vec::new(),
             world,
         };
-        Self { carriers: Vec::new(), routes: Vec::new(), peers, peer_timeout, last_resort: None }
+        Self {
+            carriers: Vec::new(),
+            routes: Vec::new(),
+            peers,
+            peer_timeout,
+            last_resort: None,
+            service: None,
+        }
     }
 
     /// Starts the modules of the cards that are new in `address`. The cards after theirs match tags.
@@ -81,7 +90,21 @@ impl Bml {
         self.peers.carrier_of_card.extend(carrier_of_card.into_iter().chain(0..matching));
         self.peers.profile = profile;
         self.carriers.extend(carriers);
+        self.share_service();
         Ok(())
+    }
+
+    /// Has `service` answer peers' calls. Call this again whenever it becomes active.
+    pub fn set_service(&mut self, service: Arc<dyn Service>) {
+        self.service = Some(service);
+        self.share_service();
+    }
+
+    fn share_service(&mut self) {
+        let Some(service) = &self.service else { return };
+        for carrier in &mut self.carriers {
+            carrier.with(|_, rma| rma.set_service(service.clone()));
+        }
     }
 
     /// What the layer was handed of the world.
@@ -128,6 +151,7 @@ impl Bml {
         });
         let card = self.carriers[carrier].with(|module, _| module.card());
         state.ways.push(Way { carrier, card, is_connected: false, end: None });
+        self.share_service();
     }
 
     fn route_of(&mut self, peer: PeerId) -> &mut Route {

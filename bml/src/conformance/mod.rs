@@ -4,10 +4,15 @@
 
 mod pair;
 
-use crate::{Access, Atomic, Completion, Remote, Width};
+use crate::{
+    Access, Atomic, Call, Completion, LARGEST_CALL, Label, Registrar, Remote, RemoteKey, SegmentKey, Service,
+    Width,
+};
 use pair::{Pair, Source};
 use std::io::ErrorKind;
 use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use weftline_btl::{Header, SharedMemory};
 
 /// A rule gives the reason if it cannot be checked on this module.
@@ -36,6 +41,8 @@ pub fn run_on(component: &str, source: Source<'_>) -> Vec<String> {
         a_get_after_a_flush_sees_the_put,
         each_atomic_takes_effect_once,
         a_region_for_one_get_releases_itself,
+        each_call_is_served_once_and_in_order,
+        a_region_that_a_service_registers_serves_many_gets,
         both_ends_see_one_segment,
     }
     skipped
@@ -121,12 +128,64 @@ fn a_region_for_one_get_releases_itself(pair: &mut Pair) -> Checked {
     Ok(())
 }
 
+/// Answers a call with its own bytes and the number of calls before it, or an empty one with the key to a region.
+#[derive(Default)]
+struct Echo(AtomicU64);
+
+impl Service for Echo {
+    fn serve(&self, call: Call<'_>, answer: &mut Vec<u8>, registrar: &mut Registrar<'_>) -> Label {
+        answer.extend(call.payload.to_vec());
+        let key = match call.payload.len() {
+            // SAFETY: the buffer is never freed.
+            0 => unsafe { registrar.register(buffer(5), 0) }.0,
+            _ => self.0.fetch_add(1, Relaxed),
+        };
+        Label { key, detail: 0 }
+    }
+
+    fn is_active(&self) -> bool {
+        true
+    }
+}
+
+fn each_call_is_served_once_and_in_order(pair: &mut Pair) -> Checked {
+    const LENGTHS: [usize; 5] = [1, 300, 9000, LARGEST_CALL, 40];
+    pair.set_service(Arc::new(Echo::default()));
+    for round in 0..ROUNDS {
+        let calls: Vec<_> =
+            (5 * round..).zip(LENGTHS).map(|(key, length)| (key, vec![key as u8; length])).collect();
+        for (_, bytes) in &calls {
+            pair.origin().call(Label { key: 0, detail: 0 }, bytes);
+        }
+        pair.progress();
+        pair.cut();
+        pair.until(|pair| pair.log.messages.len() >= calls.len());
+        assert!(pair.log.messages.drain(..).eq(calls), "an answer is wrong or out of order");
+    }
+    Ok(())
+}
+
+fn a_region_that_a_service_registers_serves_many_gets(pair: &mut Pair) -> Checked {
+    pair.set_service(Arc::new(Echo::default()));
+    pair.origin().call(Label { key: 0, detail: 0 }, &[]);
+    pair.until(|pair| !pair.log.messages.is_empty());
+    let region = Remote { key: RemoteKey(pair.log.messages[0].0), offset: 0 };
+    for _ in 0..ROUNDS {
+        // SAFETY: the buffer is never freed.
+        unsafe { pair.origin().get(region, buffer(0), 1) };
+        assert_eq!(pair.completions(1), [Completion::Operation(1, Ok(0))]);
+        assert_eq!(expect_words(pair, region, 5, 1), [Completion::Operation(1, Ok(0))]);
+    }
+    Ok(())
+}
+
 fn both_ends_see_one_segment(pair: &mut Pair) -> Checked {
     let (own, file) = SharedMemory::create("conformance", 5000).expect("memory");
-    let key = match pair.origin().share(file.as_fd()) {
+    let key = SegmentKey(9);
+    match pair.origin().share(file.as_fd(), key) {
         Err(error) if error.kind() == ErrorKind::Unsupported => return Err("the module shares no memory"),
         shared => shared.expect("the segment is shared"),
-    };
+    }
     drop(file);
     let attached = pair.target().attach(key).expect("the segment is there as soon as its key is");
     assert_eq!(attached.bytes().len(), 5000);

@@ -1,6 +1,6 @@
 //! Two ends over one real transport, whose connection is cut now and then.
 
-use crate::{Bml, Completion, Endpoint, Handler, Opened, Surroundings};
+use crate::{Bml, Completion, Endpoint, Handler, Opened, Service, Surroundings};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use weftline_btl::{Fault, Flow, Header, Module, Payload, PeerId, Reach};
@@ -88,6 +88,10 @@ impl Pair {
 
     pub fn target(&mut self) -> Endpoint<'_> {
         self.ends.last_mut().and_then(|end| end.endpoint(PEER)).expect("it is connected")
+    }
+
+    pub fn set_service(&mut self, service: Arc<dyn Service>) {
+        self.ends.last_mut().expect("there is a target").set_service(service);
     }
 
     /// Cuts the connection, at each end in turn. False for a rail that cannot fail.

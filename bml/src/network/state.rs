@@ -62,6 +62,7 @@ impl State {
     pub fn stand_in(&mut self, is_caller_waiting: bool) -> bool {
         let is_caller_here = std::mem::take(&mut self.has_caller_polled) || is_caller_waiting;
         let mut moved = false;
+        self.rma.is_caller_away = true;
         for _ in 0..POLLS_OF_A_VISIT {
             if is_caller_here || !self.rma.is_active() || self.backlog.is_full() {
                 break;
@@ -70,6 +71,7 @@ impl State {
             moved |= self.reliable.poll(&mut self.rma.before(&mut self.backlog));
             moved |= self.rma.transmit(&mut self.reliable);
         }
+        self.rma.is_caller_away = false;
         self.pause = if moved { SHORTEST_PAUSE } else { LONGEST_PAUSE.min(2 * self.pause) };
         moved
     }

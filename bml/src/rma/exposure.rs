@@ -1,13 +1,13 @@
-//! Regions that an adapter reads by itself, so that their one get needs no round trip.
+//! Regions that an adapter reads by itself, so that a get needs no help from their owner.
 //!
-//! The owner sends the adapter's key when it registers such a region. The peer reads, and then says so. Whatever goes
-//! wrong with that, the get is asked for in the usual way.
+//! The owner sends the adapter's key when it registers such a region. If the region is for one get, the peer reads and
+//! then says so. Whatever goes wrong with a read, the get is asked for in the usual way.
 
 use super::types::RemoteKey;
-use super::wire::{LONGEST_KEY, Notice};
+use super::wire::{LONGEST_KEY, Notice, Readable};
 use crate::{PeerMap, PeerQueues};
 use hashbrown::HashMap;
-use weftline_btl::{AdapterKey, Exposed, Module, PeerId};
+use weftline_btl::{Exposed, Module, PeerId};
 
 /// The most that are exposed to one peer, or kept of one, since each pins memory.
 const MOST: usize = 256;
@@ -15,8 +15,7 @@ const MOST: usize = 256;
 #[derive(Default)]
 struct Peer {
     ours: HashMap<u64, Exposed>,
-    /// The lengths and keys of its regions.
-    theirs: HashMap<u64, (usize, AdapterKey)>,
+    theirs: HashMap<u64, Readable>,
 }
 
 #[derive(Default)]
@@ -39,6 +38,7 @@ impl Exposures {
         peer: PeerId,
         region: RemoteKey,
         memory: *const [u8],
+        is_lasting: bool,
     ) {
         if self.peers.get(peer).is_some_and(|state| state.ours.len() == MOST) {
             return;
@@ -46,7 +46,8 @@ impl Exposures {
         // SAFETY: the promise is the same.
         let exposed = unsafe { module.expose(peer, memory) };
         if let Some(exposed) = exposed.filter(|exposed| exposed.key.len() <= LONGEST_KEY) {
-            self.notices.push(peer, Notice::Exposed(region, memory.len(), exposed.key.clone()));
+            let readable = Readable { length: memory.len(), key: exposed.key.clone(), is_lasting };
+            self.notices.push(peer, Notice::Exposed(region, readable));
             self.peers.get_or_default(peer).ours.insert(region.0, exposed);
         }
     }
@@ -63,20 +64,33 @@ impl Exposures {
         }
     }
 
-    pub fn keep_key(&mut self, peer: PeerId, region: RemoteKey, length: usize, key: AdapterKey) {
+    pub fn keep_key(&mut self, peer: PeerId, region: RemoteKey, readable: Readable) {
         let theirs = &mut self.peers.get_or_default(peer).theirs;
         if theirs.len() < MOST {
-            theirs.insert(region.0, (length, key));
+            theirs.insert(region.0, readable);
         }
     }
 
-    /// The length of a region of the peer's, and the adapter's key for it.
-    pub fn take_key(&mut self, peer: PeerId, region: RemoteKey) -> Option<(usize, AdapterKey)> {
-        self.peers.get_mut(peer)?.theirs.remove(&region.0)
+    /// The key for one get from a region of the peer's.
+    pub fn use_key(&mut self, peer: PeerId, region: RemoteKey) -> Option<Readable> {
+        let theirs = &mut self.peers.get_mut(peer)?.theirs;
+        match theirs.get(&region.0)? {
+            readable if readable.is_lasting => Some(readable.clone()),
+            _ => theirs.remove(&region.0),
+        }
     }
 
+    pub fn drop_key(&mut self, peer: PeerId, region: RemoteKey) {
+        if let Some(state) = self.peers.get_mut(peer) {
+            state.theirs.remove(&region.0);
+        }
+    }
+
+    /// The owner hears of the read unless the key has lasted.
     pub fn tell_consumed(&mut self, peer: PeerId, region: RemoteKey) {
-        self.notices.push(peer, Notice::Consumed(region));
+        if self.peers.get(peer).is_none_or(|state| !state.theirs.contains_key(&region.0)) {
+            self.notices.push(peer, Notice::Consumed(region));
+        }
     }
 
     /// Says whether anything went.

@@ -1,25 +1,30 @@
-//! Put, get, atomics and flush, served by active messages over one module that loses nothing.
+//! Put, get, atomics, flush and calls, served by active messages over one module that loses nothing.
 //!
 //! That module delivers each frame once and in order, so each operation takes effect once.
 
 mod atomic;
 mod exposure;
 mod origin;
+mod parcel;
 mod regions;
+mod service;
 mod target;
 mod types;
 mod wire;
 
+pub use service::{Call, LARGEST_CALL, Label, Registrar, Service};
 pub use types::{Access, Atomic, Completion, Refused, Remote, RemoteKey, Width};
 pub use wire::{FIRST_KIND, REFUSAL};
 
 use exposure::Exposures;
 use origin::{NO_BUFFER, Origin};
+use parcel::Parts;
 use std::collections::VecDeque;
+use std::sync::Arc;
 use target::Target;
 use types::{Memory, Violation};
 use weftline_btl::{Fault, Flow, Header, Module, Payload, PeerId, Placement, Sink};
-use wire::{Bulk, Control, Notice, OWN_TOKEN, REGION_TOKEN, Request};
+use wire::{Bulk, Control, Notice, OWN_TOKEN, REGION_TOKEN, Request, Speech};
 
 /// The frames that one peer is sent before the others, and the inbox, get a turn.
 const TURN: usize = 16;
@@ -32,13 +37,23 @@ pub struct Rma {
     target: Target,
     exposures: Exposures,
     completions: VecDeque<Completion>,
+    call_parts: Parts,
+    answer_parts: Parts,
+    /// Whether the helper thread is polling in the caller's place.
+    pub is_caller_away: bool,
 }
 
 impl Rma {
     /// Whether a peer may be waiting for this end, or this end for a peer.
     #[inline]
     pub fn is_active(&self) -> bool {
-        !self.is_settled() || !self.target.regions.is_empty()
+        !self.is_settled()
+            || !self.target.regions.is_empty()
+            || self.target.service.as_ref().is_some_and(|service| service.is_active())
+    }
+
+    pub fn set_service(&mut self, service: Arc<dyn Service>) {
+        self.target.service = Some(service);
     }
 
     /// Whether an operation of ours on this peer is under way.
@@ -78,7 +93,7 @@ impl Rma {
         let key = self.target.regions.register(peer, Memory(memory), access, token);
         if access == Access::ReadOnce {
             // SAFETY: each way in which the region can end ends this first.
-            unsafe { self.exposures.expose(module, peer, key, memory) };
+            unsafe { self.exposures.expose(module, peer, key, memory, false) };
         }
         key
     }
@@ -105,9 +120,9 @@ impl Rma {
         into: *mut [u8],
         token: u64,
     ) {
-        if let Some((length, key)) = self.exposures.take_key(peer, from.key)
-            && from.offset.saturating_add(into.len()) <= length
-            && self.origin.read(module, peer, (from, &key), Memory(into), token)
+        if let Some(readable) = self.exposures.use_key(peer, from.key)
+            && from.offset.saturating_add(into.len()) <= readable.length
+            && self.origin.read(module, peer, (from, &readable.key), Memory(into), token)
         {
             return;
         }
@@ -122,8 +137,18 @@ impl Rma {
         self.origin.request(peer, Request::Flush, NO_BUFFER, token);
     }
 
+    pub fn call(&mut self, module: &mut dyn Module, peer: PeerId, label: Label, bytes: &[u8]) {
+        self.origin.call(module, peer, label, bytes);
+    }
+
     /// Sends requests and replies as far as there is room, and says whether any went.
     pub fn transmit(&mut self, module: &mut dyn Module) -> bool {
+        while let Some((peer, key)) = self.target.registered.pop() {
+            if let Some(region) = self.target.regions.open_to(peer, key) {
+                // SAFETY: each way in which the region can end ends this first.
+                unsafe { self.exposures.expose(module, peer, key, region.memory.0, true) };
+            }
+        }
         self.exposures.transmit(module)
             | self.origin.transmit(module, &mut self.completions)
             | self.target.transmit(module, &mut self.completions)
@@ -142,6 +167,8 @@ impl Rma {
         self.origin.forget(peer);
         self.target.forget(peer);
         self.exposures.forget(peer);
+        self.call_parts.forget(peer);
+        self.answer_parts.forget(peer);
     }
 
     /// A sink that takes this layer's frames, and passes all else on.
@@ -150,7 +177,6 @@ impl Rma {
         RmaSink { rma: self, above }
     }
 
-    #[inline(never)]
     fn receive(&mut self, peer: PeerId, header: Header, payload: Payload<'_>) -> Result<(), Violation> {
         if let Some(notice) = Notice::decode(header, payload) {
             self.hear_notice(peer, notice);
@@ -168,7 +194,9 @@ impl Rma {
             }
             None => match Control::decode(header, payload).ok_or(Violation)? {
                 Control::Request(operation, request) => {
-                    if let Request::Get(from, _) = request {
+                    if let Request::Get(from, _) = request
+                        && self.is_for_one_get(peer, from.key)
+                    {
                         self.exposures.withdraw(peer, from.key);
                     }
                     self.target.serve(peer, operation, request)?;
@@ -181,12 +209,16 @@ impl Rma {
         Ok(())
     }
 
+    fn is_for_one_get(&mut self, peer: PeerId, key: RemoteKey) -> bool {
+        self.target.regions.open_to(peer, key).is_some_and(|region| region.access == Access::ReadOnce)
+    }
+
     fn hear_notice(&mut self, peer: PeerId, notice: Notice) {
         match notice {
-            Notice::Exposed(region, length, key) => self.exposures.keep_key(peer, region, length, key),
-            Notice::Withdrawn(region) => _ = self.exposures.take_key(peer, region),
+            Notice::Exposed(region, readable) => self.exposures.keep_key(peer, region, readable),
+            Notice::Withdrawn(region) => self.exposures.drop_key(peer, region),
             Notice::Consumed(region) => {
-                if self.exposures.end(peer, region) {
+                if self.is_for_one_get(peer, region) && self.exposures.end(peer, region) {
                     self.target.regions.consume(peer, region, &mut self.completions);
                 }
             }
@@ -206,6 +238,29 @@ impl<S: Sink> RmaSink<'_, S> {
         self.above.down(peer, Fault::CannotSend(cause.into()));
     }
 
+    #[inline(never)]
+    fn receive(&mut self, peer: PeerId, header: Header, payload: Payload<'_>) -> Result<Flow, Violation> {
+        let Rma { origin, target, call_parts, answer_parts, is_caller_away, .. } = self.rma;
+        match Speech::decode(header) {
+            Some((Speech::Call, Some(label))) => {
+                let is_away = *is_caller_away;
+                call_parts
+                    .join(peer, payload, |payload| target.answer(Call { peer, label, payload, is_away }))??;
+                // The answer leaves when the poll is over. The helper's polls are too few to cut short.
+                return Ok(if is_away { Flow::Continue } else { Flow::Pause });
+            }
+            Some((Speech::Answer, Some(_))) => {
+                origin.count_answer(peer)?;
+                return answer_parts.join(peer, payload, |payload| self.above.frame(peer, header, payload));
+            }
+            Some((Speech::Call, None)) => call_parts.add(peer, payload)?,
+            Some((Speech::Answer, None)) => answer_parts.add(peer, payload)?,
+            None if header.0[0] == REFUSAL.0[0] => self.hear_refusal(peer),
+            None => self.rma.receive(peer, header, payload)?,
+        }
+        Ok(Flow::Continue)
+    }
+
     #[cold]
     fn reject(&mut self, peer: PeerId) {
         self.above.down(peer, Fault::Peer("it sent a frame that breaks the protocol".into()));
@@ -217,12 +272,10 @@ impl<S: Sink> Sink for RmaSink<'_, S> {
         if !wire::is_rma(header) {
             return self.above.frame(peer, header, payload);
         }
-        if header.0[0] == REFUSAL.0[0] {
-            self.hear_refusal(peer);
-        } else if self.rma.receive(peer, header, payload).is_err() {
+        self.receive(peer, header, payload).unwrap_or_else(|Violation| {
             self.reject(peer);
-        }
-        Flow::Continue
+            Flow::Continue
+        })
     }
 
     fn place(&mut self, peer: PeerId, header: Header, length: usize) -> Option<Placement> {
@@ -261,9 +314,14 @@ impl<S: Sink> Sink for RmaSink<'_, S> {
     }
 
     fn read_ended(&mut self, peer: PeerId, operation: u64, is_whole: bool) {
-        if let Some((token, region)) = self.rma.origin.end_read(operation, is_whole) {
-            self.rma.exposures.tell_consumed(peer, region);
-            self.rma.completions.push_back(Completion::Operation(token, Ok(0)));
+        match self.rma.origin.end_read(operation, is_whole) {
+            Some((region, Some(token))) => {
+                self.rma.exposures.tell_consumed(peer, region);
+                self.rma.completions.push_back(Completion::Operation(token, Ok(0)));
+            }
+            // The key itself may be what failed the rail.
+            Some((region, None)) => self.rma.exposures.drop_key(peer, region),
+            None => {}
         }
     }
 

@@ -1,8 +1,10 @@
 //! This worker's operations on its peers' regions, from their start to their completion.
 
 use super::TURN;
+use super::parcel::{self, Parcel};
+use super::service::Label;
 use super::types::{Completion, Memory, Refused, Remote, RemoteKey, Violation};
-use super::wire::{Bulk, Control, MOST_UNANSWERED, OWN_TOKEN, Request};
+use super::wire::{Bulk, Control, MOST_UNANSWERED, OWN_TOKEN, Request, Speech};
 use crate::slots::Slots;
 use crate::{PeerMap, PeerQueues};
 use std::collections::VecDeque;
@@ -21,10 +23,30 @@ struct Operation {
     reading: Option<Remote>,
 }
 
+impl Operation {
+    fn new(peer: PeerId, token: u64, into: Memory) -> Self {
+        Self { peer, token, into, received: 0, uses: 0, awaits_reply: false, reading: None }
+    }
+}
+
 /// An operation that has yet to leave, with its key.
 enum Queued {
     Put { operation: u64, to: Remote, rest: Memory, length: usize },
     Request(u64, Request),
+    Call(Parcel),
+}
+
+/// What has left for one peer, and awaits its reply.
+#[derive(Default)]
+struct Unanswered {
+    requests: usize,
+    calls: usize,
+}
+
+impl Unanswered {
+    fn is_full(&self) -> bool {
+        self.requests + self.calls == MOST_UNANSWERED
+    }
 }
 
 #[derive(Default)]
@@ -32,7 +54,9 @@ pub struct Origin {
     operations: Slots<Operation>,
     /// In the order begun, so that a flush follows the earlier ones.
     queued: PeerQueues<Queued>,
-    unanswered: PeerMap<usize>,
+    unanswered: PeerMap<Unanswered>,
+    /// The calls that have left for any peer, and have no answer yet.
+    calls: usize,
 }
 
 pub const NO_BUFFER: Memory = Memory(std::ptr::slice_from_raw_parts_mut(std::ptr::null_mut(), 0));
@@ -40,7 +64,7 @@ pub const NO_BUFFER: Memory = Memory(std::ptr::slice_from_raw_parts_mut(std::ptr
 impl Origin {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.operations.is_empty()
+        self.operations.is_empty() && self.calls == 0 && self.queued.is_empty()
     }
 
     #[inline(always)]
@@ -49,28 +73,41 @@ impl Origin {
     }
 
     pub fn awaits(&self, peer: PeerId) -> bool {
-        self.operations.iter().any(|(_, operation)| operation.peer == peer)
+        self.unanswered.get(peer).is_some_and(|unanswered| unanswered.calls > 0)
+            || self.queued.len_of(peer) > 0
+            || self.operations.iter().any(|(_, operation)| operation.peer == peer)
     }
 
     pub fn put(&mut self, peer: PeerId, from: Memory, to: Remote, token: u64) {
-        let operation = Operation {
-            peer,
-            token,
-            into: NO_BUFFER,
-            received: 0,
-            uses: 1,
-            awaits_reply: false,
-            reading: None,
-        };
-        let operation = self.operations.insert(operation);
+        let operation =
+            self.operations.insert(Operation { uses: 1, ..Operation::new(peer, token, NO_BUFFER) });
         self.queued.push(peer, Queued::Put { operation, to, rest: from, length: from.len() });
     }
 
     pub fn request(&mut self, peer: PeerId, request: Request, into: Memory, token: u64) {
-        let operation =
-            Operation { peer, token, into, received: 0, uses: 0, awaits_reply: false, reading: None };
-        let operation = self.operations.insert(operation);
+        let operation = self.operations.insert(Operation::new(peer, token, into));
         self.queued.push(peer, Queued::Request(operation, request));
+    }
+
+    /// The bytes are copied only if they cannot leave at once.
+    pub fn call(&mut self, module: &mut dyn Module, peer: PeerId, label: Label, bytes: &[u8]) {
+        let unanswered = self.unanswered.get_or_default(peer);
+        if self.queued.len_of(peer) == 0
+            && !unanswered.is_full()
+            && parcel::send_whole(module, peer, Speech::Call, label, bytes)
+        {
+            unanswered.calls += 1;
+            self.calls += 1;
+        } else {
+            self.queued.push(peer, Queued::Call(Parcel::new(Speech::Call, label, bytes.into())));
+        }
+    }
+
+    pub fn count_answer(&mut self, peer: PeerId) -> Result<(), Violation> {
+        let calls = &mut self.unanswered.get_or_default(peer).calls;
+        *calls = calls.checked_sub(1).ok_or(Violation)?;
+        self.calls -= 1;
+        Ok(())
     }
 
     /// Has the adapter do a get. False if it cannot.
@@ -82,8 +119,7 @@ impl Origin {
         into: Memory,
         token: u64,
     ) -> bool {
-        let operation =
-            Operation { peer, token, into, received: 0, uses: 0, awaits_reply: false, reading: Some(from) };
+        let operation = Operation { reading: Some(from), ..Operation::new(peer, token, into) };
         let operation = self.operations.insert(operation);
         // SAFETY: the get does not complete before the read has ended.
         let has_begun = unsafe { module.read(peer, key, from.offset, into.0, operation) } == Read::Begun;
@@ -93,15 +129,15 @@ impl Origin {
         has_begun
     }
 
-    /// Gives the get's token and its region if it is whole, and otherwise asks for it in frames.
-    pub fn end_read(&mut self, key: u64, is_whole: bool) -> Option<(u64, RemoteKey)> {
+    /// Gives the get's region, with its token if it is whole. Otherwise it asks for it in frames.
+    pub fn end_read(&mut self, key: u64, is_whole: bool) -> Option<(RemoteKey, Option<u64>)> {
         let operation = self.operations.get(key)?;
         let from = operation.reading.take()?;
         if !is_whole {
             self.queued.push(operation.peer, Queued::Request(key, Request::Get(from, operation.into.len())));
-            return None;
+            return Some((from.key, None));
         }
-        self.operations.remove(key).map(|operation| (operation.token, from.key))
+        Some((from.key, self.operations.remove(key).map(|operation| operation.token)))
     }
 
     /// Sends what is queued as far as there is room, and says whether anything went.
@@ -115,8 +151,12 @@ impl Origin {
                     break;
                 };
                 moved = true;
-                if is_whole && let Some(Queued::Put { operation, .. }) = queue.pop_front() {
-                    end_put_use(&mut self.operations, operation, completions);
+                match is_whole.then(|| queue.pop_front()).flatten() {
+                    Some(Queued::Put { operation, .. }) => {
+                        end_put_use(&mut self.operations, operation, completions);
+                    }
+                    Some(Queued::Call(_)) => self.calls += 1,
+                    _ => {}
                 }
             }
         });
@@ -177,14 +217,14 @@ impl Origin {
         }
         let token = operation.token;
         self.operations.remove(key);
-        *self.unanswered.get_or_default(peer) -= 1;
+        self.unanswered.get_or_default(peer).requests -= 1;
         Ok(Completion::Operation(token, result))
     }
 
     pub fn forget(&mut self, peer: PeerId) {
         self.operations.retain(|operation| operation.peer != peer);
         self.queued.remove(peer);
-        self.unanswered.remove(peer);
+        self.calls -= self.unanswered.remove(peer).map_or(0, |unanswered| unanswered.calls);
     }
 }
 
@@ -204,16 +244,22 @@ impl Queued {
         module: &mut dyn Module,
         peer: PeerId,
         operations: &mut Slots<Operation>,
-        unanswered: &mut usize,
+        unanswered: &mut Unanswered,
     ) -> Option<bool> {
         match self {
             Self::Request(key, request) => {
-                if *unanswered == MOST_UNANSWERED || !Control::Request(*key, *request).send(module, peer) {
+                if unanswered.is_full() || !Control::Request(*key, *request).send(module, peer) {
                     return None;
                 }
-                *unanswered += 1;
+                unanswered.requests += 1;
                 operations.get(*key)?.awaits_reply = true;
                 Some(true)
+            }
+            Self::Call(_) if unanswered.is_full() => None,
+            Self::Call(parcel) => {
+                let is_last = parcel.send_frame(module, peer)?;
+                unanswered.calls += usize::from(is_last);
+                Some(is_last)
             }
             Self::Put { length: 0, .. } => Some(true),
             Self::Put { operation, to, rest, length } => {

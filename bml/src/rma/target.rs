@@ -1,11 +1,14 @@
 //! Serving peers' operations on this worker's regions. Nothing in a frame is trusted.
 
+use super::parcel::Parcel;
 use super::regions::Regions;
+use super::service::{Call, Registrar, Service};
 use super::types::{Access, Completion, Memory, Refused, Remote, RemoteKey, Violation};
-use super::wire::{Bulk, Control, MOST_UNANSWERED, OWN_TOKEN, REGION_TOKEN, Request};
+use super::wire::{Bulk, Control, MOST_UNANSWERED, OWN_TOKEN, REGION_TOKEN, Request, Speech};
 use super::{TURN, atomic};
 use crate::PeerQueues;
 use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
 use weftline_btl::{Module, Payload, PeerId, Placement, Sent};
 
 enum Reply {
@@ -18,6 +21,7 @@ enum Reply {
         length: usize,
     },
     Result(u64, Result<u64, Refused>),
+    Answer(Parcel),
 }
 
 #[derive(Default)]
@@ -27,6 +31,11 @@ pub struct Target {
     replies: PeerQueues<Reply>,
     /// The peers whose next flush fails.
     refused_puts: BTreeSet<PeerId>,
+    pub service: Option<Arc<dyn Service>>,
+    /// The regions that the service has registered, and no adapter has been shown yet.
+    pub registered: Vec<(PeerId, RemoteKey)>,
+    /// The buffer of an answer that has left.
+    spare: Vec<u8>,
 }
 
 impl Target {
@@ -77,6 +86,20 @@ impl Target {
         Ok(())
     }
 
+    pub fn answer(&mut self, call: Call<'_>) -> Result<(), Violation> {
+        let service = self.service.as_ref().ok_or(Violation)?;
+        if self.replies.len_of(call.peer) >= MOST_UNANSWERED {
+            return Err(Violation);
+        }
+        let mut bytes = std::mem::take(&mut self.spare);
+        bytes.clear();
+        let mut registrar =
+            Registrar { peer: call.peer, regions: &mut self.regions, registered: &mut self.registered };
+        let label = service.serve(call, &mut bytes, &mut registrar);
+        self.replies.push(call.peer, Reply::Answer(Parcel::new(Speech::Answer, label, bytes)));
+        Ok(())
+    }
+
     fn get(&mut self, peer: PeerId, operation: u64, from: Remote, length: usize) -> Option<Reply> {
         let region = self.regions.open_to(peer, from.key)?;
         let rest = region.memory.part(from.offset, length)?;
@@ -93,8 +116,10 @@ impl Target {
                 let Some(reply) = replies.front_mut() else { break };
                 let Some(is_whole) = reply.send_frame(module, peer, &mut self.regions) else { break };
                 moved = true;
-                if is_whole && let Some(Reply::Data { key, .. }) = replies.pop_front() {
-                    self.regions.end_use(key, completions);
+                match is_whole.then(|| replies.pop_front()).flatten() {
+                    Some(Reply::Data { key, .. }) => self.regions.end_use(key, completions),
+                    Some(Reply::Answer(parcel)) => self.spare = parcel.bytes,
+                    _ => {}
                 }
             }
         });
@@ -112,6 +137,7 @@ impl Reply {
     /// Says whether that was the last frame, or gives `None` if there is no room.
     fn send_frame(&mut self, module: &mut dyn Module, peer: PeerId, regions: &mut Regions) -> Option<bool> {
         match self {
+            Self::Answer(parcel) => parcel.send_frame(module, peer),
             Self::Result(operation, result) => {
                 Control::Result(*operation, *result).send(module, peer).then_some(true)
             }

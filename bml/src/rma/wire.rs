@@ -1,5 +1,6 @@
 //! The frames that carry one-sided operations over a rail that lacks them.
 
+use super::service::Label;
 use super::types::{Atomic, Refused, Remote, RemoteKey, Width};
 use weftline_btl::{AdapterKey, Header, Limits, Module, Payload, PeerId, Sent};
 use zerocopy::IntoBytes;
@@ -16,6 +17,11 @@ const RESULT: u8 = FIRST_KIND + 5;
 const EXPOSED: u8 = FIRST_KIND + 6;
 const WITHDRAWN: u8 = FIRST_KIND + 7;
 const CONSUMED: u8 = FIRST_KIND + 8;
+const EXPOSED_FOR_GOOD: u8 = FIRST_KIND + 9;
+const CALL: u8 = FIRST_KIND + 10;
+const CALL_PART: u8 = FIRST_KIND + 11;
+const ANSWER: u8 = FIRST_KIND + 12;
+const ANSWER_PART: u8 = FIRST_KIND + 13;
 
 /// The peer cannot read what we send it over its first carrier.
 pub const REFUSAL: Header = Header([0xFF, 0, 0]);
@@ -57,11 +63,27 @@ pub enum Control {
     Result(u64, Result<u64, Refused>),
 }
 
+/// What the adapter needs to read a peer's region.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Readable {
+    pub length: usize,
+    pub key: AdapterKey,
+    /// Whether the key serves any number of gets.
+    pub is_lasting: bool,
+}
+
+/// The two things that are cut into frames of any size.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Speech {
+    Call,
+    Answer,
+}
+
 /// A frame about a region that an adapter can read. Nothing answers it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Notice {
-    /// From the region's owner: its length, and the module's key for it.
-    Exposed(RemoteKey, usize, AdapterKey),
+    /// From the region's owner.
+    Exposed(RemoteKey, Readable),
     /// From its owner: it has ended without such a read.
     Withdrawn(RemoteKey),
     /// From the peer: it has been read.
@@ -75,6 +97,39 @@ pub fn is_rma(header: Header) -> bool {
 
 fn header(kind: u8, detail: u64, key: u64) -> Header {
     Header([u64::from(kind) | detail << 8, key, 0])
+}
+
+impl Speech {
+    /// The header of its last frame.
+    pub fn last(self, Label { key, detail }: Label) -> Header {
+        header(if self == Self::Call { CALL } else { ANSWER }, detail, key)
+    }
+
+    /// The header of each frame before that.
+    pub fn part(self) -> Header {
+        header(if self == Self::Call { CALL_PART } else { ANSWER_PART }, 0, 0)
+    }
+
+    /// Only the last frame has a label.
+    #[inline]
+    pub fn decode(Header([first, key, _]): Header) -> Option<(Self, Option<Label>)> {
+        let label = Some(Label { key, detail: first >> 8 });
+        match first as u8 {
+            CALL => Some((Self::Call, label)),
+            ANSWER => Some((Self::Answer, label)),
+            CALL_PART => Some((Self::Call, None)),
+            ANSWER_PART => Some((Self::Answer, None)),
+            _ => None,
+        }
+    }
+}
+
+impl Label {
+    /// The label of an active message that answers a call.
+    #[inline]
+    pub fn of_answer(header: Header) -> Option<Self> {
+        Speech::decode(header).filter(|(speech, _)| *speech == Speech::Answer)?.1
+    }
 }
 
 impl Bulk {
@@ -169,7 +224,10 @@ impl Notice {
     /// False if there is no room now.
     pub fn send(&self, module: &mut dyn Module, peer: PeerId) -> bool {
         let (header, payload) = match self {
-            Self::Exposed(region, length, key) => (header(EXPOSED, *length as u64, region.0), &key[..]),
+            Self::Exposed(region, Readable { length, key, is_lasting }) => {
+                let kind = if *is_lasting { EXPOSED_FOR_GOOD } else { EXPOSED };
+                (header(kind, *length as u64, region.0), &key[..])
+            }
             Self::Withdrawn(region) => (header(WITHDRAWN, 0, region.0), &[][..]),
             Self::Consumed(region) => (header(CONSUMED, 0, region.0), &[][..]),
         };
@@ -179,10 +237,11 @@ impl Notice {
     pub fn decode(Header([first, region, _]): Header, payload: Payload<'_>) -> Option<Self> {
         let region = RemoteKey(region);
         match first as u8 {
-            EXPOSED if payload.len() <= LONGEST_KEY => {
+            kind @ (EXPOSED | EXPOSED_FOR_GOOD) if payload.len() <= LONGEST_KEY => {
                 let mut key = AdapterKey::from_elem(0, payload.len());
                 payload.copy_to_slice(&mut key);
-                Some(Self::Exposed(region, (first >> 8) as usize, key))
+                let (length, is_lasting) = ((first >> 8) as usize, kind == EXPOSED_FOR_GOOD);
+                Some(Self::Exposed(region, Readable { length, key, is_lasting }))
             }
             WITHDRAWN => Some(Self::Withdrawn(region)),
             CONSUMED => Some(Self::Consumed(region)),
