@@ -1,6 +1,8 @@
 //! What an endpoint sends through: one lossless module, or all the rails that can fail.
 
 use crate::Handler;
+use crate::attended::{Attended, Post};
+use crate::directory::Numbers;
 use crate::network::Network;
 use crate::peers::Dispatch;
 use crate::rma::Rma;
@@ -16,12 +18,23 @@ pub enum Carrier {
         /// Set for a module that only this worker can call, until it does.
         is_unused: bool,
     },
+    Attended(Box<Attended>),
     Network(Box<Network>),
 }
 
 impl Carrier {
     pub fn lossless(module: Box<dyn Module>, reach: &Reach) -> Self {
         Self::Lossless { module, rma: Box::default(), is_unused: *reach == Reach::Worker }
+    }
+
+    /// Hands a lossless module to the post that was made for it.
+    pub fn attended(self, post: Post, numbers: Numbers) -> Self {
+        match self {
+            Self::Lossless { module, rma, .. } => {
+                Self::Attended(Box::new(Attended::new(post, module, rma, numbers)))
+            }
+            other => other,
+        }
     }
 
     pub fn connect(&mut self, peer: PeerId, address: &Address, card: &Card) {
@@ -36,6 +49,7 @@ impl Carrier {
     pub fn with<T>(&mut self, action: impl FnOnce(&mut dyn Module, &mut Rma) -> T) -> T {
         match self {
             Self::Lossless { module, rma, .. } => action(&mut **module, rma),
+            Self::Attended(attended) => attended.with(action),
             Self::Network(network) => network.with(action),
         }
     }
@@ -44,14 +58,8 @@ impl Carrier {
     pub fn poll<H: Handler>(&mut self, dispatch: Dispatch<'_, H>) -> bool {
         match self {
             Self::Lossless { is_unused: true, .. } => false,
-            Self::Lossless { module, rma, .. } => {
-                let mut sink = rma.before(dispatch);
-                let happened = module.poll(&mut sink);
-                let handler = sink.above.handler;
-                happened
-                    | (rma.has_work()
-                        && rma.progress(&mut **module, |completion| handler.completed(completion)))
-            }
+            Self::Lossless { module, rma, .. } => dispatch.poll(&mut **module, rma),
+            Self::Attended(attended) => attended.poll(dispatch),
             Self::Network(network) => network.poll(dispatch),
         }
     }
@@ -59,6 +67,7 @@ impl Carrier {
     pub fn arm(&mut self) -> bool {
         match self {
             Self::Lossless { module, rma, .. } => module.arm() && !rma.has_completions(),
+            Self::Attended(attended) => attended.arm(),
             Self::Network(network) => network.arm(),
         }
     }
@@ -66,6 +75,7 @@ impl Carrier {
     pub fn disarm(&mut self) {
         match self {
             Self::Lossless { module, .. } => module.disarm(),
+            Self::Attended(attended) => attended.disarm(),
             Self::Network(network) => network.disarm(),
         }
     }
@@ -73,6 +83,7 @@ impl Carrier {
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         match self {
             Self::Lossless { module, .. } => module.descriptor(),
+            Self::Attended(attended) => attended.descriptor(),
             Self::Network(network) => network.descriptor(),
         }
     }

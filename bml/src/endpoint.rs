@@ -5,7 +5,7 @@ use crate::rma::Rma;
 use crate::{Access, Atomic, Label, Remote, RemoteKey, Width};
 use std::io;
 use std::os::fd::BorrowedFd;
-use weftline_btl::{Header, Key, Limits, Module, Packed, Packer, PeerId, Put, Sent, SharedMemory};
+use weftline_btl::{Header, Key, Limits, Module, Packed, Packer, PeerId, Process, Put, Sent, SharedMemory};
 
 /// The indices of a peer's carriers. They differ only after a fallback.
 #[derive(Clone, Copy)]
@@ -105,8 +105,8 @@ impl<'a> Endpoint<'a> {
     /// Lets the peer reach `memory`.
     ///
     /// # Safety
-    /// It must stay valid for that access until it has been released or the peer is closed. Over a network, the
-    /// helper thread reads and writes it while the caller is away.
+    /// It must stay valid for that access until it has been released or the peer is closed. The helper
+    /// thread reads and writes it while the caller is away.
     pub unsafe fn register(&mut self, memory: *mut [u8], access: Access, token: u64) -> RemoteKey {
         // SAFETY: the promise is the same.
         self.with_rma(|rma, module, peer| unsafe { rma.register(module, peer, memory, access, token) })
@@ -161,6 +161,18 @@ impl<'a> Endpoint<'a> {
             .with(|module, rma| rma.call(module, peer, label, bytes));
     }
 
+    /// Wakes the helper thread of a peer on this host, which then serves calls, puts and gets for a while. Over a
+    /// network the helper looks for them by itself.
+    pub fn summon(&mut self) {
+        let peer = self.peer;
+        self.carriers[usize::from(self.route.one_sided)].with(|module, _| module.summon(peer));
+    }
+
+    /// The peer's process, if the kernel lets this one read and write its memory.
+    pub fn process(&mut self) -> Option<Process> {
+        self.with_module(|module, peer| module.peer_process(peer))
+    }
+
     /// Offers the peer the memory whose `file` came from [`SharedMemory::create`], under a key that is not in use.
     ///
     /// `Unsupported` means that the rail shares no memory, and `WouldBlock` that it has no room now.
@@ -177,15 +189,15 @@ impl<'a> Endpoint<'a> {
     #[inline]
     pub fn single_copy(&mut self) -> Option<SingleCopy<'_>> {
         match &mut self.carriers[usize::from(self.route.messages)] {
-            Carrier::Lossless { module, .. } => Some(SingleCopy { module: &mut **module, peer: self.peer }),
             Carrier::Network(_) => None,
+            carrier => Some(SingleCopy { carrier, peer: self.peer }),
         }
     }
 }
 
 /// Copies straight between two processes' buffers, where the rail can. They need no help from the other end.
 pub struct SingleCopy<'a> {
-    module: &'a mut dyn Module,
+    carrier: &'a mut Carrier,
     peer: PeerId,
 }
 
@@ -193,28 +205,28 @@ pub struct SingleCopy<'a> {
 impl SingleCopy<'_> {
     pub unsafe fn register(&mut self, buffer: *mut [u8]) -> Option<Key> {
         // SAFETY: the promise is the same.
-        unsafe { self.module.register(self.peer, buffer) }
+        self.carrier.with(|module, _| unsafe { module.register(self.peer, buffer) })
     }
 
     pub unsafe fn allow_put(&mut self, key: &Key) {
         // SAFETY: the promise is the same.
-        unsafe { self.module.allow_put(key) }
+        self.carrier.with(|module, _| unsafe { module.allow_put(key) })
     }
 
     pub fn revoke(&mut self, key: &Key) -> bool {
-        self.module.revoke(key)
+        self.carrier.with(|module, _| module.revoke(key))
     }
 
     pub fn can_get(&mut self) -> bool {
-        self.module.can_get(self.peer)
+        self.carrier.with(|module, _| module.can_get(self.peer))
     }
 
     pub unsafe fn get(&mut self, key: &Key, offset: usize, into: *mut [u8]) -> bool {
         // SAFETY: the promise is the same.
-        unsafe { self.module.get(self.peer, key, offset, into) }
+        self.carrier.with(|module, _| unsafe { module.get(self.peer, key, offset, into) })
     }
 
     pub fn put(&mut self, key: &Key, from: &[u8]) -> Put {
-        self.module.put(self.peer, key, from)
+        self.carrier.with(|module, _| module.put(self.peer, key, from))
     }
 }

@@ -3,6 +3,8 @@
 //! Internal to Weftline. It knows nothing of tags, and names no component. A [`Bml`] lends an [`Endpoint`] for
 //! sending, and tells a [`Handler`] what arrives.
 
+mod attended;
+mod backlog;
 mod bml;
 mod carrier;
 pub mod conformance;

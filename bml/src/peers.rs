@@ -1,10 +1,11 @@
 //! Which carrier serves each peer in use, and what became of those that are lost.
 
 use crate::directory::Directory;
+use crate::rma::Rma;
 use crate::{Change, Handler, Loss, Opened, Path, PeerMap, Surroundings};
 use slog::info;
 use std::collections::VecDeque;
-use weftline_btl::{Abilities, Address, Card, Fault, Flow, Header, Payload, PeerId, Placement, Sink};
+use weftline_btl::{Abilities, Address, Card, Fault, Flow, Header, Module, Payload, PeerId, Placement, Sink};
 use weftline_opal::Profile;
 use weftline_selection::{Route, select};
 
@@ -113,6 +114,17 @@ impl<H> Dispatch<'_, H> {
     #[inline(always)]
     pub fn reborrow(&mut self) -> Dispatch<'_, H> {
         Dispatch { peers: self.peers, carrier: self.carrier, handler: self.handler }
+    }
+}
+
+impl<H: Handler> Dispatch<'_, H> {
+    /// Polls a module that loses nothing, and moves the one-sided operations over it on.
+    #[inline(always)]
+    pub fn poll(self, module: &mut dyn Module, rma: &mut Rma) -> bool {
+        let mut sink = rma.before(self);
+        let happened = module.poll(&mut sink);
+        let handler = sink.above.handler;
+        happened | (rma.has_work() && rma.progress(module, |completion| handler.completed(completion)))
     }
 }
 

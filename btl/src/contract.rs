@@ -1,9 +1,9 @@
 //! The contract between a transport and the layer above it.
 
-use crate::{Address, Card, Fault, Payload, PeerId, Placement, SharedMemory};
+use crate::{Address, Card, Fault, Payload, PeerId, Placement, Process, SharedMemory};
 use smallvec::SmallVec;
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 /// The fixed part of every frame. A module carries it unchanged and never reads it.
@@ -212,7 +212,7 @@ pub trait Module: Send {
     }
 
     /// Delivers what has happened, and says whether anything did. While the caller is away, the helper thread may
-    /// poll a module that is not lossless.
+    /// poll a module that is not lossless, or one that wraps `sm`.
     fn poll(&mut self, sink: &mut dyn Sink) -> bool;
 
     /// Pushes out what is held back. True once every frame taken would arrive even if the module closed now.
@@ -324,6 +324,23 @@ pub trait Module: Send {
     #[doc(hidden)]
     fn attach(&mut self, _key: u64) -> io::Result<SharedMemory> {
         Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Gives a datagram socket that each [`Module::summon`] of a peer writes to. It is called once.
+    #[doc(hidden)]
+    fn listen_for_summons(&mut self) -> io::Result<Option<OwnedFd>> {
+        Ok(None)
+    }
+
+    /// Wakes the peer's helper thread, if that listens.
+    #[doc(hidden)]
+    fn summon(&mut self, _peer: PeerId) {}
+
+    /// The peer's process, if this one may read and write its memory. Wrappers do not pass this on, so that a hook sees
+    /// all data.
+    #[doc(hidden)]
+    fn peer_process(&mut self, _peer: PeerId) -> Option<Process> {
+        None
     }
 
     /// Ends the direction toward a peer that cannot read it, and gives the frames that were taken for it.

@@ -10,6 +10,7 @@ mod loadable;
 mod loopback;
 mod ofi;
 mod payload;
+mod process;
 mod rdma;
 mod shared_memory;
 mod sm;
@@ -28,6 +29,8 @@ pub use weftline_opal::{Abilities, Address, Card, Environment, Fault, PeerId, Re
 pub use contract::{AdapterKey, Exposed, Packed, Packer, Read};
 #[doc(hidden)]
 pub use framework::register;
+#[doc(hidden)]
+pub use process::Process;
 #[doc(hidden)]
 pub use shared_memory::SharedMemory;
 #[doc(hidden)]

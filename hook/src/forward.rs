@@ -4,7 +4,7 @@ use crate::btl::{self, Address, Fault, Header, Key, Limits, Put, Sent, SharedMem
 use crate::mtl::{self, Activity, Bounds, Claimed, Envelope, Event};
 use crate::{Card, PeerId};
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 
 /// Defines a trait with the methods of a contract, each of which passes the call on, and the module made of it.
 macro_rules! forwarding {
@@ -74,6 +74,8 @@ forwarding! {
         put(peer: PeerId, key: &Key, from: &[u8]) -> Put;
         share(peer: PeerId, file: BorrowedFd<'_>, key: u64) -> io::Result<()>;
         attach(key: u64) -> io::Result<SharedMemory>;
+        listen_for_summons() -> io::Result<Option<OwnedFd>>;
+        summon(peer: PeerId) -> ();
         take_back(peer: PeerId) -> Vec<(Header, Vec<u8>)>;
         quiesce(peer: PeerId) -> ();
     }

@@ -8,6 +8,7 @@ use parking_lot::RawMutex;
 use parking_lot::lock_api::RawMutex as _;
 use rustix::thread::{MembarrierCommand, membarrier};
 use std::cell::UnsafeCell;
+use std::sync::Once;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, compiler_fence};
 
@@ -53,10 +54,11 @@ fn this_thread() -> usize {
 
 /// Lets locks have owners, soon. The kernel takes milliseconds to allow the barrier, so a thread of its own asks.
 pub fn prepare() {
+    static ASKED: Once = Once::new();
     let register =
         || HAS_BARRIER.store(membarrier(MembarrierCommand::RegisterPrivateExpedited).is_ok(), Release);
     // Without it, the locks are ordinary ones.
-    let _ = crate::process::spawn("weftline", register);
+    ASKED.call_once(|| _ = crate::process::spawn("weftline", register));
 }
 
 impl BiasedLock {
@@ -132,6 +134,37 @@ impl BiasedLock {
             // SAFETY: the caller holds the mutex.
             None => unsafe { self.mutex.unlock() },
         }
+    }
+}
+
+/// A value under such a lock.
+pub struct Biased<T> {
+    lock: BiasedLock,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: the value is reached only under the lock.
+unsafe impl<T: Send> Sync for Biased<T> {}
+
+impl<T> Biased<T> {
+    /// The lock has no owner yet.
+    pub fn new(value: T) -> Self {
+        prepare();
+        Self { lock: BiasedLock::new(), value: UnsafeCell::new(value) }
+    }
+
+    /// Lends the value. A panic meanwhile ends the process.
+    ///
+    /// # Safety
+    /// `action` must not come back here.
+    #[inline(always)]
+    pub unsafe fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
+        let held = self.lock.lock();
+        // SAFETY: the lock keeps other threads out, and the caller this one.
+        let result = crate::process::abort_on_panic(|| action(unsafe { &mut *self.value.get() }));
+        // SAFETY: it was taken above.
+        unsafe { self.lock.unlock(held) };
+        result
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod fallback;
 
+use crate::attended::Post;
 use crate::carrier::Carrier;
 use crate::directory::Directory;
 use crate::endpoint::Route;
@@ -98,6 +99,20 @@ impl Bml {
     pub fn set_service(&mut self, service: Arc<dyn Service>) {
         self.service = Some(service);
         self.share_service();
+    }
+
+    /// Lets the peers on this host [summon](Endpoint::summon) the helper thread from now on.
+    pub fn listen_for_summons(&mut self, helper: &Helper) -> io::Result<()> {
+        for index in 0..self.carriers.len() {
+            if let Carrier::Lossless { module, .. } = &mut self.carriers[index]
+                && let Some(post) = Post::new(&mut **module, helper)?
+            {
+                let carrier =
+                    self.carriers.remove(index).attended(post, self.peers.directory.numbers.clone());
+                self.carriers.insert(index, carrier);
+            }
+        }
+        Ok(())
     }
 
     fn share_service(&mut self) {

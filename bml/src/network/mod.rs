@@ -3,7 +3,6 @@
 //! While the caller is away, the helper finishes handshakes, writes what a burst has left, fails over, and serves
 //! one-sided operations. The lock that this takes is never touched by a lossless module's traffic.
 
-mod backlog;
 mod shared;
 mod state;
 

@@ -1,6 +1,6 @@
 //! What the caller and the helper thread share of the network, and what each does with it. It does no I/O itself.
 
-use super::backlog::Backlog;
+use crate::backlog::Backlog;
 use crate::directory::Numbers;
 use crate::peers::Dispatch;
 use crate::rma::Rma;
@@ -35,17 +35,12 @@ impl State {
     #[inline]
     pub fn poll(&mut self, mut dispatch: Dispatch<'_, impl Handler>) -> bool {
         self.has_caller_polled = true;
-        let mut happened = !self.backlog.is_empty();
+        let happened = !self.backlog.is_empty();
         if happened {
             self.backlog.replay(dispatch.reborrow());
         }
         self.reliable.review_if_due(|peer| self.rma.awaits(peer) || dispatch.handler.awaits(peer));
-        happened |= self.reliable.poll(&mut self.rma.before(dispatch.reborrow()));
-        if self.rma.has_work() {
-            happened |=
-                self.rma.progress(&mut self.reliable, |completion| dispatch.handler.completed(completion));
-        }
-        happened
+        dispatch.poll(&mut self.reliable, &mut self.rma) || happened
     }
 
     pub fn arm(&mut self) -> bool {

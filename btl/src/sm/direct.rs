@@ -4,7 +4,7 @@
 //! offered, so a reader can tell afterwards that it stayed so, and a writer has to claim it first.
 
 use super::segment::{KEYS, Segment};
-use crate::{Key, PeerId, Put};
+use crate::{Key, PeerId, Process, Put};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::fence;
 
@@ -104,23 +104,10 @@ impl Keys {
     }
 }
 
-/// A process that has been shown to be the peer.
-#[derive(Clone, Copy)]
-pub struct Process(libc::pid_t);
-
 impl Process {
-    /// `pid` is the kernel's word for the peer in our namespace. Finding the peer's secret where it said
-    /// proves both that the pid is right and that we are allowed to read.
-    pub fn prove(pid: libc::pid_t, place: u64, secret: u128) -> Option<Self> {
-        let mut found = [0; 16];
-        // SAFETY: `found` is ours to write.
-        let read = pid > 0 && unsafe { Self(pid).copy(libc::process_vm_readv, &raw mut found, place) };
-        (read && found == secret.to_ne_bytes()).then_some(Self(pid))
-    }
-
     /// # Safety
     /// `into` must be valid for writes.
-    pub unsafe fn get(self, theirs: &Segment, key: &Key, offset: u64, into: *mut [u8]) -> bool {
+    pub(super) unsafe fn get(self, theirs: &Segment, key: &Key, offset: u64, into: *mut [u8]) -> bool {
         let Some(ticket) = ticket(key) else { return false };
         let registration = theirs.registration(slot(ticket));
         if registration.state.load(Acquire) != ticket {
@@ -129,12 +116,12 @@ impl Process {
         let (start, length) = (registration.start.load(Relaxed), registration.length.load(Relaxed));
         let inside = offset <= length && into.len() as u64 <= length - offset;
         // SAFETY: the caller vouches for `into`.
-        let copied = inside && unsafe { self.copy(libc::process_vm_readv, into, start.wrapping_add(offset)) };
+        let copied = inside && unsafe { self.read(start.wrapping_add(offset), into) };
         fence(Acquire);
         copied && registration.state.load(Relaxed) == ticket
     }
 
-    pub fn put(self, theirs: &Segment, key: &Key, from: &[u8]) -> Put {
+    pub(super) fn put(self, theirs: &Segment, key: &Key, from: &[u8]) -> Put {
         let Some(ticket) = ticket(key) else { return Put::Refused };
         if !claim_for_writing(theirs, ticket) {
             return Put::Revoked;
@@ -142,41 +129,12 @@ impl Process {
         let registration = theirs.registration(slot(ticket));
         let (start, length) = (registration.start.load(Relaxed), registration.length.load(Relaxed));
         let is_allowed = registration.writable.load(Acquire) == ticket && from.len() as u64 <= length;
-        let from = std::ptr::from_ref(from).cast_mut();
-        // SAFETY: this call only reads the local side.
-        let copied = is_allowed && unsafe { self.copy(libc::process_vm_writev, from, start) };
+        // SAFETY: its owner has allowed the put, and waits for it.
+        let copied = is_allowed && unsafe { self.write(from, start) };
         let _ = registration.state.compare_exchange(ticket | WRITING, ticket | WRITTEN, Release, Relaxed);
         if copied { Put::Done } else { Put::Refused }
     }
-
-    /// The kernel moves at most 2 GiB in a call, so a short transfer is resumed.
-    ///
-    /// # Safety
-    /// `local` must be valid for what `call` does to it.
-    unsafe fn copy(self, call: Call, local: *mut [u8], remote: u64) -> bool {
-        let mut done = 0;
-        while done < local.len() {
-            let iov_len = local.len() - done;
-            let here = libc::iovec { iov_base: local.cast::<u8>().wrapping_add(done).cast(), iov_len };
-            let there = libc::iovec { iov_base: remote.wrapping_add(done as u64) as *mut _, iov_len };
-            // SAFETY: `here` lies within `local`, and the kernel checks `there`.
-            match unsafe { call(self.0, &here, 1, &there, 1, 0) } {
-                moved @ 1.. => done += moved as usize,
-                _ => return false,
-            }
-        }
-        true
-    }
 }
-
-type Call = unsafe extern "C" fn(
-    libc::pid_t,
-    *const libc::iovec,
-    libc::c_ulong,
-    *const libc::iovec,
-    libc::c_ulong,
-    libc::c_ulong,
-) -> isize;
 
 /// Under Yama's default policy only ancestors may read a process's memory, and ranks are siblings. This puts
 /// the process back under the classic rule: the same user may. Without Yama it fails and isn't needed.

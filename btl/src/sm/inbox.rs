@@ -6,12 +6,11 @@
 //! being published just then. A ring therefore stays hot for a while after the request, cold rings are swept
 //! slowly, and all are read before sleeping.
 
-use super::direct::Process;
 use super::listener::{Contact, Listener};
 use super::record::{self, Corrupt, Record};
 use super::ring::{self, ALERT, Pace, Reader, RingMemory, WRITER_WAITS};
 use super::segment::{HELPER_BELL, Segment};
-use crate::{Flow, PeerId, Sink};
+use crate::{Flow, PeerId, Process, Sink};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 /// The polls between two looks at which rings are idle.

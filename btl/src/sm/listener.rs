@@ -202,10 +202,24 @@ impl Listener {
     }
 
     pub fn wake(&self, whom: &Contact) {
-        // A full queue means that the sleeper has been woken already, and a refusal that it is gone.
-        let _ = whom
-            .socket("bell")
-            .and_then(|bell| net::sendto(&self.doorbell, &[0], SendFlags::NOSIGNAL, &bell));
+        self.signal(whom, "bell");
+    }
+
+    pub fn listen_for_summons(&self) -> io::Result<OwnedFd> {
+        let open = || Ok(net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, FLAGS, None)?);
+        let socket = limits::with_descriptors(open)?;
+        net::bind(&socket, &self.contact.socket("summons")?)?;
+        Ok(socket)
+    }
+
+    pub fn summon(&self, whom: &Contact) {
+        self.signal(whom, "summons");
+    }
+
+    /// A full queue means that the sleeper has been woken already, and a refusal that it is gone.
+    fn signal(&self, whom: &Contact, role: &str) {
+        let _ =
+            whom.socket(role).and_then(|name| net::sendto(&self.doorbell, &[0], SendFlags::NOSIGNAL, &name));
     }
 
     pub fn doorbell(&self) -> BorrowedFd<'_> {

@@ -18,9 +18,9 @@ mod tests;
 
 use crate::{
     Abilities, Address, Bytes, Card, Component, Environment, Fault, Header, Key, Limits, Module, Packed,
-    Packer, PeerId, Put, Reach, Sent, SharedMemory, Sink, Unavailable, choices, params,
+    Packer, PeerId, Process, Put, Reach, Sent, SharedMemory, Sink, Unavailable, choices, params,
 };
-use direct::{Keys, Process};
+use direct::Keys;
 use inbox::Inbox;
 use listener::{Contact, Listener};
 use liveness::Liveness;
@@ -29,7 +29,7 @@ use pool::Pool;
 use segment::{HELPER_BELL, Segment};
 use std::io;
 use std::ops::Range;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use weftline_opal::fork::Birth;
 use weftline_opal::{Diagnostics, Watch};
@@ -358,6 +358,20 @@ impl Module for Sm {
 
     fn attach(&mut self, key: u64) -> io::Result<SharedMemory> {
         self.listener.attach(key)
+    }
+
+    fn listen_for_summons(&mut self) -> io::Result<Option<OwnedFd>> {
+        self.listener.listen_for_summons().map(Some)
+    }
+
+    fn summon(&mut self, peer: PeerId) {
+        if let Some(contact) = self.peer(peer).contact {
+            self.listener.summon(&contact);
+        }
+    }
+
+    fn peer_process(&mut self, peer: PeerId) -> Option<Process> {
+        self.process(peer).map(|(process, _)| process)
     }
 
     fn take_back(&mut self, peer: PeerId) -> Vec<(Header, Vec<u8>)> {

@@ -1,13 +1,12 @@
 //! How peers of `sm` come and go.
 
-use super::direct::Process;
 use super::inbox::Inlet;
 use super::listener::{Caller, Contact, Notice};
 use super::liveness::missed;
 use super::outlet::Outlet;
 use super::segment::HELPER_BELL;
 use super::{Mechanism, Peer, Sm};
-use crate::{Fault, Key, PeerId, Sink};
+use crate::{Fault, Key, PeerId, Process, Sink};
 use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
 use weftline_opal::{Service, limits};
