@@ -1,5 +1,6 @@
 //! The parts of the engine that frames concern, and which of them each frame goes to.
 
+use crate::layer::{FIRST_OTHER_KIND, Layer, OTHER_TOKEN};
 use crate::outbox::Outbox;
 use crate::receiver::{Receiver, Stage};
 use crate::rendezvous::{self, Rendezvous};
@@ -17,11 +18,6 @@ pub enum Task {
     Fail(PeerId, Fault),
 }
 
-/// Active messages of this kind and above are for the other handler.
-pub const FIRST_OTHER_KIND: u8 = 0x20;
-/// So are the tokens that have this bit.
-pub const OTHER_TOKEN: u64 = 1 << 62;
-
 pub struct Parts {
     pub sender: Sender,
     pub receiver: Receiver,
@@ -29,8 +25,7 @@ pub struct Parts {
     pub outbox: Outbox,
     pub hooks: Stack,
     pub tasks: VecDeque<Task>,
-    /// The handler of another user of the endpoints.
-    pub other: Option<Box<dyn Handler + Send>>,
+    pub other: Option<Box<dyn Layer>>,
 }
 
 impl Parts {
@@ -46,7 +41,7 @@ impl Parts {
         self.defer(Task::Fail(peer, Fault::Peer(why.into())));
     }
 
-    fn other_for(&mut self, header: Header) -> Option<&mut Box<dyn Handler + Send>> {
+    fn other_for(&mut self, header: Header) -> Option<&mut Box<dyn Layer>> {
         self.other.as_mut().filter(|_| header.0[0] as u8 >= FIRST_OTHER_KIND)
     }
 

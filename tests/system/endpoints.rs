@@ -5,9 +5,11 @@ use std::sync::mpsc::{Sender, channel};
 use weftline::{Rank, Tag, World};
 use weftline_bml::{Access, Completion, Handler, Opened, Remote, RemoteKey};
 use weftline_btl::{Fault, Flow, Header, Payload, PeerId};
-use weftline_pml::OTHER_TOKEN;
+use weftline_pml::{Layer, OTHER_TOKEN};
 
 struct Completions(Sender<Completion>);
+
+impl Layer for Completions {}
 
 impl Handler for Completions {
     fn opened(&mut self, _: PeerId, _: Opened) {}
@@ -36,7 +38,7 @@ fn put_to_each_other(world: &mut World) -> weftline::Result<()> {
     let mut theirs = [0_u64];
     // SAFETY: the engine stays, the buffers are never freed, and the region is read only after the peer's flush.
     unsafe {
-        world.engine().set_other_handler(Box::new(Completions(sender)));
+        world.engine().set_layer(Box::new(Completions(sender)));
         let key = world.engine().endpoint(peer).unwrap().register(region, Access::ReadWrite, OTHER_TOKEN);
         world.bsend(&[key.0], other, Tag(0))?;
         world.recv(&mut theirs, other, Tag(0))?;

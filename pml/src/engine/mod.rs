@@ -8,6 +8,7 @@ mod send;
 pub use any_source::Membership;
 
 use crate::credit::Budget;
+use crate::layer::Layer;
 use crate::offload::{Offload, message_bounds};
 use crate::outbox::Outbox;
 use crate::params::Params;
@@ -18,6 +19,7 @@ use crate::rendezvous::Rendezvous;
 use crate::sender::Sender;
 use crate::types::{Handle, Outcome, SEND};
 use any_source::Losses;
+use std::any::Any;
 use std::collections::VecDeque;
 use weftline_bml::{Bml, Endpoint, Handler, Loss, Path, PeerMap};
 use weftline_btl::{Address, PeerId};
@@ -80,11 +82,16 @@ impl Engine {
         &mut self.bml
     }
 
-    /// Lets another layer use the endpoints. Its handler gets the active messages from
-    /// [`FIRST_OTHER_KIND`](crate::FIRST_OTHER_KIND) on, and the tokens with [`OTHER_TOKEN`](crate::OTHER_TOKEN).
-    /// It hears of a lost peer once that has been closed.
-    pub fn set_other_handler(&mut self, handler: Box<dyn Handler + Send>) {
-        self.parts.other = Some(handler);
+    /// Lets another layer use the endpoints.
+    pub fn set_layer(&mut self, layer: Box<dyn Layer>) {
+        self.parts.other = Some(layer);
+    }
+
+    /// That layer, if it has this type, and the endpoints.
+    #[inline]
+    pub fn layer<T: Layer>(&mut self) -> Option<(&mut T, &mut Bml)> {
+        let layer: &mut dyn Any = self.parts.other.as_deref_mut()?;
+        Some((layer.downcast_mut()?, &mut self.bml))
     }
 
     /// A peer's endpoint, which is connected on first use. `None` if the peer is lost or unknown.
@@ -123,6 +130,7 @@ impl Engine {
     /// Whether progress is due soon even if no module has news, so that a sleep must be short.
     pub fn has_deadlines(&self) -> bool {
         !(self.parts.rendezvous.is_idle() && self.offload.is_unused())
+            || self.parts.other.as_ref().is_some_and(|other| other.has_deadlines())
     }
 
     /// The worker has slept.
@@ -141,6 +149,9 @@ impl Engine {
         if !self.parts.rendezvous.is_idle() {
             happened |= self.parts.rendezvous.progress(&mut self.bml, &mut self.parts.outbox);
             self.work_if_due();
+        }
+        if let Some(other) = &mut self.parts.other {
+            happened |= other.progress(&mut self.bml);
         }
         happened
     }

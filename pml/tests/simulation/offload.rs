@@ -5,7 +5,7 @@ use crate::job::Job;
 use std::sync::mpsc::{Sender, channel};
 use weftline_bml::{Access, Atomic, Completion, Handler, Opened, Remote, Width};
 use weftline_btl::{Fault, Flow, Header, Payload, PeerId};
-use weftline_pml::{FIRST_OTHER_KIND, OTHER_TOKEN};
+use weftline_pml::{FIRST_OTHER_KIND, Layer, OTHER_TOKEN};
 
 #[test]
 fn order_holds_across_the_provider_and_the_software_matcher() {
@@ -25,6 +25,8 @@ fn order_holds_across_the_provider_and_the_software_matcher() {
 
 /// Passes on the second word of each message, and the result of each operation.
 struct Numbers(Sender<u64>);
+
+impl Layer for Numbers {}
 
 impl Handler for Numbers {
     fn opened(&mut self, _: PeerId, _: Opened) {}
@@ -55,7 +57,7 @@ fn a_peer_that_no_rail_reaches_has_an_endpoint_beside_its_tagged_messages() {
         let mut job = Job::behind_providers(seed, 3);
         let [results, messages] = [0, 2].map(|rank| {
             let (sender, numbers) = channel();
-            job.engines[rank].set_other_handler(Box::new(Numbers(sender)));
+            job.engines[rank].set_layer(Box::new(Numbers(sender)));
             numbers
         });
         let mut counter = 0_u64;
