@@ -1,7 +1,7 @@
 //! Sealed memory that processes of one host map.
 
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fcntl_get_seals, fstat, ftruncate, memfd_create};
-use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 use std::io;
 use std::os::fd::OwnedFd;
 
@@ -27,8 +27,16 @@ impl SharedMemory {
         Ok((Self::map(&file)?, file))
     }
 
+    /// Zeroed memory that no other process can map, for when none has to.
+    pub fn private(length: usize) -> io::Result<Self> {
+        let protection = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the kernel chooses the address, so nothing is overwritten.
+        let start = unsafe { mmap_anonymous(std::ptr::null_mut(), length, protection, MapFlags::PRIVATE) }?;
+        Ok(Self(std::ptr::slice_from_raw_parts_mut(start.cast(), length)))
+    }
+
     /// Maps a peer's memory, unless the peer could shrink it and so raise SIGBUS here.
-    pub(crate) fn map(file: &OwnedFd) -> io::Result<Self> {
+    pub fn map(file: &OwnedFd) -> io::Result<Self> {
         if !fcntl_get_seals(file)?.contains(SealFlags::SHRINK) {
             return Err(io::Error::other("its shared memory is unsealed"));
         }
