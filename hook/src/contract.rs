@@ -26,6 +26,30 @@ pub struct Message {
     pub length: usize,
 }
 
+/// What a one-sided operation does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum AccessKind {
+    /// It writes.
+    Put,
+    /// It reads.
+    Get,
+    /// It accumulates, fetches or swaps.
+    Atomic,
+}
+
+/// A one-sided operation on a window.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Access {
+    /// Whose memory it reaches.
+    pub peer: PeerId,
+    /// What it does there.
+    pub kind: AccessKind,
+    /// The bytes that it reaches.
+    pub length: usize,
+}
+
 /// One worker's instance of a hook. It overrides only what it needs.
 ///
 /// The calls come in the order in which they stand here. An error is a sentence for the user.
@@ -60,6 +84,9 @@ pub trait Hook: Send {
 
     /// A message has found no receive, and this many now wait.
     fn unexpected(&mut self, _waiting: usize) {}
+
+    /// A one-sided operation has begun. It is told even if it is a load or a store, which no module sees.
+    fn accessed(&mut self, _access: Access) {}
 
     /// The worker is about to close. If any hook fails here, the worker may go on with all of them and close
     /// again, so a hook lets go of nothing until it is dropped.

@@ -13,7 +13,7 @@ mod perf;
 mod stack;
 mod trace;
 
-pub use contract::{Component, Hook, Identity, Message};
+pub use contract::{Access, AccessKind, Component, Hook, Identity, Message};
 pub use forward::{Frames, Frames as BtlWrapper, Matcher, Matcher as MtlWrapper};
 pub use inventory;
 pub use weftline_btl as btl;

@@ -2,8 +2,8 @@
 
 use crate::guard::{Guard, Side};
 use crate::{
-    Card, Component, Environment, Frames, Hook, Identity, Matcher, Message, ParamError, PeerId, Registry,
-    btl, mtl,
+    Access, AccessKind, Card, Component, Environment, Frames, Hook, Identity, Matcher, Message, ParamError,
+    PeerId, Registry, btl, mtl,
 };
 use slog::{Logger, info};
 use weftline_mca_params::{Declaration, Kind};
@@ -157,6 +157,10 @@ impl Stack {
     #[inline(always)]
     pub fn unexpected(&mut self, waiting: usize) {
         self.hooks.iter_mut().for_each(|(_, hook)| hook.unexpected(waiting));
+    }
+
+    pub fn accessed(&mut self, peer: PeerId, kind: AccessKind, length: usize) {
+        self.hooks.iter_mut().rev().for_each(|(_, hook)| hook.accessed(Access { peer, kind, length }));
     }
 
     /// Every hook is asked, and they go only once all have succeeded.
