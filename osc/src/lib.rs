@@ -1,5 +1,6 @@
 //! Windows: one-sided access to the memory of a group.
 
 pub mod action;
+pub mod control;
 pub mod error;
 pub mod layout;
