@@ -3,4 +3,5 @@
 pub mod action;
 pub mod control;
 pub mod error;
+pub mod heap;
 pub mod layout;
