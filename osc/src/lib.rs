@@ -5,3 +5,5 @@ pub mod control;
 pub mod error;
 pub mod heap;
 pub mod layout;
+pub mod service;
+pub mod wire;
