@@ -5,5 +5,7 @@ pub mod control;
 pub mod error;
 pub mod heap;
 pub mod layout;
+pub mod locality;
+pub mod origin;
 pub mod service;
 pub mod wire;
