@@ -57,6 +57,14 @@ pub enum Error {
     #[error("cannot connect to rank {rank} on {host}: {cause}")]
     #[non_exhaustive]
     Limit { rank: Rank, host: String, cause: String },
+    #[error(
+        "an access to bytes {start} to {end} lies outside the {length} that rank {rank} has in the window; nothing was touched"
+    )]
+    #[non_exhaustive]
+    OutsideWindow { rank: Rank, start: i128, end: i128, length: usize },
+    /// A call on a window does not fit its epoch or its memory. The text says how.
+    #[error("{0}")]
+    Window(String),
     #[error("the callback that packs or unpacks the message failed")]
     Packing,
     #[error("the request or message has ended already, or belongs to another worker")]

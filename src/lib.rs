@@ -32,6 +32,7 @@ mod idle;
 mod launcher;
 mod locating;
 mod observer;
+mod one_sided;
 mod orphans;
 mod pending;
 mod ports;
@@ -68,6 +69,7 @@ pub mod raw {
     pub use crate::ports::PortInfo;
     pub use crate::senders::{Awaited, Member, Roster, SenderWatch};
     pub use weftline_btl::{PeerId, conformance, probe_single_copy};
+    pub use weftline_coll as coll;
     pub use weftline_common_verbs::{fabric, rules::NoPorts};
     pub use weftline_hook::formats;
     pub use weftline_mca_params::{
@@ -76,6 +78,7 @@ pub mod raw {
     pub use weftline_opal::locator::Locator;
     pub use weftline_opal::process::SavedErrno;
     pub use weftline_opal::{Diagnostics, NamingLimits, biased, memory};
+    pub use weftline_osc as osc;
     pub use weftline_pml::{
         Buffer, Engine, Envelope, Failure, Handle, Membership, Message, Mode, Mover, Outcome, Pattern, Room,
         Started,

@@ -1,11 +1,22 @@
 //! Windows: one-sided access to the memory of a group.
+//!
+//! Internal to Weftline. A [`Window`] reaches memory that it has mapped by loads and stores. Any other operation joins
+//! a batch on the link to its target, whose service carries it out. Large puts and gets go through the endpoint's own.
 
-pub mod action;
-pub mod control;
-pub mod error;
+mod action;
+mod control;
+mod error;
 pub mod heap;
-pub mod layout;
-pub mod locality;
-pub mod origin;
-pub mod service;
-pub mod wire;
+mod layout;
+mod locality;
+mod origin;
+mod service;
+mod window;
+mod wire;
+
+pub use action::Action;
+pub use control::LockMode;
+pub use error::Error;
+pub use layout::{Block, Data, Layout, Piece, Transfer};
+pub use origin::next_finished;
+pub use window::{Flavor, Operation, Part, Setup, Window};

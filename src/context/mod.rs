@@ -204,6 +204,11 @@ impl Context {
     }
 
     #[doc(hidden)]
+    pub fn helper(&self) -> &weftline_opal::Helper {
+        &self.0.runtime.helper
+    }
+
+    #[doc(hidden)]
     pub fn diagnostics(&self) -> &Diagnostics {
         &self.0.runtime.diagnostics
     }

@@ -1,0 +1,190 @@
+//! Starting an operation, by the best way to its target.
+
+use super::{Target, Window};
+use crate::action::Action;
+use crate::error::Error;
+use crate::layout::{Piece, Transfer};
+use crate::origin::Link;
+use std::ops::Range;
+use weftline_coll::Driver;
+use weftline_hook::AccessKind;
+
+/// The kernel's copy takes a system call for each piece. It is worth this many, and one more for each kilobyte.
+const FREE_SYSTEM_CALLS: usize = 16;
+
+/// What an operation does, and where.
+#[derive(Clone, Copy, Debug)]
+pub struct Operation {
+    /// What it does.
+    pub action: Action,
+    /// The bytes of an element, if each is to change atomically and in the order of the calls. Only a write and a read
+    /// can do without. It is at most 64, and divides the length of every piece.
+    pub element: Option<usize>,
+    /// The target.
+    pub rank: usize,
+    /// From the start of its part, in its units.
+    pub displacement: isize,
+}
+
+impl Window {
+    /// Starts an operation.
+    ///
+    /// # Safety
+    /// The transfer's buffers must be valid, and stay so until it has completed locally.
+    #[inline(always)]
+    pub unsafe fn access(
+        &self,
+        driver: &mut impl Driver,
+        operation: Operation,
+        transfer: Transfer<impl Iterator<Item = Piece> + Clone>,
+    ) -> Result<(), Error> {
+        let target = self.target(operation.rank)?;
+        if transfer.bytes == 0 {
+            return Ok(());
+        }
+        let start = self.locate(target, operation, &transfer.span)?;
+        if self.has_hooks {
+            self.tell_hooks(driver, operation, transfer.bytes)?;
+        }
+        // SAFETY: the pieces lie within the part, and the caller vouches for their buffers.
+        unsafe {
+            match (operation.element, target.control) {
+                (None, _) if !target.part.base.is_null() => {
+                    self.apply(target, operation, start, transfer.pieces)
+                }
+                (Some(_), Some(control)) if self.is_direct => {
+                    self.contend(driver, (operation.rank, control), || control.try_guard(self.group.rank()))?;
+                    let result = self.apply(target, operation, start, transfer.pieces);
+                    control.end_guard();
+                    result
+                }
+                _ => self.send(driver, operation, start, transfer),
+            }
+        }
+    }
+
+    /// The offset of the displacement, if the whole span lies in the part. Only its owner knows a dynamic one.
+    #[inline(always)]
+    fn locate(&self, target: &Target, operation: Operation, span: &Range<i128>) -> Result<u64, Error> {
+        let start = operation.displacement as i128 * target.part.unit as i128;
+        let bytes = start.saturating_add(span.start)..start.saturating_add(span.end);
+        if self.is_dynamic || (bytes.start >= 0 && bytes.end <= target.part.length as i128) {
+            return Ok(start as u64);
+        }
+        Err(Error::Outside { peer: self.group.peers()[operation.rank], bytes, length: target.part.length })
+    }
+
+    #[cold]
+    fn tell_hooks(&self, driver: &mut impl Driver, operation: Operation, bytes: usize) -> Result<(), Error> {
+        let kind = match operation {
+            Operation { element: Some(_), .. } => AccessKind::Atomic,
+            Operation { action: Action::Read, .. } => AccessKind::Get,
+            _ => AccessKind::Put,
+        };
+        let peer = self.group.peers()[operation.rank];
+        Ok(driver.with(|engine| {
+            // The hooks hear of a peer when it is first used.
+            engine.endpoint(peer);
+            engine.hooks().accessed(peer, kind, bytes);
+        })?)
+    }
+
+    /// Carries it out with loads and stores.
+    #[inline(always)]
+    unsafe fn apply(
+        &self,
+        target: &Target,
+        operation: Operation,
+        start: u64,
+        pieces: impl Iterator<Item = Piece>,
+    ) -> Result<(), Error> {
+        let start = target.part.base.wrapping_add(start as usize);
+        for Piece { offset, source, result, length } in pieces {
+            // SAFETY: the caller vouches for the piece, and the part is mapped.
+            if !unsafe {
+                operation.action.apply(start.wrapping_offset(offset), (source, result), length, self.foreign)
+            } {
+                return Err(Error::Refused(self.group.peers()[operation.rank]));
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds it to the target's link, and waits whenever that is full.
+    #[inline(never)]
+    unsafe fn send(
+        &self,
+        driver: &mut impl Driver,
+        operation: Operation,
+        start: u64,
+        transfer: Transfer<impl Iterator<Item = Piece> + Clone>,
+    ) -> Result<(), Error> {
+        let Operation { action, element, rank, .. } = operation;
+        let mut may_bypass = element.is_none()
+            && !self.is_dynamic
+            && self.targets[rank].is_neighbour
+            && transfer.count <= FREE_SYSTEM_CALLS + transfer.bytes / 1024;
+        let mut pieces = transfer.pieces.clone();
+        let mut next = pieces.next();
+        loop {
+            let bypasses = self.with_link(driver, rank, |link: &mut Link| {
+                if std::mem::take(&mut may_bypass) && link.is_idle() && link.pace.takes_bypass() {
+                    return true;
+                }
+                while let Some(piece) = next.filter(|_| link.has_room()) {
+                    // SAFETY: the caller vouches for the piece.
+                    let taken = unsafe {
+                        link.add(action, start.wrapping_add_signed(piece.offset as i64), piece, element)
+                    };
+                    next = if taken < piece.length { Some(piece.skip(taken)) } else { pieces.next() };
+                    // The target can work on one batch while the next is filled.
+                    if link.has_output() {
+                        break;
+                    }
+                }
+                false
+            })?;
+            // SAFETY: as above.
+            if next.is_none()
+                || bypasses
+                    && unsafe { self.copy_by_kernel(driver, operation, start, transfer.pieces.clone()) }?
+            {
+                return Ok(());
+            }
+            self.wait_for_room(driver, rank)?;
+        }
+    }
+
+    fn wait_for_room(&self, driver: &mut impl Driver, rank: usize) -> Result<(), Error> {
+        if !self.with_link(driver, rank, |link| link.has_room())? {
+            self.wait_on_link(driver, rank, |link| link.has_room().then_some(()))?;
+        }
+        Ok(())
+    }
+
+    /// Reaches the private memory of a neighbour that is away. After false it may be partly done.
+    unsafe fn copy_by_kernel(
+        &self,
+        driver: &mut impl Driver,
+        operation: Operation,
+        start: u64,
+        mut pieces: impl Iterator<Item = Piece>,
+    ) -> Result<bool, Error> {
+        let (target, peer) = (&self.targets[operation.rank], self.group.peers()[operation.rank]);
+        let process = driver.with(|engine| engine.endpoint(peer)?.process())?;
+        let Some(process) = process.filter(|_| target.control.is_some_and(|control| !control.is_closed()))
+        else {
+            return Ok(false);
+        };
+        Ok(pieces.all(|Piece { offset, source, result, length }| {
+            let address = target.address.wrapping_add(start).wrapping_add_signed(offset as i64);
+            // SAFETY: the piece lies in the part, which its owner still exposes, and the caller vouches for its buffers.
+            unsafe {
+                match operation.action {
+                    Action::Read => process.read(address, std::ptr::slice_from_raw_parts_mut(result, length)),
+                    _ => process.write(std::ptr::slice_from_raw_parts(source, length), address),
+                }
+            }
+        }))
+    }
+}

@@ -1,0 +1,129 @@
+//! Waiting for operations to complete.
+
+use super::{DEFERRED, Window};
+use crate::error::Error;
+use crate::origin::{Link, Origin};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::fence;
+use weftline_coll::Driver;
+use weftline_pml::Engine;
+
+/// Each gives the ticket to wait for, and lets what it needs leave.
+#[inline(always)]
+fn until_effect(link: &mut Link) -> u64 {
+    link.confirm()
+}
+
+#[inline(always)]
+fn until_buffers_are_free(link: &mut Link) -> u64 {
+    link.close_batch();
+    link.loans_end
+}
+
+impl Window {
+    /// Returns once the operations on a rank have taken effect there.
+    #[inline(always)]
+    pub fn flush(&self, driver: &mut impl Driver, rank: usize) -> Result<(), Error> {
+        if self.target(rank)?.lock.load(Relaxed) == DEFERRED {
+            self.with_link(driver, rank, |_| ())?;
+        }
+        fence(SeqCst);
+        self.settle(driver, rank, until_effect)
+    }
+
+    /// Returns once their buffers are free.
+    #[inline(always)]
+    pub fn flush_local(&self, driver: &mut impl Driver, rank: usize) -> Result<(), Error> {
+        self.target(rank)?;
+        self.settle(driver, rank, until_buffers_are_free)
+    }
+
+    /// [`Window::flush`] for every rank.
+    pub fn flush_all(&self, driver: &mut impl Driver) -> Result<(), Error> {
+        fence(SeqCst);
+        self.settle_all(driver, until_effect)
+    }
+
+    /// [`Window::flush_local`] for every rank.
+    pub fn flush_local_all(&self, driver: &mut impl Driver) -> Result<(), Error> {
+        self.settle_all(driver, until_buffers_are_free)
+    }
+
+    /// Orders this process's own loads and stores with the operations of others.
+    pub fn sync(&self, driver: &mut impl Driver) {
+        self.breathe(driver);
+        fence(SeqCst);
+    }
+
+    /// False if the buffers of the operations on a rank are free. Otherwise [`next_finished`](crate::next_finished)
+    /// gives `request` once they are.
+    pub fn watch(&self, driver: &mut impl Driver, rank: usize, request: usize) -> Result<bool, Error> {
+        self.target(rank)?;
+        let watch = |link: &mut Link| {
+            let ticket = until_buffers_are_free(link);
+            let is_pending = !link.has_reached(ticket);
+            if is_pending {
+                link.requests.push_back((ticket, request));
+            }
+            is_pending
+        };
+        let is_pending =
+            !self.is_direct && driver.with(|engine| self.if_linked(engine, rank, watch))? == Some(true);
+        if !is_pending {
+            self.breathe(driver);
+        }
+        Ok(is_pending)
+    }
+
+    #[inline(always)]
+    fn if_linked<T>(
+        &self,
+        engine: &mut Engine,
+        rank: usize,
+        action: impl FnOnce(&mut Link) -> T,
+    ) -> Option<T> {
+        let (origin, bml) = engine.layer::<Origin>()?;
+        origin.with_link(self.key(rank), bml, action)
+    }
+
+    #[inline(always)]
+    fn settle(
+        &self,
+        driver: &mut impl Driver,
+        rank: usize,
+        until: fn(&mut Link) -> u64,
+    ) -> Result<(), Error> {
+        if self.is_direct {
+            self.breathe(driver);
+            return Ok(());
+        }
+        match driver.with(|engine| self.if_linked(engine, rank, until))? {
+            Some(ticket) => self.reach(driver, rank, ticket),
+            None => {
+                self.breathe(driver);
+                Ok(())
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn reach(&self, driver: &mut impl Driver, rank: usize, ticket: u64) -> Result<(), Error> {
+        let failure =
+            self.wait_on_link(driver, rank, |link| link.has_reached(ticket).then(|| link.failure.take()))?;
+        failure.flatten().map_or(Ok(()), Err)
+    }
+
+    /// It waits for every rank even after a failure, and gives the first.
+    fn settle_all(&self, driver: &mut impl Driver, until: fn(&mut Link) -> u64) -> Result<(), Error> {
+        let begin = |engine: &mut Engine| -> Vec<_> {
+            let ranks =
+                engine.layer::<Origin>().map(|(origin, _)| origin.unsettled(self.id)).unwrap_or_default();
+            ranks.into_iter().filter_map(|rank| Some((rank, self.if_linked(engine, rank, until)?))).collect()
+        };
+        let tickets = if self.is_direct { Vec::new() } else { driver.with(begin)? };
+        if tickets.is_empty() {
+            self.breathe(driver);
+        }
+        tickets.into_iter().map(|(rank, ticket)| self.reach(driver, rank, ticket)).fold(Ok(()), Result::and)
+    }
+}

@@ -1,0 +1,107 @@
+//! Locks: the epochs in which the target takes no part.
+//!
+//! A lock whose words are mapped here is taken at once. Any other travels with the first batch, so that a lock, a put
+//! and an unlock are one round trip.
+
+use super::{DEFERRED, LOCKED, UNCHECKED, UNLOCKED, Window};
+use crate::control::LockMode;
+use crate::error::Error;
+use std::sync::atomic::Ordering::Relaxed;
+use weftline_coll::Driver;
+
+/// See [`Control::try_lock`](crate::control::Control::try_lock).
+const PATIENCE: u32 = 64;
+
+impl Window {
+    /// Opens an epoch on one rank. Without `is_checked`, the caller says that no other lock conflicts.
+    #[inline]
+    pub fn lock(
+        &self,
+        driver: &mut impl Driver,
+        rank: usize,
+        mode: LockMode,
+        is_checked: bool,
+    ) -> Result<(), Error> {
+        let target = self.target(rank)?;
+        if target.lock.load(Relaxed) != UNLOCKED {
+            return Err(Error::Epoch("that rank is locked already; unlock it first"));
+        }
+        match target.control {
+            _ if !is_checked => {}
+            Some(control) => {
+                self.contend(driver, (rank, control), || {
+                    control.try_lock(self.group.rank(), mode, PATIENCE)
+                })?;
+            }
+            None => self.with_link(driver, rank, |link| link.lock(mode))?,
+        }
+        target.lock.store(if is_checked { LOCKED } else { UNCHECKED }, Relaxed);
+        Ok(())
+    }
+
+    /// Closes it once its operations have taken effect. After a failure it is closed too.
+    #[inline]
+    pub fn unlock(&self, driver: &mut impl Driver, rank: usize) -> Result<(), Error> {
+        let target = self.target(rank)?;
+        if target.lock.load(Relaxed) == UNLOCKED || self.has_locked_all.load(Relaxed) {
+            return Err(Error::Epoch("that rank was not locked by itself"));
+        }
+        let asked = self.ask_to_unlock(driver, rank);
+        let flushed = if self.is_direct { Ok(()) } else { self.flush(driver, rank) };
+        self.let_go(rank);
+        // Whoever waits for the lock can be served only now.
+        self.breathe(driver);
+        asked.and(flushed)
+    }
+
+    /// Opens a shared epoch on every rank.
+    pub fn lock_all(&self, driver: &mut impl Driver, is_checked: bool) -> Result<(), Error> {
+        if self.targets.iter().any(|target| target.lock.load(Relaxed) != UNLOCKED) {
+            return Err(Error::Epoch("a rank is locked already; unlock it first"));
+        }
+        for (rank, target) in self.targets.iter().enumerate() {
+            if is_checked && target.control.is_none() {
+                target.lock.store(DEFERRED, Relaxed);
+            } else if let Err(error) = self.lock(driver, rank, LockMode::Shared, is_checked) {
+                (0..rank).for_each(|rank| self.let_go(rank));
+                return Err(error);
+            }
+        }
+        self.has_locked_all.store(true, Relaxed);
+        Ok(())
+    }
+
+    /// Closes that in the same way.
+    pub fn unlock_all(&self, driver: &mut impl Driver) -> Result<(), Error> {
+        if !self.has_locked_all.swap(false, Relaxed) {
+            return Err(Error::Epoch("the window was not locked as a whole"));
+        }
+        let ranks = 0..self.targets.len();
+        let asked = ranks.clone().map(|rank| self.ask_to_unlock(driver, rank)).fold(Ok(()), Result::and);
+        let flushed = self.flush_all(driver);
+        ranks.for_each(|rank| self.let_go(rank));
+        self.breathe(driver);
+        asked.and(flushed)
+    }
+
+    /// Has a lock that the target's service holds for us released after the operations.
+    #[inline]
+    fn ask_to_unlock(&self, driver: &mut impl Driver, rank: usize) -> Result<(), Error> {
+        let target = &self.targets[rank];
+        if target.control.is_some() || target.lock.load(Relaxed) != LOCKED {
+            return Ok(());
+        }
+        self.with_link(driver, rank, |link| link.unlock())
+    }
+
+    /// The state changes first, since another thread of this rank may take the lock as soon as it is free.
+    #[inline]
+    fn let_go(&self, rank: usize) {
+        let target = &self.targets[rank];
+        let was_locked = target.lock.load(Relaxed) == LOCKED;
+        target.lock.store(UNLOCKED, Relaxed);
+        if was_locked && let Some(control) = target.control {
+            control.unlock(self.group.rank());
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! The failures of windows, in the words of the API.
+
+use crate::{Error, Rank, Worker};
+use weftline_osc as osc;
+use weftline_pml::{Failure, Outcome};
+
+impl Worker {
+    #[doc(hidden)]
+    #[cold]
+    pub fn window_error(&self, error: osc::Error) -> Error {
+        match error {
+            osc::Error::Group(weftline_coll::Error::Own(failure)) => self.error(failure, &Outcome::default()),
+            osc::Error::Group(weftline_coll::Error::Reported(peer)) if self.engine.loss(peer).is_some() => {
+                self.error(Failure::Lost(peer), &Outcome::default())
+            }
+            osc::Error::Group(weftline_coll::Error::Reported(peer)) => {
+                let (rank, host) = self.name(peer);
+                Error::PeerLost { rank, host, cause: "another member of the window cannot reach it".into() }
+            }
+            osc::Error::Rank(rank) => Error::BadRank(Rank(rank as u32)),
+            osc::Error::Outside { peer, bytes, length } => {
+                Error::OutsideWindow { rank: self.name(peer).0, start: bytes.start, end: bytes.end, length }
+            }
+            osc::Error::Refused(peer) => Error::Window(format!(
+                "rank {} has refused an access, which touched nothing; it has not attached that memory, or has freed the window",
+                self.name(peer).0
+            )),
+            osc::Error::Epoch(cause) => {
+                Error::Window(format!("the call does not fit the window's epoch: {cause}"))
+            }
+            osc::Error::Attachment(cause) => {
+                Error::Window(format!("cannot attach or detach that memory: {cause}"))
+            }
+            osc::Error::Memory(cause) => Error::Window(format!("cannot get the window's memory: {cause}")),
+        }
+    }
+}

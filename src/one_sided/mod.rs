@@ -1,0 +1,3 @@
+//! Windows and active messages.
+
+mod errors;
