@@ -29,7 +29,17 @@ pub fn lay_out(shell: &Shell, built: &Path, prefix: &Path, choice: &Choice) -> R
     libraries(shell, built, &prefix.join("lib"))?;
     cmd!(shell, "{built}/weftline manuals {prefix}/share").quiet().run()?;
     plugin::build(shell, choice, built)?
-        .map_or(Ok(()), |plugin| place(&plugin, &prefix.join("lib/openmpi/mca_pml_weftline.so")))
+        .map_or(Ok(()), |plugin| components(shell, &plugin, &prefix.join("lib/openmpi")))
+}
+
+/// Open MPI finds each component by its file's name. They are one library, so that they share one worker.
+fn components(shell: &Shell, plugin: &Path, folder: &Path) -> Result<()> {
+    const LIBRARY: &str = "mca_pml_weftline.so";
+    place(plugin, &folder.join(LIBRARY))?;
+    for framework in ["osc", "mpool"] {
+        cmd!(shell, "ln -sf {LIBRARY} {folder}/mca_{framework}_weftline.so").quiet().run()?;
+    }
+    Ok(())
 }
 
 /// The shared library is linked from the static one, which spares optimising it all a second time.

@@ -1,4 +1,4 @@
-/* The component's life. */
+/* The pml component's life. */
 #include "shim.h"
 
 #include "ompi/mca/pml/base/base.h"
@@ -74,8 +74,8 @@ static mca_pml_base_module_t module = {
     .pml_max_tag = INT_MAX,
 };
 
-/* MPI_WIN_NULL is always in the table. */
-static bool has_windows(void) { return ompi_mpi_windows.size - ompi_mpi_windows.number_free > 1; }
+/* Whether another component has one. MPI_WIN_NULL is always in the table. */
+static bool has_windows(void) { return ompi_mpi_windows.size - ompi_mpi_windows.number_free > 1 + shim_windows; }
 
 static void progress(void) { opal_progress(); }
 
@@ -115,25 +115,27 @@ static int finalize(void) {
     return SERIES_BSEND_FINI();
 }
 
-/* This is Open MPI's first call. Nothing of its internals may be touched before the series is known. */
-static int register_component(void) {
+/* False under the other series, whose name is then in `version`. */
+static bool is_own_series(char version[static MPI_MAX_LIBRARY_VERSION_STRING]) {
     static const char prefix[] = "Open MPI v";
-    char version[MPI_MAX_LIBRARY_VERSION_STRING] = "";
     int length;
     PMPI_Get_library_version(version, &length);
-    if (strncmp(version, prefix, strlen(prefix)) || atoi(version + strlen(prefix)) == OMPI_MAJOR_VERSION) return shim_register_parameters();
+    return strncmp(version, prefix, strlen(prefix)) || atoi(version + strlen(prefix)) == OMPI_MAJOR_VERSION;
+}
+
+int shim_check_series(void) { return is_own_series((char[MPI_MAX_LIBRARY_VERSION_STRING]){0}) ? OMPI_SUCCESS : OMPI_ERR_NOT_AVAILABLE; }
+
+/* Of the components, only this one says why it is refused. */
+static int register_component(void) {
+    char version[MPI_MAX_LIBRARY_VERSION_STRING] = "";
+    if (is_own_series(version)) return shim_register_parameters();
     fprintf(stderr, "weftline: this plug-in was built for Open MPI %d, not for %.*s\n  build one with `cargo xtask install --mpicc PATH`\n",
             OMPI_MAJOR_VERSION, (int)strcspn(version, ","), version);
     return OMPI_ERR_NOT_AVAILABLE;
 }
 
 __attribute__((visibility("default"))) mca_pml_base_component_t mca_pml_weftline_component = {
-    .pmlm_version = {
-        SERIES_PML_VERSION,
-        .mca_component_name = "weftline",
-        MCA_BASE_MAKE_VERSION(component, WEFTLINE_MAJOR, WEFTLINE_MINOR, WEFTLINE_PATCH),
-        .mca_register_component_params = register_component,
-    },
+    .pmlm_version = {SERIES_PML_VERSION, SHIM_COMPONENT(register_component)},
     .pmlm_init = init,
     .pmlm_finalize = finalize,
 };

@@ -20,7 +20,7 @@ static size_t unpack(void *convertor, size_t offset, unsigned char *bytes, size_
     return move(opal_convertor_unpack, convertor, bytes, length);
 }
 
-static bool as_blocks(data d, core_blocks *blocks) {
+bool shim_as_blocks(data d, core_blocks *blocks) {
     const opal_datatype_t *type = &d.type->super;
     ptrdiff_t extent = type->ub - type->lb;
     if (!length_of(d)) return false;
@@ -34,7 +34,7 @@ static bool as_blocks(data d, core_blocks *blocks) {
 
 core_buffer shim_begin_packing(data d, bool sending, packing *state) {
     state->held = NULL;
-    if (as_blocks(d, &state->blocks))
+    if (shim_as_blocks(d, &state->blocks))
         return (core_buffer){&state->blocks, length_of(d), sending ? core_pack_blocks : core_unpack_blocks};
     OBJ_CONSTRUCT(&state->convertor, opal_convertor_t);
     OMPI_DATATYPE_RETAIN(d.type); /* the user may free it while it is in use */

@@ -20,6 +20,8 @@ typedef struct {
     };
 } packing;
 
+/* False unless the data is equal blocks that lie evenly apart. */
+bool shim_as_blocks(data d, core_blocks *blocks);
 core_buffer shim_begin_packing(data d, bool sending, packing *state);
 void shim_end_packing(packing *state);
 

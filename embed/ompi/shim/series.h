@@ -7,6 +7,8 @@
 #include "ompi/mca/rte/rte.h"
 #include "opal/mca/pmix/pmix.h"
 #define SERIES_PML_VERSION MCA_PML_BASE_VERSION_2_0_0
+#define SERIES_MPOOL_VERSION MCA_MPOOL_BASE_VERSION_3_0_0
+#define SERIES_INFO_TEXT char
 #define SERIES_EVERYWHERE OPAL_PMIX_GLOBAL
 #define SERIES_CONTEXT(comm) ((comm)->c_contextid)
 #define SERIES_BSEND_INIT(threads) mca_pml_base_bsend_init(threads)
@@ -22,6 +24,8 @@
 #include "ompi/runtime/ompi_rte.h"
 #include "opal/mca/pmix/pmix-internal.h"
 #define SERIES_PML_VERSION MCA_PML_BASE_VERSION_2_1_0
+#define SERIES_MPOOL_VERSION MCA_MPOOL_BASE_VERSION_3_1_0
+#define SERIES_INFO_TEXT const char
 #define SERIES_EVERYWHERE PMIX_GLOBAL
 /* All ranks agree on this index, as long as the module does not claim to support extended ids. */
 #define SERIES_CONTEXT(comm) ((comm)->c_index)

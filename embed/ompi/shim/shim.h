@@ -22,6 +22,16 @@ typedef struct {
 
 /* component.c */
 extern mca_pml_base_component_t mca_pml_weftline_component;
+/* Fails under the other series of Open MPI. Nothing of its internals may be touched before that is known. */
+int shim_check_series(void);
+/* What each of the components says of itself. `first_call` is Open MPI's first call to it. */
+#define SHIM_COMPONENT(first_call)                                                                                      \
+    .mca_component_name = "weftline", MCA_BASE_MAKE_VERSION(component, WEFTLINE_MAJOR, WEFTLINE_MINOR, WEFTLINE_PATCH), \
+    .mca_register_component_params = first_call
+
+/* osc.c */
+/* The windows that are Weftline's. */
+extern volatile int32_t shim_windows;
 
 /* names.c */
 void shim_publish(const char *name, const unsigned char *bytes, size_t length);

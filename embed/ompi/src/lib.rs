@@ -4,6 +4,7 @@
 #![allow(clippy::missing_safety_doc, reason = "the shim is the only caller, and core.h is the contract")]
 
 mod blocks;
+mod driver;
 mod lifecycle;
 mod messages;
 mod newcomers;
@@ -14,6 +15,7 @@ mod state;
 mod tags;
 mod waiters;
 mod waiting;
+mod windows;
 
 #[global_allocator]
 static ALLOCATOR: weftline::raw::NamingLimits = weftline::raw::NamingLimits;

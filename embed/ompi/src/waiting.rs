@@ -14,7 +14,7 @@ use weftline::raw::{Awaited, Failure, Idle, Rest, Room, SavedErrno, SenderWatch}
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 /// The polls of ours to each of Open MPI's, while we spin for a request of our own.
 const OWN_POLLS: u32 = 128;
-/// The polls to each rest while a window exists.
+/// The polls to each rest while another component's window exists.
 const WINDOW_POLLS_PER_REST: u32 = 32;
 /// The same to each arming of the modules, which is when they look for a peer's death.
 const WINDOW_POLLS_PER_ARMING: u32 = 1024 * WINDOW_POLLS_PER_REST;
@@ -33,8 +33,8 @@ thread_local! {
 struct Waiter {
     idle: Idle,
     polls: u32,
-    /// Each access to a window may wait for Open MPI's progress at its target. So while a window exists, that progress
-    /// runs at every poll, and the wait never sleeps.
+    /// Each access to a window of another component may wait for Open MPI's progress at its target. So while one
+    /// exists, that progress runs at every poll, and the wait never sleeps.
     has_windows: bool,
     awaited: Option<Awaited>,
     /// The request that is awaited, until its handle is needed.
@@ -212,6 +212,19 @@ pub fn wait_for(
         found.is_some()
     });
     found.unwrap_or(Status::FAILED)
+}
+
+/// Blocks until `ready` gives a value. `None` if there is no worker.
+#[inline(always)]
+pub fn wait_until<T>(mut ready: impl FnMut(&mut Worker) -> Option<T>) -> Option<T> {
+    let mut found = None;
+    Waiter::default().wait(|worker, _| {
+        if found.is_none() {
+            found = ready(worker);
+        }
+        found.is_some()
+    });
+    found
 }
 
 #[unsafe(no_mangle)]
