@@ -51,11 +51,6 @@ impl Network {
         }
     }
 
-    /// Windows stay on Open MPI's own transports, so their many tests run only once.
-    pub fn concerns(self, case: &Case) -> bool {
-        matches!(self, Self::Sm) || !case.name.starts_with("mpich/rma/")
-    }
-
     fn options(self) -> &'static str {
         match self {
             Self::Sm => "",
@@ -135,8 +130,14 @@ impl<'a> Runner<'a> {
         Self { open_mpi, weftline, logs, stock_outcomes: Mutex::default(), machine: RwLock::default() }
     }
 
+    /// No other component is left that could carry a window.
     pub fn over_weftline(&self, case: &Case, network: Network) -> Result<Outcome> {
-        self.run(case, &self.weftline, &format!("mpirun {}", network.options()), network.name())
+        self.run(
+            case,
+            &self.weftline,
+            &format!("mpirun --mca osc weftline {}", network.options()),
+            network.name(),
+        )
     }
 
     pub fn over_stock(&self, case: &Case) -> Result<Outcome> {

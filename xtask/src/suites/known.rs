@@ -9,7 +9,7 @@ pub enum Cause {
     Elsewhere,
     /// A race in Open MPI, so stock Open MPI passes it at times.
     Racy,
-    /// It needs windows, MPI sessions or ULFM, which Weftline does not carry.
+    /// It needs MPI sessions or ULFM, which Weftline does not carry.
     NotCarried,
 }
 
@@ -35,5 +35,5 @@ pub fn cause_of(test: &str) -> Option<Cause> {
 #[test]
 fn the_list_reads_and_excuses_no_plain_test() {
     assert!(cause_of("mpich/pt2pt/sendrecv1 -np 2").is_none());
-    assert!(cause_of("mpich/rma/fetchandadd -np 7") == Some(Cause::NotCarried));
+    assert!(cause_of("mpich/init/session -np 4") == Some(Cause::NotCarried));
 }

@@ -84,7 +84,6 @@ pub fn run(shell: &Shell, args: &Args) -> Result<()> {
             cases.retain(|case| args.only.as_ref().is_none_or(|only| only.is_match(&case.name)));
             for &network in or_all(&args.net) {
                 let title = format!("{suite}, Open MPI {}, {}", series.name(), network.name());
-                let cases: Vec<_> = cases.iter().filter(|case| network.concerns(case)).collect();
                 eprintln!("{title}: {} jobs", cases.len());
                 let judged = cases.iter().par_bridge().map(|case| Tally::judge(&runner, case, network));
                 let tally = pool.install(|| judged.try_reduce(Tally::default, |a, b| Ok(a.merge(b))))?;
