@@ -50,6 +50,7 @@ pub use config::Config;
 pub use context::Context;
 pub use error::{Error, Result, StillOpen};
 pub use explain::{Explanation, Path};
+pub use one_sided::{Lock, Locked, Number, Op, Window};
 pub use pending::Pending;
 pub use scope::{Request, Scope};
 pub use types::{Rank, Status, Tag};
@@ -66,6 +67,7 @@ pub mod raw {
     pub use crate::forwarded::{FORWARDED_VARIABLE, Forwarded};
     pub use crate::idle::{Idle, Nap, Rest};
     pub use crate::launcher::is_launched;
+    pub use crate::one_sided::RawWindow;
     pub use crate::ports::PortInfo;
     pub use crate::senders::{Awaited, Member, Roster, SenderWatch};
     pub use weftline_btl::{PeerId, conformance, probe_single_copy};

@@ -9,6 +9,8 @@ use weftline_pml::{Buffer, Engine, Envelope, Failure, Handle, Loss, Mode, Outcom
 
 /// The context of the safe API's messages.
 pub(crate) const USER: u32 = 0;
+/// That of barriers, windows and active messages, which no receive of the user's can see.
+pub(crate) const INTERNAL: u32 = 1;
 
 /// Fetches the address of a rank that was not added.
 pub(crate) type Directory = Box<dyn FnMut(Rank) -> Result<Address> + Send>;

@@ -2,14 +2,12 @@
 
 use crate::explain::describe_job;
 use crate::launcher::{self, Launcher};
+use crate::worker::INTERNAL;
 use crate::{Address, Config, Context, Error, Pending, Pod, Rank, Result, Status, StillOpen, Tag, Worker};
 use std::io::Write;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, PoisonError};
 use weftline_pml::Mode;
-
-/// The context of barriers, which no receive of the user's can see.
-const BARRIER: u32 = 1;
 
 type SharedLauncher = Arc<Mutex<Box<dyn Launcher>>>;
 
@@ -83,8 +81,9 @@ impl World {
         for distance in (0..u32::BITS).map(|round| 1 << round).take_while(|&distance| distance < size) {
             let (to, from) = (Rank((me + distance) % size), Rank((me + size - distance) % size));
             // SAFETY: an empty buffer is never touched.
-            let receiving = unsafe { self.start_receive(BARRIER, &mut [], Some(from), Some(Tag(distance))) }?;
-            self.send_bytes(BARRIER, &[], to, Tag(distance), Mode::Standard)?;
+            let receiving =
+                unsafe { self.start_receive(INTERNAL, &mut [], Some(from), Some(Tag(distance))) }?;
+            self.send_bytes(INTERNAL, &[], to, Tag(distance), Mode::Standard)?;
             self.finish(receiving)?;
         }
         Ok(())

@@ -22,7 +22,7 @@ impl Worker {
                 Error::OutsideWindow { rank: self.name(peer).0, start: bytes.start, end: bytes.end, length }
             }
             osc::Error::Refused(peer) => Error::Window(format!(
-                "rank {} has refused an access, which touched nothing; it has not attached that memory, or has freed the window",
+                "rank {} has refused an access, which touched nothing; that memory is not in its window, or the operation is not defined on that type",
                 self.name(peer).0
             )),
             osc::Error::Epoch(cause) => {

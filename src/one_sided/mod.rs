@@ -1,3 +1,10 @@
-//! Windows and active messages.
+//! Windows, in a form that safe code cannot race on.
 
 mod errors;
+mod locked;
+mod raw;
+mod window;
+
+pub use locked::{Lock, Locked, Number, Op};
+pub use raw::RawWindow;
+pub use window::Window;

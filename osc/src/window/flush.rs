@@ -38,6 +38,15 @@ impl Window {
         self.settle(driver, rank, until_buffers_are_free)
     }
 
+    /// The same, but operations that were copied may stay here, to share a batch with later ones.
+    pub fn free_buffers(&self, driver: &mut impl Driver, rank: usize) -> Result<(), Error> {
+        let has_loans = |link: &mut Link| !link.has_reached(link.loans_end);
+        if self.is_direct || driver.with(|engine| self.if_linked(engine, rank, has_loans))? != Some(true) {
+            return Ok(());
+        }
+        self.flush_local(driver, rank)
+    }
+
     /// [`Window::flush`] for every rank.
     pub fn flush_all(&self, driver: &mut impl Driver) -> Result<(), Error> {
         fence(SeqCst);
