@@ -19,6 +19,7 @@
 //! Matching follows MPI: two messages from one sender that fit one receive never overtake each other, and a
 //! message goes to the earliest receive that fits.
 
+mod active;
 mod agreement;
 mod blocking;
 mod candidate;
@@ -28,6 +29,7 @@ mod crowd;
 mod error;
 mod explain;
 mod forwarded;
+mod handlers;
 mod idle;
 mod launcher;
 mod locating;
@@ -50,6 +52,7 @@ pub use config::Config;
 pub use context::Context;
 pub use error::{Error, Result, StillOpen};
 pub use explain::{Explanation, Path};
+pub use handlers::ActiveMessage;
 pub use one_sided::{Lock, Locked, Number, Op, Window};
 pub use pending::Pending;
 pub use scope::{Request, Scope};

@@ -72,7 +72,7 @@ impl Worker {
                 if let Some(value) = ready(&mut self.engine) {
                     return value;
                 }
-                if self.engine.progress() {
+                if self.turn() {
                     idle = Idle::default();
                 } else if let Rest::Sleep(longest) = idle.rest() {
                     match give_up(self, &idle) {

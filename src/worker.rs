@@ -1,5 +1,6 @@
 //! A worker: its peers, the start of its requests, and its end.
 
+use crate::handlers::Handlers;
 use crate::orphans::{Orphan, Orphans};
 use crate::{Address, Candidate, Context, Error, Rank, Result, Status, StillOpen, Tag};
 use weftline_btl::{Fault, PeerId};
@@ -24,6 +25,7 @@ pub struct Worker {
     pub(crate) engine: Engine,
     pub(crate) orphans: Orphans,
     pub(crate) adopted: Vec<Orphan>,
+    pub(crate) handlers: Handlers,
     /// Kept between scopes for its capacity.
     pub(crate) scoped: Vec<Option<Result<Started>>>,
     pub(crate) directory: Option<Directory>,
@@ -55,6 +57,7 @@ impl Worker {
             engine,
             orphans,
             adopted: Vec::new(),
+            handlers: Handlers::default(),
             scoped: Vec::new(),
             directory: None,
             peers: Vec::new(),
@@ -118,7 +121,13 @@ impl Worker {
     /// Moves messages on without waiting, and says whether anything happened.
     pub fn progress(&mut self) -> bool {
         self.adopt_orphans();
-        !self.is_inherited() && self.drive(Engine::progress)
+        !self.is_inherited() && abort_on_panic(|| self.turn())
+    }
+
+    /// One turn of progress, handlers included.
+    #[inline(always)]
+    pub(crate) fn turn(&mut self) -> bool {
+        self.engine.progress() | (!self.handlers.all.is_empty() && self.run_handler())
     }
 
     /// Closes the worker as dropping it would, except that a hook's failure is returned instead of printed.
@@ -309,6 +318,7 @@ impl Drop for Worker {
     fn drop(&mut self) {
         if !self.is_inherited() && !std::thread::panicking() {
             self.close_hooks().unwrap_or_else(|error| self.context.diagnostics().error(error));
+            self.handlers.all.clear();
             self.drive(Engine::begin_closing);
             self.wait_until(|engine| engine.is_settled().then_some(()));
         }
