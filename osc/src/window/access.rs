@@ -145,10 +145,9 @@ impl Window {
                 false
             })?;
             // SAFETY: as above.
-            if next.is_none()
-                || bypasses
-                    && unsafe { self.copy_by_kernel(driver, operation, start, transfer.pieces.clone()) }?
-            {
+            let is_copied = bypasses
+                && unsafe { self.copy_by_kernel(driver, operation, start, transfer.pieces.clone()) }?;
+            if is_copied || next.is_none() {
                 return Ok(());
             }
             self.wait_for_room(driver, rank)?;
