@@ -30,7 +30,8 @@ impl Window {
     /// Starts an operation.
     ///
     /// # Safety
-    /// The transfer's buffers must be valid, and stay so until it has completed locally.
+    /// The transfer's buffers must be valid, and stay so until it has completed locally. The source of an atomic
+    /// operation is free on return.
     #[inline(always)]
     pub unsafe fn access(
         &self,

@@ -16,7 +16,7 @@ use weftline_btl::SharedMemory;
 use weftline_coll::{Driver, ForeignLoop, Group};
 use weftline_opal::{Helper, limits};
 
-/// Where a member's part comes from. All the members of a window have the same kind.
+/// Where a member's part comes from. If one member's is shared or dynamic, so are all.
 #[derive(Clone, Copy, Debug)]
 pub enum Flavor {
     /// This many zeroed bytes of Weftline's.
@@ -179,9 +179,9 @@ impl Window {
         chunks: Vec<(usize, SharedMemory)>,
     ) -> Result<Self, Error> {
         let own = setup.group.rank();
-        let is_allocated = matches!(setup.flavor, Flavor::Allocate(_) | Flavor::Shared { .. });
         let target = |(rank, record): (usize, &Record)| {
             let found = home.find(rank, records.len());
+            let is_allocated = record.allocated == record.length && !matches!(setup.flavor, Flavor::Dynamic);
             let base = found.filter(|_| is_allocated).map_or(std::ptr::null_mut(), |(_, base)| base);
             Target {
                 part: Part { base, length: record.length as usize, unit: record.unit as usize },
