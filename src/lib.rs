@@ -70,7 +70,7 @@ pub mod raw {
     pub use crate::forwarded::{FORWARDED_VARIABLE, Forwarded};
     pub use crate::idle::{Idle, Nap, Rest};
     pub use crate::launcher::is_launched;
-    pub use crate::one_sided::RawWindow;
+    pub use crate::one_sided::{Driving, RawWindow};
     pub use crate::ports::PortInfo;
     pub use crate::senders::{Awaited, Member, Roster, SenderWatch};
     pub use weftline_btl::{PeerId, conformance, probe_single_copy};

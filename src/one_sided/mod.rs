@@ -6,5 +6,5 @@ mod raw;
 mod window;
 
 pub use locked::{Lock, Locked, Number, Op};
-pub use raw::RawWindow;
+pub use raw::{Driving, RawWindow};
 pub use window::Window;

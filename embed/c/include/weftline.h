@@ -1,4 +1,4 @@
-/* Weftline: tagged messages between the processes of a parallel job. Made by cbindgen; do not edit.
+/* Weftline: messages and windows between the processes of a parallel job. Made by cbindgen; do not edit.
  *
  * - A call that can fail returns a code. Errors are negative, and weft_last_error gives the cause.
  * - A null pointer is an error unless it is allowed here. Others must point to what their type says.
@@ -84,6 +84,11 @@
 #define WEFT_ERR_INTERNAL -12
 
 /*
+ An access lies outside its window, or a call does not fit the window's epoch or its memory.
+ */
+#define WEFT_ERR_WINDOW -13
+
+/*
  A peer is used for the first time. `name` is the best path to it.
  */
 #define WEFT_EVENT_PEER_CONNECTED 1
@@ -149,6 +154,86 @@
 #define WEFT_NULL 0
 
 /*
+ A lock that other ranks may hold in the same way.
+ */
+#define WEFT_SHARED 0
+
+/*
+ A lock that no other rank holds meanwhile.
+ */
+#define WEFT_EXCLUSIVE 1
+
+/*
+ The operators of weft_accumulate. The element becomes the source.
+ */
+#define WEFT_REPLACE 0
+
+/*
+ Integers wrap round.
+ */
+#define WEFT_SUM 1
+
+/*
+ Integers wrap round.
+ */
+#define WEFT_PRODUCT 2
+
+/*
+ The smaller.
+ */
+#define WEFT_MIN 3
+
+/*
+ The larger.
+ */
+#define WEFT_MAX 4
+
+/*
+ For integers.
+ */
+#define WEFT_BIT_AND 5
+
+/*
+ For integers.
+ */
+#define WEFT_BIT_OR 6
+
+/*
+ For integers.
+ */
+#define WEFT_BIT_XOR 7
+
+/*
+ The types of weft_accumulate: int32_t.
+ */
+#define WEFT_INT32 0
+
+/*
+ int64_t.
+ */
+#define WEFT_INT64 1
+
+/*
+ uint32_t.
+ */
+#define WEFT_UINT32 2
+
+/*
+ uint64_t.
+ */
+#define WEFT_UINT64 3
+
+/*
+ float.
+ */
+#define WEFT_FLOAT 4
+
+/*
+ double.
+ */
+#define WEFT_DOUBLE 5
+
+/*
  Settings, on top of those in the environment and the parameter files.
  */
 typedef struct weft_config weft_config;
@@ -159,9 +244,27 @@ typedef struct weft_config weft_config;
 typedef struct weft_context weft_context;
 
 /*
+ Lets a handler send. It lasts for that call of the handler.
+ */
+typedef struct weft_sender weft_sender;
+
+/*
+ Memory on each rank of a joined job, which the others read and change without that rank's help.
+
+ An operation only starts in its call. Its buffers are in use, and its order among puts and gets is open, until the
+ next weft_flush or weft_unlock for its rank, or weft_fence. Offsets count bytes.
+ */
+typedef struct weft_window weft_window;
+
+/*
  One end of a job: a matcher, and a module for each rail.
  */
 typedef struct weft_worker weft_worker;
+
+/*
+ Gets an active message, whose bytes last for the call. It must not call the worker, but it may call weft_reply.
+ */
+typedef void (*weft_handler)(void *state, uint32_t source, const void *bytes, size_t length, struct weft_sender *sender);
 
 /*
  What a runtime that exchanges addresses itself knows about its job.
@@ -245,6 +348,22 @@ typedef uint64_t weft_message;
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+/*
+ Has the handler run for each active message with this id, within weft_progress and any call that waits. The messages
+ of one sender with one id come in order, and wait if they have no handler yet.
+ */
+int weft_set_handler(struct weft_worker *worker, uint8_t id, weft_handler handler, void *state);
+
+/*
+ Sends to the handler that has this id at a rank. It does not wait, and copies what cannot leave at once.
+ */
+int weft_send_active(struct weft_worker *worker, const void *bytes, size_t length, uint32_t to, uint8_t id);
+
+/*
+ The same from within a handler, to any rank.
+ */
+int weft_reply(struct weft_sender *sender, const void *bytes, size_t length, uint32_t to, uint8_t id);
 
 /*
  The release, such as "0.1.0".
@@ -469,6 +588,82 @@ int weft_test(struct weft_worker *worker, weft_request request, struct weft_stat
  Asks a request to end early. Unless it had matched, waiting for it gives WEFT_ERR_CANCELLED.
  */
 int weft_cancel(struct weft_worker *worker, weft_request request);
+
+/*
+ Makes a window, together with every other rank. `*base` is memory of the caller's, which must last until the
+ window is freed. If it is null, it becomes zeroed memory of Weftline's, which the ranks of one host reach faster.
+ */
+int weft_window_new(struct weft_worker *worker, void **base, size_t length, struct weft_window **window);
+
+/*
+ Frees it once every rank has called this. After WEFT_ERR_PEER it is freed too.
+ */
+int weft_window_free(struct weft_worker *worker, struct weft_window *window);
+
+/*
+ Locks one rank's memory. Across hosts the lock travels with the first operation, so this may return before it is held.
+ */
+int weft_lock(struct weft_worker *worker, const struct weft_window *window, uint32_t rank, int mode);
+
+/*
+ Unlocks it once the operations on it have taken effect.
+ */
+int weft_unlock(struct weft_worker *worker, const struct weft_window *window, uint32_t rank);
+
+/*
+ Returns once the operations on a rank have taken effect.
+ */
+int weft_flush(struct weft_worker *worker, const struct weft_window *window, uint32_t rank);
+
+/*
+ Returns once every rank has called it, and all their operations have taken effect.
+ */
+int weft_fence(struct weft_worker *worker, const struct weft_window *window);
+
+/*
+ Starts to write to a rank's memory.
+ */
+int weft_put(struct weft_worker *worker,
+             const struct weft_window *window,
+             uint32_t rank,
+             size_t offset,
+             const void *source,
+             size_t length);
+
+/*
+ Starts to read from it.
+ */
+int weft_get(struct weft_worker *worker,
+             const struct weft_window *window,
+             uint32_t rank,
+             size_t offset,
+             void *result,
+             size_t length);
+
+/*
+ Starts to combine `count` elements into a rank's, each atomically and in the order of the calls. `result` gets what
+ they were before. It may be null, or else `source` may, which makes this an atomic read.
+ */
+int weft_accumulate(struct weft_worker *worker,
+                    const struct weft_window *window,
+                    uint32_t rank,
+                    size_t offset,
+                    int operation,
+                    int kind,
+                    const void *source,
+                    void *result,
+                    size_t count);
+
+/*
+ Starts to make a word `desired` if it is `expected`, in the same way. `result` gets what it was before.
+ */
+int weft_compare_and_swap(struct weft_worker *worker,
+                          const struct weft_window *window,
+                          uint32_t rank,
+                          size_t offset,
+                          uint64_t expected,
+                          uint64_t desired,
+                          uint64_t *result);
 
 /*
  Joins the job that a launcher started, or makes a job of one. The settings may be null.

@@ -33,6 +33,8 @@ pub const WEFT_ERR_HOOK: c_int = -10;
 pub const WEFT_ERR_EVENTS: c_int = -11;
 /// A defect in Weftline.
 pub const WEFT_ERR_INTERNAL: c_int = -12;
+/// An access lies outside its window, or a call does not fit the window's epoch or its memory.
+pub const WEFT_ERR_WINDOW: c_int = -13;
 
 /// A code, and its cause in words.
 pub(crate) struct Failure(pub c_int, pub String);
@@ -51,6 +53,7 @@ impl From<Error> for Failure {
             Error::Packing => WEFT_ERR_PACKING,
             Error::Stale => WEFT_ERR_STALE,
             Error::Hook(_) => WEFT_ERR_HOOK,
+            Error::OutsideWindow { .. } | Error::Window(_) => WEFT_ERR_WINDOW,
             _ => WEFT_ERR_ARGUMENT,
         };
         Self(code, error.to_string())
@@ -149,6 +152,7 @@ pub extern "C" fn weft_code_text(code: c_int) -> *const c_char {
         WEFT_ERR_HOOK => c"hook failed",
         WEFT_ERR_EVENTS => c"event queue blocked",
         WEFT_ERR_INTERNAL => c"internal error",
+        WEFT_ERR_WINDOW => c"wrong use of a window",
         _ => c"unknown code",
     }
     .as_ptr()

@@ -7,12 +7,14 @@
     reason = "the names and the contract are the header's"
 )]
 
+mod active;
 mod codes;
 mod config;
 mod events;
 mod handles;
 mod messages;
 mod requests;
+mod windows;
 mod worker;
 
 #[global_allocator]

@@ -33,6 +33,13 @@ impl weft_worker {
         }
     }
 
+    pub(crate) fn world(&mut self) -> Result<&mut World> {
+        match &mut self.member {
+            Member::Joined(world) => Ok(world),
+            Member::Alone(_) => Err(wrong("only a worker from weft_join knows all the ranks of its job")),
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn inner(&mut self) -> Result<&mut Worker> {
         let worker = match &mut self.member {
@@ -143,10 +150,7 @@ pub extern "C" fn weft_progress(worker: Option<&mut weft_worker>) -> c_int {
 /// Returns once every rank of a joined job has called it.
 #[unsafe(no_mangle)]
 pub extern "C" fn weft_barrier(worker: Option<&mut weft_worker>) -> c_int {
-    guard(|| match &mut given(worker, "worker")?.member {
-        Member::Joined(world) => Ok(world.barrier().map(|()| WEFT_OK)?),
-        Member::Alone(_) => Err(wrong("only a worker from weft_join knows all the ranks of its job")),
-    })
+    guard(|| Ok(given(worker, "worker")?.world()?.barrier().map(|()| WEFT_OK)?))
 }
 
 /// Hands out the paths to a peer and the reasons for them, as one pair of weftline explain --json.
