@@ -120,9 +120,10 @@ impl Window {
         start: u64,
         transfer: Transfer<impl Iterator<Item = Piece> + Clone>,
     ) -> Result<(), Error> {
-        let Operation { action, element, rank, .. } = operation;
+        let Operation { action, rank, .. } = operation;
+        // Only the service knows what a dynamic window holds, so all of that travels in batches.
+        let element = operation.element.or(self.is_dynamic.then_some(1));
         let mut may_bypass = element.is_none()
-            && !self.is_dynamic
             && self.targets[rank].is_neighbour
             && transfer.count <= FREE_SYSTEM_CALLS + transfer.bytes / 1024;
         let mut pieces = transfer.pieces.clone();
