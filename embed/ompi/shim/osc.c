@@ -20,7 +20,7 @@ static int shared_query(ompi_win_t *win, int rank, size_t *length, int *unit, vo
     }
     *length = part.base ? part.length : 0;
     *unit = part.unit;
-    *(void **)base = part.base;
+    *(void **)base = *length ? part.base : NULL;
     return OMPI_SUCCESS;
 }
 
@@ -43,6 +43,16 @@ static int free_window(ompi_win_t *win) {
 static SERIES_INFO_TEXT *keep_hint(opal_infosubscriber_t *window, SERIES_INFO_TEXT *key, SERIES_INFO_TEXT *value) {
     (void)window, (void)key;
     return value;
+}
+
+/* MPI_Win_get_info shows only the hints that a component has subscribed to. */
+static void keep_hints(ompi_win_t *win) {
+    static char *const defaults[][2] = {
+        {"no_locks", "false"},  {"accumulate_ordering", "rar,raw,war,waw"}, {"accumulate_ops", "same_op_no_op"},
+        {"same_size", "false"}, {"same_disp_unit", "false"},                {"alloc_shared_noncontig", "false"},
+    };
+    for (size_t i = 0; i < sizeof defaults / sizeof *defaults; i++)
+        opal_infosubscribe_subscribe(&win->super, defaults[i][0], defaults[i][1], keep_hint);
 }
 
 static uint32_t flavor_of(int flavor) {
@@ -94,8 +104,7 @@ static int select_window(ompi_win_t *win, void **base, size_t length, int unit, 
     shim_offer_epochs(&module->base);
     win->w_osc_module = &module->base;
     *model = MPI_WIN_UNIFIED;
-    opal_infosubscribe_subscribe(&win->super, "no_locks", "false", keep_hint);
-    if (flavor == MPI_WIN_FLAVOR_SHARED) opal_infosubscribe_subscribe(&win->super, "alloc_shared_noncontig", "false", keep_hint);
+    keep_hints(win);
     /* A second registration changes nothing. */
     opal_progress_register(shim_finish_window_requests);
     OPAL_THREAD_ADD_FETCH32(&shim_windows, 1);
