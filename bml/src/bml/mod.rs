@@ -157,7 +157,7 @@ impl Bml {
         self.endpoint(peer)
     }
 
-    /// Has a lossless module of the caller's carry an open peer that no rail reaches. `make` is called once at most.
+    /// Has a lossless module of the caller's connect to an open peer that no rail reaches. `make` is called once at most.
     pub fn add_last_resort(&mut self, peer: PeerId, make: impl FnOnce() -> Box<dyn Module>) {
         let Some(state) = self.peers.live(peer).filter(|state| state.ways.is_empty()) else { return };
         let carrier = *self.last_resort.get_or_insert_with(|| {
@@ -167,6 +167,7 @@ impl Bml {
         let card = self.carriers[carrier].with(|module, _| module.card());
         state.ways.push(Way { carrier, card, is_connected: false, end: None });
         self.share_service();
+        self.connect(peer);
     }
 
     fn route_of(&mut self, peer: PeerId) -> &mut Route {

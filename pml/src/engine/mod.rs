@@ -85,6 +85,9 @@ impl Engine {
     /// Lets another layer use the endpoints.
     pub fn set_layer(&mut self, layer: Box<dyn Layer>) {
         self.parts.other = Some(layer);
+        for peer in Vec::from_iter(self.bml.live_peers()) {
+            self.offload.open_tunnel(peer, &mut self.bml);
+        }
     }
 
     /// That layer, if it has this type, and the endpoints.
@@ -228,6 +231,10 @@ impl Engine {
             Path::Matching { rail, module, card } => {
                 self.rails.insert(peer, rail);
                 self.offload.connect(peer, module, &card, &self.bml);
+                // The peer may be calling for the other layer's sake.
+                if self.parts.other.is_some() {
+                    self.offload.open_tunnel(peer, &mut self.bml);
+                }
             }
             Path::None => {}
         }

@@ -1,7 +1,7 @@
 //! Active messages as tagged ones, for a peer that only a transport that matches can reach.
 //!
 //! They use the highest context of its module, which is kept from everybody else. They move only in the caller's
-//! progress, have no failover, and are heard once the receiving end has asked for the endpoint too.
+//! progress, have no failover, and are heard once the receiving end has another layer too.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
