@@ -22,6 +22,7 @@ fn the_examples_run_alone_and_under_both_launchers() {
     for launcher in ["weftline run -n 5", "mpiexec.mpich -n 5"] {
         lab.sh(&format!("{launcher} {ring}")).quiet().prints("the ranks of 5 add up to 10");
         lab.sh(&format!("{launcher} {halo}")).quiet().prints("holds 1000.000 of the 1000");
+        lab.sh(&format!("{launcher} {}", example("counter"))).quiet().prints("add up to 332833500");
     }
 }
 
