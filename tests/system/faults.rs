@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use weftline::{Error, Event, Rank, Tag, World};
 
 /// Open MPI's own transport is left out, since it survives none of this.
-const RAILS: &str = "--mca btl self --mca pml_weftline_btl_tcp_if_include rail0,rail1";
+pub const RAILS: &str = "--mca btl self --mca pml_weftline_btl_tcp_if_include rail0,rail1";
 
 fn shell(script: &str) {
     assert!(std::process::Command::new("bash").args(["-c", script]).status().unwrap().success(), "{script}");
