@@ -35,6 +35,7 @@ unsafe impl Send for Control {}
 unsafe impl Sync for Control {}
 
 /// A word holds this for a rank, and 0 for nobody.
+#[inline(always)]
 fn mark(rank: usize) -> u64 {
     rank as u64 + 1
 }
@@ -81,7 +82,7 @@ impl Control {
 
     /// After a failure it gives a rank that is in the way. A writer keeps new readers out while it looks up to
     /// `patience` times more for the old ones to leave, or readers that overlap would starve it.
-    #[inline]
+    #[inline(always)]
     pub fn try_lock(&self, rank: usize, mode: LockMode, patience: u32) -> Result<(), usize> {
         let result = match mode {
             LockMode::Shared => self.try_read(rank),
@@ -94,6 +95,7 @@ impl Control {
         result
     }
 
+    #[inline(always)]
     fn try_read(&self, rank: usize) -> Result<(), usize> {
         let (word, bit) = self.reader(rank);
         word.fetch_or(bit, SeqCst);
@@ -102,6 +104,7 @@ impl Control {
         Err(writer as usize)
     }
 
+    #[inline(always)]
     fn try_write(&self, rank: usize, mut patience: u32) -> Result<(), usize> {
         self.take(WRITER, rank)?;
         while let Some(reader) = self.any_reader() {
@@ -115,13 +118,14 @@ impl Control {
         Ok(())
     }
 
+    #[inline(always)]
     fn any_reader(&self) -> Option<usize> {
         let mut words = self.words()[READERS..].iter().map(|word| word.load(SeqCst)).enumerate();
         words.find(|&(_, bits)| bits != 0).map(|(index, bits)| 64 * index + bits.trailing_zeros() as usize)
     }
 
     /// It does nothing unless the rank holds the lock.
-    #[inline]
+    #[inline(always)]
     pub fn unlock(&self, rank: usize) {
         let (writer, (word, bit)) = (&self.words()[WRITER], self.reader(rank));
         if writer.load(Relaxed) == mark(rank) {

@@ -42,20 +42,21 @@ static int get(void *address, int count, ompi_datatype_t *type, int rank, ptrdif
     return scatter(win, (core_operation){displacement, rank, .kind = CORE_READ}, NULL, target, NULL, &(data){address, count, type});
 }
 
+HOT core_operation atomic(int rank, ptrdiff_t displacement, MPI_Op op, const ompi_datatype_t *primitive, bool fetches) {
+    reduction r = op == MPI_NO_OP || op == MPI_REPLACE ? (reduction){CORE_REPLACE, 0} : shim_reduction(op, primitive);
+    uint8_t kind = op == MPI_NO_OP ? CORE_READ : fetches ? CORE_FETCH_REDUCE : CORE_REDUCE;
+    return (core_operation){displacement, rank, kind, r.operator, r.element, primitive ? span_of(primitive) : 1};
+}
+
 HOT int combine(ompi_win_t *win, int rank, ptrdiff_t displacement, MPI_Op op, data target, const data *source, const data *result) {
     if (!length_of(target)) return MPI_SUCCESS;
     /* A type that mixes several has none, and can only be replaced or read. */
     const ompi_datatype_t *primitive =
         ompi_datatype_is_predefined(target.type) ? target.type : ompi_datatype_get_single_predefined_type_from_args(target.type);
-    core_operation operation = {displacement, rank, .kind = result ? CORE_FETCH_REDUCE : CORE_REDUCE, .operator = CORE_REPLACE,
-                                .element_bytes = primitive ? span_of(primitive) : 1};
-    if (op == MPI_NO_OP) {
-        if (!result) return MPI_SUCCESS;
-        operation.kind = CORE_READ;
-        source = NULL;
-    } else if (op != MPI_REPLACE && !shim_describe_reduction(op, primitive, &operation)) {
-        return MPI_ERR_OP;
-    }
+    if (op == MPI_NO_OP && !result) return MPI_SUCCESS;
+    if (op == MPI_NO_OP) source = NULL;
+    core_operation operation = atomic(rank, displacement, op, primitive, result);
+    if (operation.operator == CORE_OPERATORS) return MPI_ERR_OP;
     const ompi_datatype_t *whole = primitive && span_of(primitive) != primitive->super.size ? primitive : NULL;
     if (OPAL_UNLIKELY(whole || !is_plain(target) || !fits(source, target) || !fits(result, target)))
         return scatter(win, operation, whole, target, source, result);
@@ -77,7 +78,11 @@ static int get_accumulate(const void *address, int count, ompi_datatype_t *type,
 
 static int fetch_and_op(const void *address, void *result, ompi_datatype_t *type, int rank, ptrdiff_t displacement,
                         MPI_Op op, ompi_win_t *win) {
-    return combine(win, rank, displacement, op, (data){NULL, 1, type}, &(data){address, 1, type}, &(data){result, 1, type});
+    if (OPAL_UNLIKELY(!ompi_datatype_is_predefined(type) || !type->super.size))
+        return get_accumulate(address, 1, type, result, 1, type, rank, displacement, 1, type, op, win);
+    core_operation operation = atomic(rank, displacement, op, type, true);
+    if (OPAL_UNLIKELY(operation.operator == CORE_OPERATORS)) return MPI_ERR_OP;
+    return window_error(core_access(window_of(win), operation, address, result, operation.element_bytes));
 }
 
 static int compare_and_swap(const void *address, const void *expected, void *result, ompi_datatype_t *type, int rank,

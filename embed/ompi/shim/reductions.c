@@ -21,7 +21,7 @@ static uint8_t by_size(size_t size, uint8_t of_1, uint8_t of_2, uint8_t of_4, ui
 
 #define KIND(name) case OMPI_OP_BASE_TYPE_##name
 
-static uint8_t element_of(const ompi_datatype_t *type) {
+static __attribute__((noinline)) uint8_t classify(const ompi_datatype_t *type) {
     size_t size = type->super.size;
     switch (ompi_op_ddt_map[type->id]) {
     KIND(INT8_T): KIND(INT16_T): KIND(INT32_T): KIND(INT64_T): KIND(LONG): KIND(LOGICAL):
@@ -49,12 +49,19 @@ static uint8_t element_of(const ompi_datatype_t *type) {
     }
 }
 
+HOT uint8_t element_of(const ompi_datatype_t *type) {
+    /* Each is one more than its element, or 0 before its first use. */
+    static _Atomic uint8_t known[OMPI_DATATYPE_MAX_PREDEFINED];
+    if (OPAL_UNLIKELY(!known[type->id])) known[type->id] = classify(type) + 1;
+    return known[type->id] - 1;
+}
+
 static bool is_defined(uint8_t operator, uint8_t element) {
     if (element >= CORE_FOREIGN) return shim_reduce(operator, element, NULL, NULL, 0);
     return operator <= (element >= CORE_F32 ? CORE_MAX : CORE_XOR);
 }
 
-bool shim_describe_reduction(MPI_Op op, const ompi_datatype_t *primitive, core_operation *operation) {
+reduction shim_reduction(MPI_Op op, const ompi_datatype_t *primitive) {
     static const MPI_Op operations[CORE_OPERATORS] = {
         [CORE_SUM] = MPI_SUM,      [CORE_PRODUCT] = MPI_PROD, [CORE_MIN] = MPI_MIN,        [CORE_MAX] = MPI_MAX,
         [CORE_BIT_AND] = MPI_BAND, [CORE_BIT_OR] = MPI_BOR,   [CORE_BIT_XOR] = MPI_BXOR,   [CORE_AND] = MPI_LAND,
@@ -62,10 +69,8 @@ bool shim_describe_reduction(MPI_Op op, const ompi_datatype_t *primitive, core_o
     };
     uint8_t operator = CORE_SUM;
     while (operator < CORE_OPERATORS && operations[operator] != op) operator++;
-    if (operator == CORE_OPERATORS || !primitive) return false;
-    operation->operator = operator;
-    operation->element = element_of(primitive);
-    return is_defined(operator, operation->element);
+    uint8_t element = primitive ? element_of(primitive) : UNDEFINED;
+    return (reduction){is_defined(operator, element) ? operator : CORE_OPERATORS, element};
 }
 
 /* ---- loops ---- */

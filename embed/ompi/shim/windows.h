@@ -130,8 +130,11 @@ bool shim_flatten(data d, const ompi_datatype_t *whole, flattened *into);
 void shim_end_flat(flattened *f);
 
 /* reductions.c */
-/* Sets the operator and the element. False if the operation is not defined on that predefined type. */
-bool shim_describe_reduction(MPI_Op op, const ompi_datatype_t *primitive, core_operation *operation);
+typedef struct {
+    uint8_t operator, element;
+} reduction;
+/* The operator is CORE_OPERATORS if the operation is not defined on that predefined type. */
+reduction shim_reduction(MPI_Op op, const ompi_datatype_t *primitive);
 bool shim_reduce(uint8_t operator, uint8_t element, const unsigned char *from, unsigned char *into, size_t length);
 
 /* The bytes from an element's first to its last. */

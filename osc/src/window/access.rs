@@ -26,6 +26,17 @@ pub struct Operation {
     pub displacement: isize,
 }
 
+impl Operation {
+    #[inline(always)]
+    fn kind(&self) -> AccessKind {
+        match self {
+            Self { element: Some(_), .. } => AccessKind::Atomic,
+            Self { action: Action::Read, .. } => AccessKind::Get,
+            _ => AccessKind::Put,
+        }
+    }
+}
+
 impl Window {
     /// Starts an operation.
     ///
@@ -45,7 +56,7 @@ impl Window {
         }
         let start = self.locate(target, operation, &transfer.span)?;
         if self.has_hooks {
-            self.tell_hooks(driver, operation, transfer.bytes)?;
+            self.tell_hooks(driver, operation.rank, operation.kind(), transfer.bytes)?;
         }
         // SAFETY: the pieces lie within the part, and the caller vouches for their buffers.
         unsafe {
@@ -54,12 +65,19 @@ impl Window {
                     self.apply(target, operation, start, transfer.pieces)
                 }
                 (Some(_), Some(control)) if self.is_direct => {
-                    self.contend(driver, (operation.rank, control), || control.try_guard(self.group.rank()))?;
+                    if control.try_guard(self.group.rank()).is_err() {
+                        self.contend(driver, (operation.rank, control), move || {
+                            control.try_guard(self.group.rank())
+                        })?;
+                    }
                     let result = self.apply(target, operation, start, transfer.pieces);
                     control.end_guard();
                     result
                 }
-                _ => self.send(driver, operation, start, transfer),
+                // As a whole, the operation would lie in memory on the other ways too.
+                _ => {
+                    self.send(driver, operation.action, operation.element, (operation.rank, start), transfer)
+                }
             }
         }
     }
@@ -76,13 +94,14 @@ impl Window {
     }
 
     #[cold]
-    fn tell_hooks(&self, driver: &mut impl Driver, operation: Operation, bytes: usize) -> Result<(), Error> {
-        let kind = match operation {
-            Operation { element: Some(_), .. } => AccessKind::Atomic,
-            Operation { action: Action::Read, .. } => AccessKind::Get,
-            _ => AccessKind::Put,
-        };
-        let peer = self.group.peers()[operation.rank];
+    fn tell_hooks(
+        &self,
+        driver: &mut impl Driver,
+        rank: usize,
+        kind: AccessKind,
+        bytes: usize,
+    ) -> Result<(), Error> {
+        let peer = self.group.peers()[rank];
         Ok(driver.with(|engine| {
             // The hooks hear of a peer when it is first used.
             engine.endpoint(peer);
@@ -116,13 +135,13 @@ impl Window {
     unsafe fn send(
         &self,
         driver: &mut impl Driver,
-        operation: Operation,
-        start: u64,
+        action: Action,
+        element: Option<usize>,
+        (rank, start): (usize, u64),
         transfer: Transfer<impl Iterator<Item = Piece> + Clone>,
     ) -> Result<(), Error> {
-        let Operation { action, rank, .. } = operation;
         // Only the service knows what a dynamic window holds, so all of that travels in batches.
-        let element = operation.element.or(self.is_dynamic.then_some(1));
+        let element = element.or(self.is_dynamic.then_some(1));
         let mut may_bypass = element.is_none()
             && self.targets[rank].is_neighbour
             && transfer.count <= FREE_SYSTEM_CALLS + transfer.bytes / 1024;
@@ -148,7 +167,7 @@ impl Window {
             })?;
             // SAFETY: as above.
             let is_copied = bypasses
-                && unsafe { self.copy_by_kernel(driver, operation, start, transfer.pieces.clone()) }?;
+                && unsafe { self.copy_by_kernel(driver, action, (rank, start), transfer.pieces.clone()) }?;
             if is_copied || next.is_none() {
                 return Ok(());
             }
@@ -167,11 +186,11 @@ impl Window {
     unsafe fn copy_by_kernel(
         &self,
         driver: &mut impl Driver,
-        operation: Operation,
-        start: u64,
+        action: Action,
+        (rank, start): (usize, u64),
         mut pieces: impl Iterator<Item = Piece>,
     ) -> Result<bool, Error> {
-        let (target, peer) = (&self.targets[operation.rank], self.group.peers()[operation.rank]);
+        let (target, peer) = (&self.targets[rank], self.group.peers()[rank]);
         let process = driver.with(|engine| engine.endpoint(peer)?.process())?;
         let Some(process) = process.filter(|_| target.control.is_some_and(|control| !control.is_closed()))
         else {
@@ -181,7 +200,7 @@ impl Window {
             let address = target.address.wrapping_add(start).wrapping_add_signed(offset as i64);
             // SAFETY: the piece lies in the part, which its owner still exposes, and the caller vouches for its buffers.
             unsafe {
-                match operation.action {
+                match action {
                     Action::Read => process.read(address, std::ptr::slice_from_raw_parts_mut(result, length)),
                     _ => process.write(std::ptr::slice_from_raw_parts(source, length), address),
                 }

@@ -193,7 +193,7 @@ impl Window {
     }
 
     /// Repeats an attempt on a rank's control words, which gives the rank that is in its way.
-    #[inline(always)]
+    #[inline(never)]
     fn contend(
         &self,
         driver: &mut impl Driver,

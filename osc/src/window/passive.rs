@@ -14,7 +14,7 @@ const PATIENCE: u32 = 64;
 
 impl Window {
     /// Opens an epoch on one rank. Without `is_checked`, the caller says that no other lock conflicts.
-    #[inline]
+    #[inline(always)]
     pub fn lock(
         &self,
         driver: &mut impl Driver,
@@ -28,26 +28,37 @@ impl Window {
         }
         match target.control {
             _ if !is_checked => {}
+            Some(control) if control.try_lock(self.group.rank(), mode, 0).is_ok() => {}
             Some(control) => {
-                self.contend(driver, (rank, control), || {
+                self.contend(driver, (rank, control), move || {
                     control.try_lock(self.group.rank(), mode, PATIENCE)
                 })?;
             }
-            None => self.with_link(driver, rank, |link| link.lock(mode))?,
+            None => self.ask_to_lock(driver, rank, mode)?,
         }
         target.lock.store(if is_checked { LOCKED } else { UNCHECKED }, Relaxed);
         Ok(())
     }
 
     /// Closes it once its operations have taken effect. After a failure it is closed too.
-    #[inline]
+    #[inline(always)]
     pub fn unlock(&self, driver: &mut impl Driver, rank: usize) -> Result<(), Error> {
         let target = self.target(rank)?;
         if target.lock.load(Relaxed) == UNLOCKED || self.has_locked_all.load(Relaxed) {
             return Err(Error::Epoch("that rank was not locked by itself"));
         }
+        if !self.is_direct {
+            return self.flush_and_unlock(driver, rank);
+        }
+        self.let_go(rank);
+        self.breathe(driver);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn flush_and_unlock(&self, driver: &mut impl Driver, rank: usize) -> Result<(), Error> {
         let asked = self.ask_to_unlock(driver, rank);
-        let flushed = if self.is_direct { Ok(()) } else { self.flush(driver, rank) };
+        let flushed = self.flush(driver, rank);
         self.let_go(rank);
         // Whoever waits for the lock can be served only now.
         self.breathe(driver);
@@ -84,8 +95,13 @@ impl Window {
         asked.and(flushed)
     }
 
+    #[inline(never)]
+    fn ask_to_lock(&self, driver: &mut impl Driver, rank: usize, mode: LockMode) -> Result<(), Error> {
+        self.with_link(driver, rank, |link| link.lock(mode))
+    }
+
     /// Has a lock that the target's service holds for us released after the operations.
-    #[inline]
+    #[inline(always)]
     fn ask_to_unlock(&self, driver: &mut impl Driver, rank: usize) -> Result<(), Error> {
         let target = &self.targets[rank];
         if target.control.is_some() || target.lock.load(Relaxed) != LOCKED {
@@ -95,7 +111,7 @@ impl Window {
     }
 
     /// The state changes first, since another thread of this rank may take the lock as soon as it is free.
-    #[inline]
+    #[inline(always)]
     fn let_go(&self, rank: usize) {
         let target = &self.targets[rank];
         let was_locked = target.lock.load(Relaxed) == LOCKED;
