@@ -28,31 +28,29 @@ pub enum Verdict {
     Stale,
 }
 
-/// A label's key is the window, and its detail the sender's rank above a byte of flags.
-fn label(window: u64, rank: usize, flags: u8) -> Label {
-    Label { key: window, detail: (rank as u64) << 8 | u64::from(flags) }
+/// A label's key is the window. Its detail is a byte of flags, the origin's rank, and the origin's number for the link.
+const FIELD_BITS: u32 = 24;
+const RANK: u32 = 8;
+const LINK: u32 = RANK + FIELD_BITS;
+
+fn field(label: Label, shift: u32) -> u32 {
+    (label.detail >> shift) as u32 % (1 << FIELD_BITS)
 }
 
-/// The rank in a label.
-#[inline]
 pub fn rank(label: Label) -> usize {
-    (label.detail >> 8) as usize & RANKS
+    field(label, RANK) as usize
 }
 
-/// The bits of a rank. A call has its target's rank above them.
-const RANKS: usize = (1 << 24) - 1;
-
-/// The rank that a call was sent to.
-#[inline]
-pub fn target_rank(label: Label) -> usize {
-    (label.detail >> 32) as usize
+pub fn link(label: Label) -> u32 {
+    field(label, LINK)
 }
 
 impl Ask {
     #[inline]
-    pub fn encode(self, window: u64, from: usize, to: usize) -> Label {
-        let lock = self.lock.map_or(0, |mode| 1 + u8::from(mode == LockMode::Exclusive));
-        label(window, to << 24 | from, lock | u8::from(self.unlocks) << 2 | u8::from(self.wants_region) << 3)
+    pub fn encode(self, window: u64, rank: usize, link: u32) -> Label {
+        let lock = self.lock.map_or(0, |mode| 1 + u64::from(mode == LockMode::Exclusive));
+        let flags = lock | u64::from(self.unlocks) << 2 | u64::from(self.wants_region) << 3;
+        Label { key: window, detail: u64::from(link) << LINK | (rank as u64) << RANK | flags }
     }
 
     #[inline]
@@ -63,10 +61,10 @@ impl Ask {
 }
 
 impl Verdict {
-    /// `is_away` says that the helper thread has answered.
+    /// The call's label, with other flags. `is_away` says that the helper thread has answered.
     #[inline]
-    pub fn encode(self, window: u64, from: usize, is_away: bool) -> Label {
-        label(window, from, self as u8 | u8::from(is_away) << 2)
+    pub fn encode(self, call: Label, is_away: bool) -> Label {
+        Label { detail: call.detail >> RANK << RANK | u64::from(is_away) << 2 | self as u64, ..call }
     }
 
     #[inline]

@@ -22,17 +22,11 @@ const MOST_STEPS: usize = 4 * MOST_SENT;
 /// The batches that an idle link keeps for their buffers.
 const SPARE_BATCHES: usize = 2;
 
-/// Names a link.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct LinkKey {
-    pub window: u64,
-    pub rank: usize,
-}
-
 /// What a link knows of its two ends.
 #[derive(Clone, Copy)]
 pub struct Ends {
-    pub key: LinkKey,
+    pub window: u64,
+    pub rank: usize,
     pub peer: PeerId,
     pub own_rank: usize,
     /// The bytes that a batch may send, and fetch.
@@ -235,17 +229,23 @@ impl Link {
             && self.gate == Gate::Open
     }
 
-    /// Sends the steps that may leave, and says whether any did. `token` names one of them to the endpoint.
+    /// Sends the steps that may leave, and says whether any did. The answers name the link by `index`, and
+    /// `token` names a step to the endpoint.
     #[inline]
-    pub fn transmit(&mut self, endpoint: &mut Endpoint<'_>, mut token: impl FnMut(u64) -> u64) -> bool {
-        let (Ends { key, own_rank, .. }, before) = (self.ends, self.sent);
+    pub fn transmit(
+        &mut self,
+        index: u32,
+        endpoint: &mut Endpoint<'_>,
+        mut token: impl FnMut(u64) -> u64,
+    ) -> bool {
+        let (Ends { window, own_rank, .. }, before) = (self.ends, self.sent);
         while self.has_output() {
             let number = self.ended + self.sent as u64;
             match (&self.steps[self.sent], self.region) {
                 // A get reads the target's memory until it completes.
                 (Step::Batch(batch), _) if batch.ask.unlocks && self.gets_under_way > 0 => break,
                 (Step::Batch(batch), _) => {
-                    endpoint.call(batch.ask.encode(key.window, own_rank, key.rank), &batch.bytes);
+                    endpoint.call(batch.ask.encode(window, own_rank, index), &batch.bytes);
                     if batch.ask.lock.is_some() {
                         self.gate = Gate::AwaitsLock;
                     }

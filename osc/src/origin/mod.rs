@@ -4,27 +4,26 @@ mod batch;
 mod link;
 mod pace;
 
-pub use link::{Ends, Link, LinkKey};
+pub use link::{Ends, Link};
 
 use crate::error::Error;
 use crate::locality::Locality;
 use crate::service::{self, Exposures};
 use crate::wire::{self, Verdict};
-use hashbrown::HashMap;
 use std::collections::VecDeque;
 use std::sync::Arc;
-use weftline_bml::slots::Slots;
+use weftline_bml::slots::{self, Slots};
 use weftline_bml::{Bml, Completion, Handler, Label, Opened};
 use weftline_btl::{Fault, Flow, Header, Payload, PeerId};
 use weftline_pml::{Engine, Failure, Layer, OTHER_TOKEN};
 
 #[derive(Default)]
 pub struct Origin {
-    pub links: HashMap<LinkKey, Link>,
+    pub links: Slots<Link>,
     /// Every link that is not idle, and some that have become so.
-    listed: Vec<LinkKey>,
+    listed: Vec<u64>,
     /// The link and the step of each large put or get.
-    large: Slots<(LinkKey, u64)>,
+    large: Slots<(u64, u64)>,
     finished: Finished,
     /// The peer of each region that has been released and is still in use.
     pub releasing: Vec<PeerId>,
@@ -54,11 +53,12 @@ pub fn next_finished(engine: &mut Engine) -> Option<(usize, Result<(), Error>)> 
 }
 
 #[inline]
-fn transmit(link: &mut Link, large: &mut Slots<(LinkKey, u64)>, bml: &mut Bml) -> bool {
-    let key = link.ends.key;
+fn transmit(key: u64, link: &mut Link, large: &mut Slots<(u64, u64)>, bml: &mut Bml) -> bool {
     link.has_output()
         && bml.endpoint(link.ends.peer).is_some_and(|mut endpoint| {
-            link.transmit(&mut endpoint, |number| OTHER_TOKEN | large.insert((key, number)))
+            link.transmit(slots::index(key), &mut endpoint, |number| {
+                OTHER_TOKEN | large.insert((key, number))
+            })
         })
 }
 
@@ -75,13 +75,13 @@ impl Origin {
     #[inline(always)]
     pub fn with_link<T>(
         &mut self,
-        key: LinkKey,
+        key: u64,
         bml: &mut Bml,
         action: impl FnOnce(&mut Link) -> T,
     ) -> Option<T> {
-        let link = self.links.get_mut(&key)?;
+        let link = self.links.get(key)?;
         let result = action(link);
-        transmit(link, &mut self.large, bml);
+        transmit(key, link, &mut self.large, bml);
         if !link.is_idle() && !std::mem::replace(&mut link.is_listed, true) {
             self.listed.push(key);
         }
@@ -89,28 +89,28 @@ impl Origin {
     }
 
     /// The targets in a window that have operations under way, or a failure to report.
-    pub fn unsettled(&self, window: u64) -> Vec<usize> {
-        self.listed.iter().filter(|key| key.window == window).map(|key| key.rank).collect()
+    pub fn unsettled(&mut self, window: u64) -> Vec<usize> {
+        let ends = self.listed.iter().filter_map(|&key| Some(self.links.get(key)?.ends));
+        ends.filter(|ends| ends.window == window).map(|ends| ends.rank).collect()
     }
 
     /// Drops a window's links, none of which has steps.
     pub fn forget(&mut self, window: u64) {
-        self.links.retain(|key, _| key.window != window);
-        self.listed.retain(|key| key.window != window);
+        self.links.retain(|link| link.ends.window != window);
     }
 
     #[inline(never)]
     fn move_links(&mut self, bml: &mut Bml) -> bool {
         let mut has_moved = false;
-        self.listed.retain(|key| {
-            let Some(link) = self.links.get_mut(key) else { return false };
+        self.listed.retain(|&key| {
+            let Some(link) = self.links.get(key) else { return false };
             if link.has_steps() {
                 link.close_batch();
                 let summons = link.keep_pace(|| (bml.surroundings().clock)());
                 if summons && let Some(mut endpoint) = bml.endpoint(link.ends.peer) {
                     endpoint.summon();
                 }
-                has_moved |= transmit(link, &mut self.large, bml);
+                has_moved |= transmit(key, link, &mut self.large, bml);
                 self.finished.collect(link);
             }
             link.is_listed = !link.is_idle() || link.failure.is_some();
@@ -127,7 +127,7 @@ impl Layer for Origin {
     }
 
     fn has_deadlines(&self) -> bool {
-        self.listed.iter().filter_map(|key| self.links.get(key)).any(Link::has_steps)
+        !self.listed.is_empty() && self.links.iter().any(|(_, link)| link.has_steps())
     }
 }
 
@@ -136,8 +136,8 @@ impl Handler for Origin {
 
     fn message(&mut self, peer: PeerId, header: Header, payload: Payload<'_>) -> Flow {
         let Some(label) = Label::of_answer(header) else { return Flow::Continue };
-        let key = LinkKey { window: label.key, rank: wire::rank(label) };
-        let Some(link) = self.links.get_mut(&key).filter(|link| link.ends.peer == peer) else {
+        let named = self.links.at(wire::link(label)).map(|(_, link)| link);
+        let Some(link) = named.filter(|link| (link.ends.peer, link.ends.window) == (peer, label.key)) else {
             return Flow::Continue;
         };
         let (verdict, is_away) = Verdict::decode(label);
@@ -150,7 +150,7 @@ impl Handler for Origin {
         match completion {
             Completion::Operation(token, result) => {
                 let Some((key, number)) = self.large.remove(token & !OTHER_TOKEN) else { return };
-                let Some(link) = self.links.get_mut(&key) else { return };
+                let Some(link) = self.links.get(key) else { return };
                 link.complete(number, result.is_ok());
                 self.finished.collect(link);
             }
@@ -169,8 +169,8 @@ impl Handler for Origin {
     }
 
     fn lost(&mut self, peer: PeerId, _: Fault) {
-        self.large.retain(|(key, _)| self.links.get(key).is_some_and(|link| link.ends.peer != peer));
-        for link in self.links.values_mut().filter(|link| link.ends.peer == peer) {
+        self.large.retain(|&(key, _)| self.links.get(key).is_some_and(|link| link.ends.peer != peer));
+        for (_, link) in self.links.iter_mut().filter(|(_, link)| link.ends.peer == peer) {
             link.fail(Failure::Lost(peer).into());
             self.finished.collect(link);
         }

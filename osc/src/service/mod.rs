@@ -88,7 +88,7 @@ impl Service for Exposures {
             }
             exposure.serve(rank, ask, call.payload, answer)
         });
-        verdict.encode(window, wire::target_rank(call.label), call.is_away)
+        verdict.encode(call.label, call.is_away)
     }
 
     fn is_active(&self) -> bool {

@@ -41,7 +41,9 @@ impl Window {
     /// The same, but operations that were copied may stay here, to share a batch with later ones.
     pub fn free_buffers(&self, driver: &mut impl Driver, rank: usize) -> Result<(), Error> {
         let has_loans = |link: &mut Link| !link.has_reached(link.loans_end);
-        if self.is_direct || driver.with(|engine| self.if_linked(engine, rank, has_loans))? != Some(true) {
+        if self.target(rank).map(|_| self.key(rank))? == 0
+            || driver.with(|engine| self.if_linked(engine, rank, has_loans))? != Some(true)
+        {
             return Ok(());
         }
         self.flush_local(driver, rank)
@@ -77,7 +79,7 @@ impl Window {
             is_pending
         };
         let is_pending =
-            !self.is_direct && driver.with(|engine| self.if_linked(engine, rank, watch))? == Some(true);
+            self.key(rank) != 0 && driver.with(|engine| self.if_linked(engine, rank, watch))? == Some(true);
         if !is_pending {
             self.breathe(driver);
         }
@@ -102,7 +104,7 @@ impl Window {
         rank: usize,
         until: fn(&mut Link) -> u64,
     ) -> Result<(), Error> {
-        if self.is_direct {
+        if self.key(rank) == 0 {
             self.breathe(driver);
             return Ok(());
         }

@@ -12,13 +12,13 @@ mod setup;
 pub use access::Operation;
 pub use setup::{Flavor, Setup};
 
-use crate::control::Control;
+use crate::control::{Control, LockMode};
 use crate::error::Error;
-use crate::origin::{Ends, Link, LinkKey, Origin};
+use crate::origin::{Ends, Link, Origin};
 use crate::service::Exposures;
 use parking_lot::Mutex;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
 use weftline_btl::SharedMemory;
 use weftline_coll::{Driver, Expected, ForeignLoop, Group};
 use weftline_pml::{Engine, Failure};
@@ -54,6 +54,8 @@ struct Target {
     control: Option<Control>,
     is_neighbour: bool,
     lock: AtomicU8,
+    /// The key of its link, or 0 before the first operation that needs one.
+    link: AtomicU64,
 }
 
 /// The groups of the open active epochs.
@@ -125,8 +127,8 @@ impl Window {
     }
 
     #[inline(always)]
-    fn key(&self, rank: usize) -> LinkKey {
-        LinkKey { window: self.id, rank }
+    fn key(&self, rank: usize) -> u64 {
+        self.targets[rank].link.load(Relaxed)
     }
 
     /// Lends the link to a rank for adding steps, and makes it on first use.
@@ -144,7 +146,7 @@ impl Window {
             origin.with_link(self.key(rank), bml, |link| {
                 if lock.load(Relaxed) == DEFERRED {
                     lock.store(LOCKED, Relaxed);
-                    link.lock(crate::control::LockMode::Shared);
+                    link.lock(LockMode::Shared);
                 }
                 action(link)
             })
@@ -157,10 +159,10 @@ impl Window {
 
     #[cold]
     fn add_link(&self, engine: &mut Engine, rank: usize) -> Option<()> {
-        let (key, peer, own_rank) = (self.key(rank), self.group.peers()[rank], self.group.rank());
+        let (target, peer, own_rank) = (&self.targets[rank], self.group.peers()[rank], self.group.rank());
         let capacity = engine.endpoint(peer)?.limits().frame.clamp(BATCH_BYTES[0], BATCH_BYTES[1]);
-        let ends = Ends { key, peer, own_rank, capacity, can_summon: self.targets[rank].is_neighbour };
-        engine.layer::<Origin>()?.0.links.entry(key).or_insert_with(|| Link::new(ends));
+        let ends = Ends { window: self.id, rank, peer, own_rank, capacity, can_summon: target.is_neighbour };
+        target.link.store(engine.layer::<Origin>()?.0.links.insert(Link::new(ends)), Relaxed);
         Some(())
     }
 
@@ -173,7 +175,7 @@ impl Window {
         mut ready: impl FnMut(&mut Link) -> Option<T>,
     ) -> Result<Option<T>, Error> {
         Ok(driver.wait(|engine| {
-            match engine.layer::<Origin>().and_then(|(origin, _)| origin.links.get_mut(&self.key(rank))) {
+            match engine.layer::<Origin>().and_then(|(origin, _)| origin.links.get(self.key(rank))) {
                 Some(link) => ready(link).map(Some),
                 None => Some(None),
             }

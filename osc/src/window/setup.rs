@@ -189,6 +189,7 @@ impl Window {
                 control: found.map(|(control, _)| control),
                 is_neighbour: rank != own && neighbours.ranks.binary_search(&rank).is_ok(),
                 lock: UNLOCKED.into(),
+                link: 0.into(),
             }
         };
         let mut targets: Vec<_> = records.iter().enumerate().map(target).collect();
