@@ -18,13 +18,17 @@ const KEPT_BUFFER: usize = 64 << 10;
 #[repr(C, packed)]
 struct Prefix {
     header: [u64; 3],
-    length: u32,
+    /// The payload's bytes, below those of the padding that comes before it.
+    lengths: u32,
 }
+
+const LENGTH_BITS: u32 = 24;
+const LINE: usize = 64;
 
 const PREFIX: usize = size_of::<Prefix>();
 
-fn prefix(header: &Header, payload: &[u8]) -> Prefix {
-    Prefix { header: header.0, length: payload.len() as u32 }
+fn prefix(header: &Header, padding: usize, payload: &[u8]) -> Prefix {
+    Prefix { header: header.0, lengths: (padding << LENGTH_BITS | payload.len()) as u32 }
 }
 
 /// The rest of a payload that is still in its owner's buffer.
@@ -72,7 +76,7 @@ pub struct Stream {
     /// Set when a write fails. It is reported once what had arrived has been read.
     pub broken: Option<Errno>,
     pub watch: super::silence::Watch,
-    /// The start of a prefix.
+    /// The start of a prefix, or of its padding.
     carry: Vec<u8>,
     partial: Option<Partial>,
     /// Whether the last frame was large enough to be placed.
@@ -107,20 +111,28 @@ impl Stream {
 
     /// Takes a frame without writing it. Nothing may be posted.
     pub fn hold(&mut self, header: &Header, payload: &[u8]) {
-        self.out.extend_from_slice(prefix(header, payload).as_bytes());
+        self.out.extend_from_slice(prefix(header, 0, payload).as_bytes());
         self.out.extend_from_slice(payload);
+    }
+
+    /// Holds the prefix of a payload that the kernel will copy from its owner's buffer. It mostly copies to the start of
+    /// a page, and some processors are ten times slower unless both sides lie alike within a cache line.
+    fn hold_aligned_prefix(&mut self, header: &Header, payload: &[u8]) {
+        let padding = payload.as_ptr().addr().wrapping_sub(self.backlog() + PREFIX) % LINE;
+        self.out.extend_from_slice(prefix(header, padding, payload).as_bytes());
+        self.out.resize(self.out.len() + padding, 0);
     }
 
     /// Writes what is held and then this frame, and gives what the socket did not take of the payload.
     pub fn write_through<'a>(&mut self, header: &Header, payload: &'a [u8]) -> &'a [u8] {
-        self.out.extend_from_slice(prefix(header, payload).as_bytes());
+        self.hold_aligned_prefix(header, payload);
         &payload[self.write(payload, SendFlags::empty())..]
     }
 
     /// The same within a burst, and it keeps what is left. The kernel may wait for the next frame to fill its last
     /// segment, so one byte stays here: whoever writes that pushes the segment out.
     pub fn write_in_burst(&mut self, header: &Header, payload: &[u8]) {
-        self.out.extend_from_slice(prefix(header, payload).as_bytes());
+        self.hold_aligned_prefix(header, payload);
         let taken = self.write(&payload[..payload.len() - 1], SendFlags::MORE);
         self.keep(&payload[taken..]);
     }
@@ -221,8 +233,9 @@ impl Stream {
         spare: &mut Vec<u8>,
         sink: &mut dyn Sink,
     ) -> io::Result<()> {
-        while let Ok((Prefix { header, length }, rest)) = Prefix::read_from_prefix(bytes) {
-            let (header, length) = (Header(header), length as usize);
+        while let Ok((Prefix { header, lengths }, rest)) = Prefix::read_from_prefix(bytes) {
+            let (header, length) = (Header(header), lengths as usize % (1 << LENGTH_BITS));
+            let Some(rest) = rest.get((lengths >> LENGTH_BITS) as usize..) else { break };
             if length > BULK {
                 return Err(io::Error::other("it sent a frame longer than any can be"));
             }
