@@ -3,8 +3,6 @@
 
 #include "ompi/mca/pml/base/base.h"
 #include "ompi/mca/pml/base/pml_base_bsend.h"
-#include "ompi/win/win.h"
-#include "opal/runtime/opal_progress.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -66,18 +64,13 @@ static mca_pml_base_module_t module = {
     .pml_add_procs = add_procs,
     .pml_del_procs = del_procs,
     .pml_enable = enable,
-    .pml_progress = core_progress,
+    .pml_progress = shim_progress,
     .pml_add_comm = add_comm,
     .pml_del_comm = del_comm,
     .pml_dump = dump,
     .pml_max_contextid = INT_MAX,
     .pml_max_tag = INT_MAX,
 };
-
-/* Whether another component has one. MPI_WIN_NULL is always in the table. */
-static bool has_windows(void) { return ompi_mpi_windows.size - ompi_mpi_windows.number_free > 1 + shim_windows; }
-
-static void progress(void) { opal_progress(); }
 
 static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mpi_threads) {
     core_job job = {
@@ -87,8 +80,8 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
         .one_host = (uint32_t)ompi_process_info.num_local_peers + 1 == ompi_process_info.num_procs,
         .threaded = progress_threads || mpi_threads || opal_using_threads(),
         .complete = shim_complete,
-        .progress = progress,
-        .has_windows = has_windows,
+        .progress = shim_run_progress,
+        .has_windows = shim_has_other_windows,
         .sender = shim_sender,
         .is_sender = shim_is_sender,
     };

@@ -53,7 +53,8 @@ typedef struct {
     bool one_host, threaded;
     /* These are called with no lock held, and may call the core again. */
     void (*complete)(core_room *room, const core_status *status);
-    void (*progress)(void);
+    /* Runs Open MPI's progress, with or without core_progress. */
+    void (*progress)(bool with_ours);
     bool (*has_windows)(void);
     /* Stores the peer at this place among a context's senders, or CORE_ANY_PEER. False past the last. */
     bool (*sender)(uint32_t context, uint32_t index, uint32_t *peer);
@@ -105,6 +106,8 @@ void *core_lock(void);
 void core_unlock(void *held);
 
 int core_progress(void);
+/* A non-blocking collective has begun or ended a request, so a wait should run Open MPI's progress at once. */
+void core_note_foreign_work(void);
 /* `foreign` means that what is awaited may depend on other parts of Open MPI. A `room` is that of a
  * request without which the wait cannot end. */
 void core_wait(bool (*ready)(void *state), void *state, bool foreign, core_room *room);

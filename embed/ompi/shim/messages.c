@@ -91,6 +91,7 @@ static int isend(const void *address, size_t count, ompi_datatype_t *type, int r
     data d = {address, count, type};
     core_route to;
     if (!find_route(&to, comm, rank, tag)) return OMPI_ERR_UNREACH;
+    shim_note_tag(tag);
     *out = &ompi_request_empty;
     if (try_send(&to, d, mode)) return OMPI_SUCCESS;
     if (mode == MCA_PML_BASE_SEND_BUFFERED) return send_buffered(&to, d, comm);

@@ -4,11 +4,13 @@
 #include "ompi/mca/pml/base/pml_base_bsend.h"
 
 request *shim_spare_requests;
+size_t shim_live_requests;
 volatile int32_t shim_failures;
 
 /* Drops a hold, under the lock. Gives the communicator if that is to be released, which must wait until after. */
 HOT ompi_communicator_t *drop_hold(request *r) {
     if (--r->holders) return NULL;
+    shim_live_requests--;
     OMPI_REQUEST_FINI(&r->base);
     r->next_spare = shim_spare_requests, shim_spare_requests = r;
     ompi_communicator_t *comm = r->base.req_mpi_object.comm;
@@ -86,5 +88,6 @@ void shim_complete(core_room *room, const core_status *status) {
     opal_atomic_wmb();
     ompi_request_complete(&r->base, true);
     if (OPAL_UNLIKELY(error)) OPAL_THREAD_ADD_FETCH32(&shim_failures, 1);
+    shim_note_tag(status->tag);
     let_go(r);
 }

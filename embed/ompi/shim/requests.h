@@ -47,6 +47,7 @@ HOT request *new_request(ompi_communicator_t *comm, bool persistent) {
     if (OPAL_LIKELY(r)) shim_spare_requests = r->next_spare;
     else r = shim_allocate_request();
     if (OPAL_LIKELY(r) && count_users(comm, 1) == 1) OBJ_RETAIN(comm);
+    shim_live_requests += r != NULL;
     unlock(held);
     if (OPAL_UNLIKELY(!r)) return NULL;
     OMPI_REQUEST_INIT(&r->base, persistent);

@@ -6,6 +6,7 @@
 
 #include "ompi/communicator/communicator.h"
 #include "ompi/datatype/ompi_datatype.h"
+#include "ompi/mca/coll/base/coll_tags.h"
 #include "ompi/mca/pml/pml.h"
 #include "ompi/proc/proc.h"
 #include "opal/datatype/opal_convertor.h"
@@ -58,7 +59,19 @@ void shim_pass_parameters(void);
 /* messages.c */
 void shim_offer_messages(mca_pml_base_module_t *module);
 
+/* progress.c */
+int shim_progress(void);
+void shim_run_progress(bool with_ours);
+bool shim_has_other_windows(void);
+
+/* Open MPI's blocking collectives have the few negative tags above this one. */
+HOT void shim_note_tag(int tag) {
+    if (OPAL_UNLIKELY(tag <= MCA_COLL_BASE_TAG_NONBLOCKING_BASE)) core_note_foreign_work();
+}
+
 /* requests.c */
+/* Those that the user or the core holds. */
+extern size_t shim_live_requests;
 void shim_complete(core_room *room, const core_status *status);
 /* Frees the leading requests that are ours and have simply succeeded, and counts them. `statuses` may be null. */
 size_t shim_collect(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses);

@@ -42,16 +42,26 @@ static bool next_is_complete(void *state) {
     return false;
 }
 
+/* Another component's request is first waited for as Open MPI would, which is quickest if that is soon over. */
+HOT void await(bool (*ready)(void *), void *state, bool foreign, core_room *room) {
+    enum { FOREIGN_SPINS = 64 };
+    for (int spin = 0; foreign && spin < FOREIGN_SPINS; spin++) {
+        shim_run_progress(true);
+        if (ready(state)) return;
+    }
+    core_wait(ready, state, foreign, room);
+}
+
 static void await_any(size_t count, ompi_request_t **requests) {
     watch w = {requests, count, 0, 0};
     bool foreign = false;
     if (any_is_complete(&w)) return;
     for (size_t i = 0; i < count; i++) foreign |= is_active(requests[i]) && is_foreign(requests[i]);
-    core_wait(any_is_complete, &w, foreign, NULL);
+    await(any_is_complete, &w, foreign, NULL);
 }
 
 static int wait_one(ompi_request_t **request, ompi_status_public_t *status) {
-    if (!REQUEST_COMPLETE(*request) && is_active(*request)) core_wait(is_complete, *request, is_foreign(*request), shim_room(*request));
+    if (!REQUEST_COMPLETE(*request) && is_active(*request)) await(is_complete, *request, is_foreign(*request), shim_room(*request));
     return original.req_wait(request, status);
 }
 
@@ -68,7 +78,7 @@ static int wait_some(size_t count, ompi_request_t **requests, int *found, int *i
 static int wait_all(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses) {
     for (watch w = {requests, count, 0, 0}; w.next < count; w.next++) {
         ompi_request_t *request = requests[w.next];
-        if (!REQUEST_COMPLETE(request) && is_active(request)) core_wait(next_is_complete, &w, is_foreign(request), shim_room(request));
+        if (!REQUEST_COMPLETE(request) && is_active(request)) await(next_is_complete, &w, is_foreign(request), shim_room(request));
     }
     size_t done = shim_collect(count, requests, statuses);
     return done == count ? OMPI_SUCCESS : original.req_wait_all(count - done, requests + done, statuses ? statuses + done : NULL);

@@ -25,7 +25,7 @@ impl Driver for Core {
     fn poll(&mut self) {
         if let Some(progress) = with(|plugin| plugin.callbacks.progress) {
             // SAFETY: no lock is held.
-            unsafe { progress() };
+            unsafe { progress(true) };
         }
     }
 }

@@ -190,7 +190,7 @@ unsafe extern "C" fn core_probe(from: &Route, block: bool, message: *mut u64, st
         // A loop of probes is a wait, and the rest of Open MPI has to move during it.
         // SAFETY: no lock is held.
         with(|plugin| plugin.callbacks.progress)
-            .map(|progress| unsafe { progress() })
+            .map(|progress| unsafe { progress(true) })
             .and_then(|()| look_once())
     }) {
         found

@@ -54,7 +54,7 @@ impl Status {
 #[repr(C)]
 pub struct Callbacks {
     pub complete: unsafe extern "C" fn(Room, &Status),
-    pub progress: unsafe extern "C" fn(),
+    pub progress: unsafe extern "C" fn(bool),
     pub has_windows: unsafe extern "C" fn() -> bool,
     pub sender: unsafe extern "C" fn(u32, u32, &mut u32) -> bool,
     pub is_sender: unsafe extern "C" fn(u32, *const c_char, u32) -> bool,

@@ -6,6 +6,7 @@ use crate::state::{Status, is_threaded, with};
 use crate::waiters::{Test, Ticket};
 use std::cell::Cell;
 use std::ffi::c_void;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use weftline::Worker;
 use weftline::raw::{Awaited, Failure, Idle, Rest, Room, SavedErrno, SenderWatch};
@@ -15,14 +16,22 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 /// The polls of ours to each of Open MPI's, while we spin for a request of our own.
 const OWN_POLLS: u32 = 128;
 /// The polls to each rest while another component's window exists.
-const WINDOW_POLLS_PER_REST: u32 = 32;
+const WINDOW_POLLS_PER_REST: u32 = 512;
 /// The same to each arming of the modules, which is when they look for a peer's death.
-const WINDOW_POLLS_PER_ARMING: u32 = 1024 * WINDOW_POLLS_PER_REST;
+const WINDOW_POLLS_PER_ARMING: u32 = 64 * WINDOW_POLLS_PER_REST;
 
 /// The polls of the latest of several waiters before it yields. An answer that comes by then spares two switches.
 const SHARED_SPINS: u32 = 128;
 /// How long a thread goes on polling once others do too. Waking it would cost a part of this.
 const SHARE_FOR: Duration = Duration::from_micros(200);
+
+/// Whether a non-blocking collective may be able to take its next step.
+static HAS_FOREIGN_WORK: AtomicBool = AtomicBool::new(false);
+
+#[unsafe(no_mangle)]
+extern "C" fn core_note_foreign_work() {
+    HAS_FOREIGN_WORK.store(true, Relaxed);
+}
 
 thread_local! {
     /// Whether this thread holds a ticket.
@@ -133,6 +142,7 @@ impl Waiter {
         };
         if self.is_foreign
             || self.has_windows
+            || HAS_FOREIGN_WORK.load(Relaxed)
             || matches!(rest, Rest::Sleep(_))
             || self.polls.is_multiple_of(if rest == Rest::Spun { OWN_POLLS } else { 8 })
         {
@@ -141,7 +151,7 @@ impl Waiter {
         matches!(rest, Rest::Sleep(_))
     }
 
-    #[cold]
+    #[inline(never)]
     fn give_way(&mut self, rest: Rest) {
         let callbacks = with(|plugin| {
             // Another thread's call can end a wait too.
@@ -159,8 +169,11 @@ impl Waiter {
             }
             Rest::Sleep(_) => std::thread::yield_now(),
         }
+        if HAS_FOREIGN_WORK.load(Relaxed) {
+            HAS_FOREIGN_WORK.store(false, Relaxed);
+        }
         // SAFETY: no lock is held.
-        unsafe { (callbacks.progress)() };
+        unsafe { (callbacks.progress)(false) };
     }
 
     /// Gives the failure once nobody is left who could send what is awaited.
