@@ -1,6 +1,6 @@
 //! The parts of the engine that frames concern, and which of them each frame goes to.
 
-use crate::layer::{FIRST_OTHER_KIND, Layer, OTHER_TOKEN};
+use crate::layer::{FIRST_OTHER_KIND, OTHER_TOKEN, Other};
 use crate::outbox::Outbox;
 use crate::receiver::{Receiver, Stage};
 use crate::rendezvous::{self, Rendezvous};
@@ -25,7 +25,7 @@ pub struct Parts {
     pub outbox: Outbox,
     pub hooks: Stack,
     pub tasks: VecDeque<Task>,
-    pub other: Option<Box<dyn Layer>>,
+    pub other: Option<Other>,
 }
 
 impl Parts {
@@ -41,7 +41,7 @@ impl Parts {
         self.defer(Task::Fail(peer, Fault::Peer(why.into())));
     }
 
-    fn other_for(&mut self, header: Header) -> Option<&mut Box<dyn Layer>> {
+    fn other_for(&mut self, header: Header) -> Option<&mut Other> {
         self.other.as_mut().filter(|_| header.0[0] as u8 >= FIRST_OTHER_KIND)
     }
 

@@ -38,7 +38,7 @@ fn put_to_each_other(world: &mut World) -> weftline::Result<()> {
     let mut theirs = [0_u64];
     // SAFETY: the engine stays, the buffers are never freed, and the region is read only after the peer's flush.
     unsafe {
-        world.engine().set_layer(Box::new(Completions(sender)));
+        world.engine().set_layer(Completions(sender));
         let key = world.engine().endpoint(peer).unwrap().register(region, Access::ReadWrite, OTHER_TOKEN);
         world.bsend(&[key.0], other, Tag(0))?;
         world.recv(&mut theirs, other, Tag(0))?;

@@ -7,7 +7,7 @@ use weftline_btl::Payload;
 use zerocopy::IntoBytes;
 
 /// A piece is cut only if this much of it fits, so that small ones keep their pattern.
-const LEAST_PART: usize = 256;
+pub const LEAST_PART: usize = 256;
 
 #[derive(Default)]
 pub struct Batch {
@@ -47,7 +47,7 @@ impl Batch {
     ///
     /// # Safety
     /// The source must be valid now, and the result until [`Batch::deliver`].
-    #[inline]
+    #[inline(always)]
     pub unsafe fn push(&mut self, action: Action, offset: u64, piece: Piece) {
         let command = Command::new(action, offset, piece.length);
         if let Some((place, last)) = &mut self.last

@@ -3,7 +3,7 @@
 //! They are numbered steps, which leave in order. A ticket is a number of steps, and is reached when all of those have
 //! ended.
 
-use super::batch::Batch;
+use super::batch::{Batch, LEAST_PART};
 use super::pace::Pace;
 use crate::action::Action;
 use crate::control::LockMode;
@@ -90,6 +90,9 @@ pub struct Link {
 }
 
 impl Link {
+    /// [`Link::add`] takes all or none of a piece up to this length.
+    pub const LARGEST_UNCUT: usize = LEAST_PART / 2;
+
     pub fn new(ends: Ends) -> Self {
         Self {
             ends,
@@ -138,7 +141,7 @@ impl Link {
     }
 
     /// The batch that is collecting, or a new one.
-    #[inline]
+    #[inline(always)]
     fn batch(&mut self) -> &mut Batch {
         if !std::mem::replace(&mut self.is_collecting, true) {
             self.has_unconfirmed_put = false;
@@ -183,7 +186,7 @@ impl Link {
     ///
     /// # Safety
     /// The piece's buffers must stay valid until [`Link::loans_end`] is reached.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn add(&mut self, action: Action, offset: u64, piece: Piece, element: Option<usize>) -> usize {
         if element.is_none() && piece.length > LARGEST_BATCHED {
             self.add_large(action, offset as usize, piece);
@@ -231,7 +234,7 @@ impl Link {
 
     /// Sends the steps that may leave, and says whether any did. The answers name the link by `index`, and
     /// `token` names a step to the endpoint.
-    #[inline]
+    #[inline(never)]
     pub fn transmit(
         &mut self,
         index: u32,

@@ -52,7 +52,7 @@ pub fn next_finished(engine: &mut Engine) -> Option<(usize, Result<(), Error>)> 
     engine.layer::<Origin>()?.0.finished.0.pop_front()
 }
 
-#[inline]
+#[inline(always)]
 fn transmit(key: u64, link: &mut Link, large: &mut Slots<(u64, u64)>, bml: &mut Bml) -> bool {
     link.has_output()
         && bml.endpoint(link.ends.peer).is_some_and(|mut endpoint| {
@@ -66,7 +66,7 @@ impl Origin {
     /// The engine's, which it is given now if it has none.
     pub fn of(engine: &mut Engine) -> Result<(&mut Self, &mut Bml), Failure> {
         if engine.layer::<Self>().is_none() {
-            engine.set_layer(Box::new(Self::default()));
+            engine.set_layer(Self::default());
         }
         engine.layer().ok_or(Failure::Stale)
     }

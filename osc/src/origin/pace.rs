@@ -47,6 +47,12 @@ impl Pace {
 
     /// Whether the target is likely away, so that the next operation should do without it if it can.
     #[inline]
+    pub fn is_bypassing(&self) -> bool {
+        self.bypasses > 0
+    }
+
+    /// The same, and it counts that operation.
+    #[inline]
     pub fn takes_bypass(&mut self) -> bool {
         self.bypasses.checked_sub(1).inspect(|&left| self.bypasses = left).is_some()
     }

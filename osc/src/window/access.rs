@@ -74,6 +74,7 @@ impl Window {
                     control.end_guard();
                     result
                 }
+                _ if self.try_batch(driver, operation, start, &transfer)? => Ok(()),
                 // As a whole, the operation would lie in memory on the other ways too.
                 _ => {
                     self.send(driver, operation.action, operation.element, (operation.rank, start), transfer)
@@ -128,6 +129,26 @@ impl Window {
             }
         }
         Ok(())
+    }
+
+    /// Adds one small piece to the batch that is collecting, which is the common case. After false nothing was done.
+    #[inline(always)]
+    unsafe fn try_batch(
+        &self,
+        driver: &mut impl Driver,
+        Operation { action, element, rank, .. }: Operation,
+        start: u64,
+        transfer: &Transfer<impl Iterator<Item = Piece> + Clone>,
+    ) -> Result<bool, Error> {
+        let is_small = transfer.count == 1 && transfer.bytes <= Link::LARGEST_UNCUT;
+        let Some(piece) = transfer.pieces.clone().next().filter(|_| is_small) else { return Ok(false) };
+        let offset = start.wrapping_add_signed(piece.offset as i64);
+        self.with_link(driver, rank, move |link| {
+            // SAFETY: the caller vouches for the piece.
+            link.has_room()
+                && !link.pace.is_bypassing()
+                && unsafe { link.add(action, offset, piece, element) } > 0
+        })
     }
 
     /// Adds it to the target's link, and waits whenever that is full.

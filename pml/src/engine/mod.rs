@@ -8,7 +8,7 @@ mod send;
 pub use any_source::Membership;
 
 use crate::credit::Budget;
-use crate::layer::Layer;
+use crate::layer::{Layer, Other};
 use crate::offload::{Offload, message_bounds};
 use crate::outbox::Outbox;
 use crate::params::Params;
@@ -19,7 +19,6 @@ use crate::rendezvous::Rendezvous;
 use crate::sender::Sender;
 use crate::types::{Handle, Outcome, SEND};
 use any_source::Losses;
-use std::any::Any;
 use std::collections::VecDeque;
 use weftline_bml::{Bml, Endpoint, Handler, Loss, Path, PeerMap};
 use weftline_btl::{Address, PeerId};
@@ -83,18 +82,17 @@ impl Engine {
     }
 
     /// Lets another layer use the endpoints.
-    pub fn set_layer(&mut self, layer: Box<dyn Layer>) {
-        self.parts.other = Some(layer);
+    pub fn set_layer(&mut self, layer: impl Layer) {
+        self.parts.other = Some(Other::new(layer));
         for peer in Vec::from_iter(self.bml.live_peers()) {
             self.offload.open_tunnel(peer, &mut self.bml);
         }
     }
 
     /// That layer, if it has this type, and the endpoints.
-    #[inline]
+    #[inline(always)]
     pub fn layer<T: Layer>(&mut self) -> Option<(&mut T, &mut Bml)> {
-        let layer: &mut dyn Any = self.parts.other.as_deref_mut()?;
-        Some((layer.downcast_mut()?, &mut self.bml))
+        Some((self.parts.other.as_mut()?.downcast()?, &mut self.bml))
     }
 
     /// A peer's endpoint, which is connected on first use. `None` if the peer is lost or unknown.

@@ -57,7 +57,7 @@ fn a_peer_that_no_rail_reaches_has_an_endpoint_beside_its_tagged_messages() {
         let mut job = Job::behind_providers(seed, 3);
         let [results, messages] = [0, 2].map(|rank| {
             let (sender, numbers) = channel();
-            job.engines[rank].set_layer(Box::new(Numbers(sender)));
+            job.engines[rank].set_layer(Numbers(sender));
             numbers
         });
         let mut counter = 0_u64;
