@@ -85,6 +85,8 @@ pub struct Command {
     pub offset: u64,
 }
 
+const CHECK: [u8; 4] = [5, 0, 0, 0];
+
 impl Command {
     pub const BYTES: usize = size_of::<Self>();
 
@@ -99,6 +101,16 @@ impl Command {
             Action::CompareSwap => [4, 0, 0, 0],
         };
         Self { action, length: length as u32, count: 1, stride: 0, offset }
+    }
+
+    /// One that touches nothing, and is refused unless the bytes are in the window.
+    pub fn check(offset: u64, length: u32) -> Self {
+        Self { action: CHECK, length, count: 1, stride: 0, offset }
+    }
+
+    #[inline]
+    pub fn is_check(&self) -> bool {
+        self.action == CHECK
     }
 
     #[inline]

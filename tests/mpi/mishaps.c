@@ -58,6 +58,11 @@ static void detached(void) {
         WORKS(MPI_Put(buffer, 4 - word, MPI_LONG, 1, at + 8 * word, 4 - word, MPI_LONG, dynamic));
         FAILS(MPI_ERR_RMA_RANGE, MPI_Win_unlock(1, dynamic));
     }
+    if (rank == 0) {
+        WORKS(MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, dynamic));
+        int early = MPI_Put(buffer, WORDS, MPI_LONG, 1, at + 16, WORDS, MPI_LONG, dynamic), late = MPI_Win_unlock(1, dynamic);
+        FAILS(MPI_ERR_RMA_RANGE, early ? early : late);
+    }
     require_untouched(words, 4);
     WORKS(MPI_Win_free(&dynamic));
 }

@@ -70,6 +70,11 @@ impl Batch {
         }
     }
 
+    pub fn push_check(&mut self, offset: u64, length: u32) {
+        self.last = None;
+        self.bytes.extend_from_slice(Command::check(offset, length).as_bytes());
+    }
+
     #[inline]
     fn expect(&mut self, start: *mut u8, length: usize) {
         self.fetched += length;

@@ -165,6 +165,12 @@ impl Link {
         self.is_collecting = false;
     }
 
+    /// Asks whether the target has these bytes, and gives the ticket of the answer.
+    pub fn check(&mut self, offset: u64, length: u32) -> u64 {
+        self.batch().push_check(offset, length);
+        self.confirm()
+    }
+
     /// Lets the batch that is collecting leave.
     #[inline]
     pub fn close_batch(&mut self) {

@@ -75,6 +75,12 @@ impl Exposure {
     fn obey<'a>(&self, bytes: Payload<'a>, answer: &mut Vec<u8>) -> Option<(bool, Payload<'a>)> {
         let mut command = Command::new_zeroed();
         (bytes.len() >= Command::BYTES).then(|| bytes.copy_to_slice(command.as_mut_bytes()))?;
+        if command.is_check() {
+            return Some((
+                self.reach.find(command.offset, command.length as usize).is_some(),
+                bytes.skip(Command::BYTES),
+            ));
+        }
         let (action, length, sources) =
             (command.action()?, command.length as usize, bytes.skip(Command::BYTES));
         let total =

@@ -9,9 +9,6 @@ use std::ops::Range;
 use weftline_coll::Driver;
 use weftline_hook::AccessKind;
 
-/// The kernel's copy takes a system call for each piece. It is worth this many, and one more for each kilobyte.
-const FREE_SYSTEM_CALLS: usize = 16;
-
 /// What an operation does, and where.
 #[derive(Clone, Copy, Debug)]
 pub struct Operation {
@@ -161,11 +158,17 @@ impl Window {
         (rank, start): (usize, u64),
         transfer: Transfer<impl Iterator<Item = Piece> + Clone>,
     ) -> Result<(), Error> {
-        // Only the service knows what a dynamic window holds, so all of that travels in batches.
+        let suits_kernel = element.is_none() && self.suits_kernel(rank, &transfer);
+        // SAFETY: the promise is the same.
+        if suits_kernel
+            && self.is_dynamic
+            && unsafe { self.check_and_copy(driver, action, (rank, start), &transfer) }?
+        {
+            return Ok(());
+        }
+        // Only the service knows what a dynamic window holds, so it has no region.
         let element = element.or(self.is_dynamic.then_some(1));
-        let mut may_bypass = element.is_none()
-            && self.targets[rank].is_neighbour
-            && transfer.count <= FREE_SYSTEM_CALLS + transfer.bytes / 1024;
+        let mut may_bypass = suits_kernel && !self.is_dynamic;
         let mut pieces = transfer.pieces.clone();
         let mut next = pieces.next();
         loop {
@@ -201,31 +204,5 @@ impl Window {
             self.wait_on_link(driver, rank, |link| link.has_room().then_some(()))?;
         }
         Ok(())
-    }
-
-    /// Reaches the private memory of a neighbour that is away. After false it may be partly done.
-    unsafe fn copy_by_kernel(
-        &self,
-        driver: &mut impl Driver,
-        action: Action,
-        (rank, start): (usize, u64),
-        mut pieces: impl Iterator<Item = Piece>,
-    ) -> Result<bool, Error> {
-        let (target, peer) = (&self.targets[rank], self.group.peers()[rank]);
-        let process = driver.with(|engine| engine.endpoint(peer)?.process())?;
-        let Some(process) = process.filter(|_| target.control.is_some_and(|control| !control.is_closed()))
-        else {
-            return Ok(false);
-        };
-        Ok(pieces.all(|Piece { offset, source, result, length }| {
-            let address = target.address.wrapping_add(start).wrapping_add_signed(offset as i64);
-            // SAFETY: the piece lies in the part, which its owner still exposes, and the caller vouches for its buffers.
-            unsafe {
-                match action {
-                    Action::Read => process.read(address, std::ptr::slice_from_raw_parts_mut(result, length)),
-                    _ => process.write(std::ptr::slice_from_raw_parts(source, length), address),
-                }
-            }
-        }))
     }
 }

@@ -118,7 +118,7 @@ impl Window {
     }
 
     #[inline(never)]
-    fn reach(&self, driver: &mut impl Driver, rank: usize, ticket: u64) -> Result<(), Error> {
+    pub(super) fn reach(&self, driver: &mut impl Driver, rank: usize, ticket: u64) -> Result<(), Error> {
         let failure =
             self.wait_on_link(driver, rank, |link| link.has_reached(ticket).then(|| link.failure.take()))?;
         failure.flatten().map_or(Ok(()), Err)

@@ -8,6 +8,7 @@ mod flush;
 mod neighbours;
 mod passive;
 mod setup;
+mod single_copy;
 
 pub use access::Operation;
 pub use setup::{Flavor, Setup};
