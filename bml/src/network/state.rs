@@ -12,6 +12,10 @@ use weftline_btl::Module;
 const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
 /// Otherwise it waits ever longer, up to this, since each visit takes the core for a while.
 const LONGEST_PAUSE: Duration = Duration::from_millis(8);
+/// The same while peers are calling the service, since each of them may be waiting.
+const LONGEST_PAUSE_OF_SERVICE: Duration = Duration::from_millis(1);
+/// They count as calling for this many visits after a call.
+const VISITS_AFTER_CALL: u32 = 200;
 /// The polls of one visit, for which a caller that comes back may have to wait.
 const POLLS_OF_A_VISIT: usize = 8;
 
@@ -23,12 +27,20 @@ pub struct State {
     /// Whether the caller has polled since the helper's last visit.
     has_caller_polled: bool,
     pause: Duration,
+    visits_since_call: u32,
 }
 
 impl State {
     pub fn new(reliable: Reliable, numbers: Numbers) -> Self {
         let backlog = Backlog::new(numbers);
-        Self { reliable, rma: Rma::default(), backlog, has_caller_polled: false, pause: LONGEST_PAUSE }
+        Self {
+            reliable,
+            rma: Rma::default(),
+            backlog,
+            has_caller_polled: false,
+            pause: LONGEST_PAUSE,
+            visits_since_call: VISITS_AFTER_CALL,
+        }
     }
 
     /// The caller's poll.
@@ -67,7 +79,11 @@ impl State {
             moved |= self.rma.transmit(&mut self.reliable);
         }
         self.rma.is_caller_away = false;
-        self.pause = if moved { SHORTEST_PAUSE } else { LONGEST_PAUSE.min(2 * self.pause) };
+        self.visits_since_call =
+            if self.rma.take_was_called() { 0 } else { self.visits_since_call.saturating_add(1) };
+        let longest =
+            if self.visits_since_call < VISITS_AFTER_CALL { LONGEST_PAUSE_OF_SERVICE } else { LONGEST_PAUSE };
+        self.pause = if moved { SHORTEST_PAUSE } else { longest.min(2 * self.pause) };
         moved
     }
 }

@@ -52,6 +52,11 @@ impl Rma {
             || self.target.service.as_ref().is_some_and(|service| service.is_active())
     }
 
+    /// Whether the service has served a call since this was last asked.
+    pub fn take_was_called(&mut self) -> bool {
+        std::mem::take(&mut self.target.was_called)
+    }
+
     pub fn set_service(&mut self, service: Arc<dyn Service>) {
         self.target.service = Some(service);
     }

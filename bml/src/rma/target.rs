@@ -32,6 +32,7 @@ pub struct Target {
     /// The peers whose next flush fails.
     refused_puts: BTreeSet<PeerId>,
     pub service: Option<Arc<dyn Service>>,
+    pub was_called: bool,
     /// The regions that the service has registered, and no adapter has been shown yet.
     pub registered: Vec<(PeerId, RemoteKey)>,
     /// The buffer of an answer that has left.
@@ -91,6 +92,7 @@ impl Target {
         if self.replies.len_of(call.peer) >= MOST_UNANSWERED {
             return Err(Violation);
         }
+        self.was_called = true;
         let mut bytes = std::mem::take(&mut self.spare);
         bytes.clear();
         let mut registrar =
