@@ -29,7 +29,7 @@ enum Task {
     },
     /// Install what the tests need, build everything, and run every test
     Test(test::Args),
-    /// Run MPICH's and mpi4py's own tests over Weftline (needs root, and takes hours in all)
+    /// Run MPICH's, mpi4py's and OpenCoarrays' own tests over Weftline (needs root, and takes hours in all)
     Suites(suites::Args),
     /// Make a tarball and a Debian package in target/dist
     Dist(plugin::Choice),

@@ -115,6 +115,14 @@ pub struct Outcome {
     pub failed: BTreeSet<String>,
 }
 
+impl Outcome {
+    /// That of a job which is one test.
+    pub fn of_one(case: &Case, has_passed: bool) -> Self {
+        let failed = (!has_passed).then(|| case.name.clone());
+        Self { passed: has_passed.into(), skipped: 0, failed: failed.into_iter().collect() }
+    }
+}
+
 pub struct Runner<'a> {
     open_mpi: &'a OpenMpi,
     weftline: PathBuf,

@@ -2,6 +2,7 @@
 //!
 //! Their sources, builds and logs stay in the user's cache folder.
 
+mod coarrays;
 mod job;
 mod known;
 mod mpi4py;
@@ -19,7 +20,7 @@ use xshell::Shell;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// mpich, mpi4py, or a part of one such as mpich/pt2pt or mpi4py/test_p2p_buf [default: both]
+    /// mpich, mpi4py, coarrays, or a part of one such as mpich/pt2pt or mpi4py/test_p2p_buf [default: all]
     names: Vec<String>,
     /// The series of Open MPI [default: both]
     #[arg(long, value_delimiter = ',')]
@@ -41,7 +42,8 @@ pub struct Args {
 /// Builds the parts of a suite that the filter accepts, and lists their tests.
 type Prepare = fn(&Shell, &Path, &OpenMpi, &dyn Fn(&str) -> bool) -> Result<Vec<Case>>;
 
-const SUITES: [(&str, Prepare); 2] = [("mpich", mpich::prepare), ("mpi4py", mpi4py::prepare)];
+const SUITES: [(&str, Prepare); 3] =
+    [("mpich", mpich::prepare), ("mpi4py", mpi4py::prepare), ("coarrays", coarrays::prepare)];
 
 impl Args {
     /// Whether a suite, a folder or a test was named, lies in something that was, or holds something that was.

@@ -124,9 +124,5 @@ fn list(suite: &Path, folder: &str, wants: &dyn Fn(&str) -> bool) -> Result<Vec<
 }
 
 fn read(case: &Case, succeeded: bool, output: &str) -> Outcome {
-    if succeeded && output.to_lowercase().contains("no errors") {
-        Outcome { passed: 1, ..Outcome::default() }
-    } else {
-        Outcome { failed: [case.name.clone()].into(), ..Outcome::default() }
-    }
+    Outcome::of_one(case, succeeded && output.to_lowercase().contains("no errors"))
 }
