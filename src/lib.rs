@@ -1,4 +1,4 @@
-//! Tagged messages between the processes of a parallel job, over the best path to each.
+//! Tagged messages and windows between the processes of a parallel job, over the best path to each.
 //!
 //! [`World::init`] joins the job that a launcher started, or makes a job of one without a launcher:
 //!

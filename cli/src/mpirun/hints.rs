@@ -4,7 +4,7 @@ use super::options::Options;
 use crate::open_mpi::settings::{INHERITED, PREFIX, VARIABLE_PREFIX};
 use weftline::{Config, Context};
 
-/// Open MPI has parameters of these names that still matter, for windows and for its own components.
+/// Open MPI has parameters of these names that still matter, for its own components.
 const OPEN_MPIS_OWN: [&str; 3] = ["btl", "mtl", "mca_component_path"];
 
 pub fn print(options: &Options) {
