@@ -1,4 +1,4 @@
-/* mishaps CASE FLAVOR        3 ranks; FLAVOR is allocate or create
+/* mishaps CASE FLAVOR        3 ranks or more; FLAVOR is allocate or create
  *
  * What can go wrong with a window, and what must hold when others compete or are away. Rank 0 prints "ok". */
 #include "stress.h"
@@ -156,6 +156,20 @@ static void dead_holder(void) {
     leave();
 }
 
+/* On 4 ranks, rank 0 hears of rank 3 in a barrier only through another rank. */
+static void dead_relay(void) {
+    if (rank == 2) raise(SIGKILL);
+    if (rank == 3) {
+        pause_ms(500);
+        WORKS(put(1, 0, 0));
+    }
+    const volatile long *word = own;
+    FAILS(MPI_ERR_OTHER, MPI_Win_free(&window));
+    REQUIRE(rank != 0 || *word == buffer[0], "the window was freed before rank 3 had finished");
+    if (rank == 0) puts("ok");
+    _exit(0);
+}
+
 /* It is stopped first, so that the calls are waiting for it when it dies. */
 static void dead_target(void) {
     MPI_Request request;
@@ -175,7 +189,7 @@ static void dead_target(void) {
 int main(int argc, char **argv) {
     static const struct { const char *name; void (*run)(void); } cases[] = {
         {"outside", outside}, {"detached", detached}, {"too_large", too_large}, {"contended", contended}, {"threads", threads},
-        {"away", away}, {"dead_holder", dead_holder}, {"dead_target", dead_target}, {NULL, NULL},
+        {"away", away}, {"dead_holder", dead_holder}, {"dead_relay", dead_relay}, {"dead_target", dead_target}, {NULL, NULL},
     };
     size_t i = 0;
     while (argc == 3 && cases[i].name && strcmp(cases[i].name, argv[1])) i++;

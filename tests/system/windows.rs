@@ -114,6 +114,12 @@ fn a_dead_holder_hangs_nobody_and_a_dead_target_fails_its_calls() {
 }
 
 #[test]
+fn a_window_with_a_dead_member_is_not_freed_under_a_neighbour() {
+    run(&mpi!(), BY_MESSAGES, "weftline mpirun -np 4 --enable-recovery mishaps dead_relay create")
+        .prints("ok");
+}
+
+#[test]
 fn tickets_are_drawn_once_on_two_hosts_with_no_settings_and_over_libfabric() {
     run(&on_two_hosts(mpi!()), BY_MESSAGES, &format!("{FOUR} windows")).ok().prints("tickets");
     for network in [BYTES, TAGS] {

@@ -298,7 +298,11 @@ impl Window {
     /// Frees it once every member has called this. After an error it is freed too.
     pub fn free(self, driver: &mut impl Driver) -> Result<(), Error> {
         let fenced = self.fence(driver);
-        fenced.and(self.close(driver))
+        // A barrier that has lost a member holds nobody back, and neighbours reach the memory without the service.
+        let neighbours: Vec<_> =
+            (0..self.targets.len()).filter(|&rank| self.targets[rank].is_neighbour).collect();
+        let parted = self.group.exchange(driver, &neighbours, 0_u8).map(drop).map_err(Error::from);
+        fenced.and(parted).and(self.close(driver))
     }
 
     /// On return, no endpoint touches this member's part.
