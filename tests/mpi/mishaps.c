@@ -182,6 +182,7 @@ static void dead_target(void) {
     WORKS(MPI_Rget(buffer, WORDS, MPI_LONG, 2, 0, WORDS, MPI_LONG, window, &request));
     FAILS(MPI_ERR_OTHER, MPI_Wait(&request, MPI_STATUS_IGNORE));
     FAILS(MPI_ERR_OTHER, put(1, 2, 0));
+    for (int again = 0; again < 2; again++) FAILS(MPI_ERR_OTHER, MPI_Win_flush_all(window));
     FAILS(MPI_ERR_OTHER, MPI_Win_unlock(2, window));
     leave();
 }

@@ -13,6 +13,7 @@ use crate::wire::Verdict;
 use std::collections::VecDeque;
 use weftline_bml::{Endpoint, Remote, RemoteKey};
 use weftline_btl::{Payload, PeerId};
+use weftline_pml::Failure;
 
 /// A longer put or get is worth a step of its own, which copies nothing here.
 const LARGEST_BATCHED: usize = 8 << 10;
@@ -79,8 +80,11 @@ pub struct Link {
     pub loans_end: u64,
     /// Whether a large put has no batch after it, whose answer would show that it has been written.
     has_unconfirmed_put: bool,
-    /// It is reported once, unless the peer is lost.
-    pub failure: Option<Error>,
+    /// Whether operations were under way when the peer was lost.
+    is_broken: bool,
+    /// How often the target has refused something, and how many of those the caller has heard of.
+    pub refusals: u64,
+    reported_refusals: u64,
     /// The caller's requests, with the tickets that they wait for.
     pub requests: VecDeque<(u64, usize)>,
     pub pace: Pace,
@@ -105,7 +109,9 @@ impl Link {
             gets_under_way: 0,
             loans_end: 0,
             has_unconfirmed_put: false,
-            failure: None,
+            is_broken: false,
+            refusals: 0,
+            reported_refusals: 0,
             requests: VecDeque::new(),
             pace: Pace::default(),
             is_listed: false,
@@ -319,7 +325,7 @@ impl Link {
             bytes = bytes.skip(8);
         }
         if !batch.deliver(bytes) || verdict != Verdict::Done {
-            self.refuse();
+            self.refusals += 1;
         }
         if self.spare.len() < SPARE_BATCHES + self.steps.len() {
             batch.clear();
@@ -334,14 +340,27 @@ impl Link {
         self.gets_under_way -= usize::from(matches!(step, Step::Get(..)));
         *step = Step::Ended;
         if !is_done {
-            self.refuse();
+            self.refusals += 1;
         }
         self.pace.hear_news();
         self.retire();
     }
 
-    fn refuse(&mut self) {
-        self.failure.get_or_insert(Error::Refused(self.ends.peer));
+    /// What has gone wrong with the operations, unless it was a refusal that has been reported.
+    #[inline]
+    pub fn failure(&self) -> Option<Error> {
+        if self.is_broken {
+            return Some(Failure::Lost(self.ends.peer).into());
+        }
+        (self.refusals > self.reported_refusals).then_some(Error::Refused(self.ends.peer))
+    }
+
+    /// The same, and it counts as reported.
+    #[inline]
+    pub fn report(&mut self) -> Result<(), Error> {
+        let failure = self.failure();
+        self.reported_refusals = self.refusals;
+        failure.map_or(Ok(()), Err)
     }
 
     #[inline]
@@ -357,10 +376,11 @@ impl Link {
     }
 
     /// Ends every step, for a peer that has been closed.
-    pub fn fail(&mut self, error: Error) {
-        let (ended, requests) = (self.ticket(), std::mem::take(&mut self.requests));
-        *self =
-            Self { ended, requests, failure: Some(error), is_listed: self.is_listed, ..Self::new(self.ends) };
+    pub fn fail(&mut self) {
+        self.is_broken |= !self.is_idle();
+        self.ended = self.ticket();
+        self.steps.clear();
+        (self.sent, self.is_collecting, self.has_unconfirmed_put) = (0, false, false);
     }
 }
 

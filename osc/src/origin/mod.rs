@@ -42,7 +42,7 @@ impl Finished {
             && link.has_reached(ticket)
         {
             link.requests.pop_front();
-            self.0.push_back((request, link.failure.clone().map_or(Ok(()), Err)));
+            self.0.push_back((request, link.failure().map_or(Ok(()), Err)));
         }
     }
 }
@@ -113,7 +113,7 @@ impl Origin {
                 has_moved |= transmit(key, link, &mut self.large, bml);
                 self.finished.collect(link);
             }
-            link.is_listed = !link.is_idle() || link.failure.is_some();
+            link.is_listed = !link.is_idle() || link.failure().is_some();
             link.is_listed
         });
         has_moved
@@ -171,7 +171,7 @@ impl Handler for Origin {
     fn lost(&mut self, peer: PeerId, _: Fault) {
         self.large.retain(|&(key, _)| self.links.get(key).is_some_and(|link| link.ends.peer != peer));
         for (_, link) in self.links.iter_mut().filter(|(_, link)| link.ends.peer == peer) {
-            link.fail(Failure::Lost(peer).into());
+            link.fail();
             self.finished.collect(link);
         }
         self.releasing.retain(|&releasing| releasing != peer);

@@ -72,14 +72,18 @@ impl Window {
         self.target(rank)?;
         let watch = |link: &mut Link| {
             let ticket = until_buffers_are_free(link);
-            let is_pending = !link.has_reached(ticket);
-            if is_pending {
-                link.requests.push_back((ticket, request));
+            if link.has_reached(ticket) {
+                return link.failure().map_or(Ok(false), Err);
             }
-            is_pending
+            link.requests.push_back((ticket, request));
+            Ok(true)
         };
-        let is_pending =
-            self.key(rank) != 0 && driver.with(|engine| self.if_linked(engine, rank, watch))? == Some(true);
+        let watched = if self.key(rank) == 0 {
+            None
+        } else {
+            driver.with(|engine| self.if_linked(engine, rank, watch))?
+        };
+        let is_pending = watched.unwrap_or(Ok(false))?;
         if !is_pending {
             self.breathe(driver);
         }
@@ -119,9 +123,8 @@ impl Window {
 
     #[inline(never)]
     pub(super) fn reach(&self, driver: &mut impl Driver, rank: usize, ticket: u64) -> Result<(), Error> {
-        let failure =
-            self.wait_on_link(driver, rank, |link| link.has_reached(ticket).then(|| link.failure.take()))?;
-        failure.flatten().map_or(Ok(()), Err)
+        self.wait_on_link(driver, rank, |link| link.has_reached(ticket).then(|| link.report()))?
+            .unwrap_or(Ok(()))
     }
 
     /// It waits for every rank even after a failure, and gives the first.

@@ -39,8 +39,13 @@ impl Window {
             return Ok(false);
         }
         let offset = start.wrapping_add(transfer.span.start as u64);
-        let ticket = self.with_link(driver, rank, |link| link.check(offset, length))?;
+        let (refusals, ticket) =
+            self.with_link(driver, rank, |link| (link.refusals, link.check(offset, length)))?;
         self.reach(driver, rank, ticket)?;
+        // Another thread may have been told of the refusal. In batches, this one is told too if it was ours.
+        if self.with_link(driver, rank, |link| link.refusals)? != refusals {
+            return Ok(false);
+        }
         // SAFETY: the promise is the same, and the target has the piece.
         unsafe { self.copy_by_kernel(driver, action, (rank, start), transfer.pieces.clone()) }
     }
