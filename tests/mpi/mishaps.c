@@ -86,6 +86,15 @@ static void contended(void) {
     }
 }
 
+/* On two hosts, each rank is beside one of the targets. */
+static void ordered(void) {
+    for (int turn = 0; turn < TURNS; turn++) {
+        for (int target = 0; target < 2; target++) WORKS(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, target, 0, window));
+        WORKS(MPI_Win_flush_all(window));
+        for (int target = 0; target < 2; target++) WORKS(MPI_Win_unlock(target, window));
+    }
+}
+
 static void *count_up(void *unused) {
     for (int turn = 0; turn < TURNS; turn++) {
         long seen = 0, expected, next;
@@ -189,7 +198,7 @@ static void dead_target(void) {
 
 int main(int argc, char **argv) {
     static const struct { const char *name; void (*run)(void); } cases[] = {
-        {"outside", outside}, {"detached", detached}, {"too_large", too_large}, {"contended", contended}, {"threads", threads},
+        {"outside", outside}, {"detached", detached}, {"too_large", too_large}, {"contended", contended}, {"ordered", ordered}, {"threads", threads},
         {"away", away}, {"dead_holder", dead_holder}, {"dead_relay", dead_relay}, {"dead_target", dead_target}, {NULL, NULL},
     };
     size_t i = 0;

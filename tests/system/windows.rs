@@ -92,7 +92,7 @@ fn a_window_that_one_member_cannot_make_fails_on_all() {
 #[test]
 fn locks_exclude_and_threads_count_once() {
     each_way(&["contended", "threads"], "", |ran| _ = ran.ok());
-    for case in ["contended", "threads"] {
+    for case in ["contended", "ordered", "threads"] {
         let script = format!("weftline mpirun --host a:1,b:2 mishaps {case} allocate");
         run(&on_two_hosts(mpi!()), BY_MESSAGES, &script).ok().prints("ok");
     }

@@ -159,10 +159,11 @@ impl Link {
         }
     }
 
-    /// Has the lock taken before the operations that follow.
-    pub fn lock(&mut self, mode: LockMode) {
+    /// Has the lock taken before the operations that follow, and gives the ticket at which it has been.
+    pub fn lock(&mut self, mode: LockMode) -> u64 {
         self.is_collecting = false;
         self.batch().ask.lock = Some(mode);
+        self.ticket()
     }
 
     /// Has it let go after those that came before.

@@ -6,11 +6,35 @@
 use super::{DEFERRED, LOCKED, UNCHECKED, UNLOCKED, Window};
 use crate::control::LockMode;
 use crate::error::Error;
-use std::sync::atomic::Ordering::Relaxed;
+use crate::origin::Origin;
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use weftline_coll::Driver;
+use weftline_pml::Engine;
 
 /// See [`Control::try_lock`](crate::control::Control::try_lock).
 const PATIENCE: u32 = 64;
+
+static HAS_ANY_ASKED: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// The link over which this thread has last asked for a lock, and the ticket at which that is held.
+    static LAST_ASKED: Cell<Option<(u64, u64)>> = const { Cell::new(None) };
+}
+
+/// Programs avoid deadlocks by taking their locks in one order, so no lock may overtake one that is on its way.
+#[inline(never)]
+fn await_last_lock(driver: &mut impl Driver) -> Result<(), Error> {
+    let Some((key, ticket)) = LAST_ASKED.take() else { return Ok(()) };
+    let is_held = |engine: &mut Engine| {
+        let link = engine.layer::<Origin>().and_then(|(origin, _)| origin.links.get(key));
+        link.is_none_or(|link| link.has_reached(ticket.min(link.ticket()))).then_some(())
+    };
+    if driver.with(is_held)?.is_none() {
+        driver.wait(is_held)?;
+    }
+    Ok(())
+}
 
 impl Window {
     /// Opens an epoch on one rank. Without `is_checked`, the caller says that no other lock conflicts.
@@ -25,6 +49,9 @@ impl Window {
         let target = self.target(rank)?;
         if target.lock.load(Relaxed) != UNLOCKED {
             return Err(Error::Epoch("that rank is locked already; unlock it first"));
+        }
+        if is_checked && HAS_ANY_ASKED.load(Relaxed) {
+            await_last_lock(driver)?;
         }
         match target.control {
             _ if !is_checked => {}
@@ -97,7 +124,10 @@ impl Window {
 
     #[inline(never)]
     fn ask_to_lock(&self, driver: &mut impl Driver, rank: usize, mode: LockMode) -> Result<(), Error> {
-        self.with_link(driver, rank, |link| link.lock(mode))
+        let ticket = self.with_link(driver, rank, |link| link.lock(mode))?;
+        HAS_ANY_ASKED.store(true, Relaxed);
+        LAST_ASKED.set(Some((self.key(rank), ticket)));
+        Ok(())
     }
 
     /// Has a lock that the target's service holds for us released after the operations.
