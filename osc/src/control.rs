@@ -2,6 +2,7 @@
 //!
 //! Each word names who holds it, so that what a dead rank held can be taken from it.
 
+use rustix::time::{ClockId, clock_gettime};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
@@ -14,8 +15,21 @@ const WRITER: usize = APART / 8;
 /// Set when somebody fails to get the lock, and cleared when somebody gets it.
 const WANTED: usize = WRITER + 1;
 const CLOSED: usize = WRITER + 2;
+/// When a writer began to keep new readers out, or 0.
+const RESERVED: usize = WRITER + 3;
 /// One bit for each rank.
-const READERS: usize = WRITER + 3;
+const READERS: usize = WRITER + 4;
+
+/// Readers that overlap would starve a writer, so it keeps new ones out for this long. They are then let in for as long,
+/// since the old ones may be waiting for them.
+const RESERVATION_NS: u64 = 2_000_000;
+/// Who is in the way of a reader meanwhile.
+const NOBODY: usize = usize::MAX;
+
+fn now_ns() -> u64 {
+    let now = clock_gettime(ClockId::Monotonic);
+    now.tv_sec.cast_unsigned() * 1_000_000_000 + now.tv_nsec.cast_unsigned()
+}
 
 /// How a lock is held.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,13 +94,12 @@ impl Control {
         self.words()[GUARD].store(0, Release);
     }
 
-    /// After a failure it gives a rank that is in the way. A writer keeps new readers out while it looks up to
-    /// `patience` times more for the old ones to leave, or readers that overlap would starve it.
+    /// After a failure it gives a rank that is in the way, or a number that is no rank.
     #[inline(always)]
-    pub fn try_lock(&self, rank: usize, mode: LockMode, patience: u32) -> Result<(), usize> {
+    pub fn try_lock(&self, rank: usize, mode: LockMode) -> Result<(), usize> {
         let result = match mode {
             LockMode::Shared => self.try_read(rank),
-            LockMode::Exclusive => self.try_write(rank, patience),
+            LockMode::Exclusive => self.try_write(rank),
         };
         let (wanted, is_wanted) = (&self.words()[WANTED], u64::from(result.is_err()));
         if wanted.load(Relaxed) != is_wanted {
@@ -97,6 +110,9 @@ impl Control {
 
     #[inline(always)]
     fn try_read(&self, rank: usize) -> Result<(), usize> {
+        if self.words()[RESERVED].load(Relaxed) != 0 && self.is_reserved() {
+            return Err(NOBODY);
+        }
         let (word, bit) = self.reader(rank);
         word.fetch_or(bit, SeqCst);
         let Some(writer) = self.words()[WRITER].load(SeqCst).checked_sub(1) else { return Ok(()) };
@@ -105,17 +121,33 @@ impl Control {
     }
 
     #[inline(always)]
-    fn try_write(&self, rank: usize, mut patience: u32) -> Result<(), usize> {
+    fn try_write(&self, rank: usize) -> Result<(), usize> {
         self.take(WRITER, rank)?;
-        while let Some(reader) = self.any_reader() {
-            if patience == 0 {
-                self.words()[WRITER].store(0, Release);
-                return Err(reader);
-            }
-            patience -= 1;
-            std::hint::spin_loop();
+        if let Some(reader) = self.any_reader() {
+            self.words()[WRITER].store(0, Release);
+            self.reserve();
+            return Err(reader);
         }
+        self.words()[RESERVED].store(0, Relaxed);
         Ok(())
+    }
+
+    #[cold]
+    fn reserve(&self) {
+        if !self.is_reserved() {
+            let _ = self.words()[RESERVED].compare_exchange(0, now_ns(), Relaxed, Relaxed);
+        }
+    }
+
+    /// It also clears a reservation whose time, and that of the readers after it, has passed.
+    #[cold]
+    fn is_reserved(&self) -> bool {
+        let since = self.words()[RESERVED].load(Relaxed);
+        let age = now_ns().abs_diff(since);
+        if age >= 2 * RESERVATION_NS {
+            let _ = self.words()[RESERVED].compare_exchange(since, 0, Relaxed, Relaxed);
+        }
+        age < RESERVATION_NS
     }
 
     #[inline(always)]
@@ -175,15 +207,34 @@ mod tests {
     #[test]
     fn a_failure_names_the_holder_and_an_eviction_frees_the_lock() {
         with_control(|control| {
-            assert_eq!(control.try_lock(130, Shared, 0).and(control.try_lock(5, Shared, 0)), Ok(()));
+            assert_eq!(control.try_lock(130, Shared).and(control.try_lock(5, Shared)), Ok(()));
             control.unlock(5);
             assert!(!control.is_in_the_way(130));
-            assert_eq!(control.try_lock(7, Exclusive, 3), Err(130));
+            assert_eq!(control.try_lock(7, Exclusive), Err(130));
             assert!(control.is_in_the_way(130));
             control.evict(130);
-            assert_eq!(control.try_lock(7, Exclusive, 0), Ok(()));
+            assert_eq!(control.try_lock(7, Exclusive), Ok(()));
             control.unlock(8);
-            assert_eq!(control.try_lock(8, Shared, 0), Err(7));
+            assert_eq!(control.try_lock(8, Shared), Err(7));
+        });
+    }
+
+    #[test]
+    fn readers_that_overlap_starve_no_writer_and_are_not_shut_out_by_one() {
+        with_control(|control| {
+            let mut holder = 1;
+            control.try_lock(holder, Shared).unwrap();
+            while control.try_lock(0, Exclusive).is_err() {
+                // The next reader comes before this one leaves.
+                let _ = control.try_lock(holder ^ 3, Shared);
+                control.unlock(holder);
+                holder ^= 3;
+            }
+            control.unlock(0);
+            control.try_lock(1, Shared).unwrap();
+            while control.try_lock(0, Exclusive).is_err() && control.try_lock(2, Shared).is_err() {}
+            control.unlock(1);
+            assert_eq!(control.try_lock(0, Exclusive), Err(2));
         });
     }
 
@@ -194,7 +245,7 @@ mod tests {
             let mut rng = fastrand::Rng::with_seed(rank as u64);
             for _ in 0..20_000 {
                 let (mode, inside) = if rng.bool() { (Shared, &readers) } else { (Exclusive, &writers) };
-                while control.try_lock(rank, mode, rng.u32(..4)).is_err() {
+                while control.try_lock(rank, mode).is_err() {
                     std::thread::yield_now();
                 }
                 inside.fetch_add(1, SeqCst);

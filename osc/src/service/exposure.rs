@@ -50,7 +50,7 @@ impl Exposure {
     /// Carries out the batch of a member, and appends what it fetches.
     #[inline]
     pub fn serve(&self, rank: usize, ask: Ask, mut bytes: Payload<'_>, answer: &mut Vec<u8>) -> Verdict {
-        if ask.lock.is_some_and(|mode| self.control.try_lock(rank, mode, 0).is_err()) {
+        if ask.lock.is_some_and(|mode| self.control.try_lock(rank, mode).is_err()) {
             return Verdict::Busy;
         }
         let mut verdict = Verdict::Done;

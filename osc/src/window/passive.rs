@@ -12,9 +12,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use weftline_coll::Driver;
 use weftline_pml::Engine;
 
-/// See [`Control::try_lock`](crate::control::Control::try_lock).
-const PATIENCE: u32 = 64;
-
 static HAS_ANY_ASKED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
@@ -55,11 +52,9 @@ impl Window {
         }
         match target.control {
             _ if !is_checked => {}
-            Some(control) if control.try_lock(self.group.rank(), mode, 0).is_ok() => {}
+            Some(control) if control.try_lock(self.group.rank(), mode).is_ok() => {}
             Some(control) => {
-                self.contend(driver, (rank, control), move || {
-                    control.try_lock(self.group.rank(), mode, PATIENCE)
-                })?;
+                self.contend(driver, (rank, control), move || control.try_lock(self.group.rank(), mode))?;
             }
             None => self.ask_to_lock(driver, rank, mode)?,
         }
