@@ -30,8 +30,16 @@ pub fn peer_of_region(token: u64) -> PeerId {
 
 impl Exposures {
     pub fn open(&self, window: u64, exposure: Exposure) {
-        self.remote.fetch_add(exposure.is_remote.into(), Relaxed);
         self.by_window.lock().insert(window, exposure);
+    }
+
+    /// Calls for it can come over a network.
+    pub fn mark_remote(&self, window: u64) {
+        if let Some(exposure) = self.by_window.lock().get_mut(&window).filter(|exposure| !exposure.is_remote)
+        {
+            exposure.is_remote = true;
+            self.remote.fetch_add(1, Relaxed);
+        }
     }
 
     /// From now on no batch reaches it. Its regions are the caller's to release.

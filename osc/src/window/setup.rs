@@ -214,7 +214,7 @@ impl Window {
             control: targets[own].control.expect("a member is in its own plan"),
             _segment: home.segment.clone(),
             foreign: setup.foreign,
-            is_remote: neighbours.ranks.len() < records.len() || home.ranks.len() < records.len(),
+            is_remote: false,
             regions: Default::default(),
         };
         let (exposures, has_hooks) = driver.with(|engine| {
@@ -276,10 +276,14 @@ impl Window {
         Ok(())
     }
 
-    /// Lets the neighbours summon the helper if they will need the service, and logs the ways that were chosen.
+    /// Has the helper stand in for the members that will need the service, and logs the ways that were chosen.
     fn attend(&self, driver: &mut impl Driver, helper: &Helper) -> Result<(), Error> {
         let needs_helper = !self.is_direct && self.targets.iter().any(|target| target.is_neighbour);
+        if self.targets.iter().any(|target| target.control.is_none()) {
+            self.exposures.mark_remote(self.id);
+        }
         Ok(driver.with(|engine| {
+            engine.bml().set_service(self.exposures.clone());
             let listening = if needs_helper { engine.bml().listen_for_summons(helper) } else { Ok(()) };
             let log = &engine.bml().surroundings().log;
             if let Err(error) = listening {
