@@ -66,9 +66,9 @@ impl Arena {
 
 /// `None` if the system refuses, and the caller should take private memory instead.
 pub fn allocate(length: usize, alignment: usize) -> Option<*mut u8> {
-    let page = rustix::param::page_size();
-    let alignment = alignment.max(if length < page { ALIGNMENT } else { page });
-    let length = length.max(1).checked_next_multiple_of(ALIGNMENT)?;
+    let alignment = alignment.max(ALIGNMENT);
+    // Otherwise each would leave a hole, and the search passes every hole.
+    let length = length.max(1).checked_next_multiple_of(alignment)?;
     let mut arenas = ARENAS.lock();
     if let Some(start) = arenas.iter_mut().find_map(|arena| arena.allocate(length, alignment)) {
         return Some(start);

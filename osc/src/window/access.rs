@@ -159,12 +159,11 @@ impl Window {
         transfer: Transfer<impl Iterator<Item = Piece> + Clone>,
     ) -> Result<(), Error> {
         let suits_kernel = element.is_none() && self.suits_kernel(rank, &transfer);
-        // SAFETY: the promise is the same.
-        if suits_kernel
-            && self.is_dynamic
-            && unsafe { self.check_and_copy(driver, action, (rank, start), &transfer) }?
-        {
-            return Ok(());
+        if suits_kernel && self.is_dynamic {
+            // SAFETY: the promise is the same.
+            if unsafe { self.check_and_copy(driver, action, (rank, start), &transfer) }? {
+                return Ok(());
+            }
         }
         // Only the service knows what a dynamic window holds, so it has no region.
         let element = element.or(self.is_dynamic.then_some(1));

@@ -87,7 +87,7 @@ impl Setup<'_> {
         let (length, allocated, is_apart) = match self.flavor {
             Flavor::Allocate(length) => (length, length, true),
             Flavor::Shared { length, is_apart } => (length, length, is_apart),
-            Flavor::Create(memory) => (memory.len(), 0, false),
+            Flavor::Create(memory) => (memory.len(), 0, true),
             Flavor::Dynamic => (0, 0, false),
         };
         Record {
