@@ -4,13 +4,13 @@
 
 use parking_lot::Mutex;
 use range_alloc::RangeAllocator;
-use rustix::mm::{Advice, madvise};
+use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use weftline_btl::SharedMemory;
-use weftline_opal::fork::{Birth, Private};
+use weftline_opal::fork::Birth;
 
 const SMALLEST_CHUNK: usize = 16 << 20;
 /// A cache line, which is also what the widest vectors need.
@@ -20,7 +20,7 @@ const LARGE: usize = 32 << 20;
 
 pub(crate) struct Chunk {
     memory: SharedMemory,
-    pub file: Private<OwnedFd>,
+    pub file: OwnedFd,
 }
 
 struct Arena {
@@ -33,18 +33,29 @@ struct Arena {
 
 static ARENAS: Mutex<Vec<Arena>> = Mutex::new(Vec::new());
 
+/// Keeps what a child made by `fork` writes out of its parent's memory, as with `malloc`.
+extern "C" fn unshare_in_child() {
+    let Some(arenas) = ARENAS.try_lock() else { return };
+    for Arena { chunk, .. } in arenas.iter() {
+        let (bytes, protection) = (chunk.memory.bytes(), ProtFlags::READ | ProtFlags::WRITE);
+        let flags = MapFlags::PRIVATE | MapFlags::FIXED | MapFlags::NORESERVE;
+        // SAFETY: it replaces our own mapping with one of the same file.
+        let _ = unsafe { mmap(bytes.cast(), bytes.len(), protection, flags, &chunk.file, 0) };
+    }
+}
+
 impl Arena {
     fn new(length: usize) -> Option<Self> {
+        static WATCHING: Once = Once::new();
+        // SAFETY: the handler waits for nothing and allocates nothing.
+        WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(unshare_in_child)) });
         let (memory, file) = SharedMemory::create("weftline-heap", length).ok()?;
         let start = memory.bytes().cast::<u8>().expose_provenance();
-        let (chunk, free) = (
-            Arc::new(Chunk { memory, file: Private::new(file) }),
-            RangeAllocator::new(start..start + length),
-        );
+        let (chunk, free) = (Arc::new(Chunk { memory, file }), RangeAllocator::new(start..start + length));
         Some(Self { chunk, free, used: BTreeMap::new(), birth: Birth::here() })
     }
 
-    /// A child made by `fork` shares the pages with its parent, and so must take none.
+    /// A child made by `fork` sees its parent's later writes, and so must take none.
     fn allocate(&mut self, length: usize, alignment: usize) -> Option<*mut u8> {
         if self.birth.is_inherited() {
             return None;

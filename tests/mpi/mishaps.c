@@ -4,6 +4,7 @@
 #include "stress.h"
 #include <pthread.h>
 #include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum { WORDS = 40000, TURNS = 300, THREADS = 3 };
@@ -71,6 +72,17 @@ static void too_large(void) {
     MPI_Win other;
     void *base;
     FAILS(MPI_ERR_WIN, MPI_Win_allocate(rank == 1 ? (MPI_Aint)1 << 60 : 8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &other));
+}
+
+static void forked(void) {
+    long *words;
+    int status;
+    WORKS(MPI_Alloc_mem(sizeof buffer, MPI_INFO_NULL, &words));
+    words[0] = 5;
+    pid_t child = fork();
+    if (!child) _exit(((volatile long *)words)[0]++);
+    REQUIRE(waitpid(child, &status, 0) == child && WEXITSTATUS(status) == 5 && words[0] == 5, "the child has changed its parent");
+    WORKS(MPI_Free_mem(words));
 }
 
 /* A get and a put under an exclusive lock add up as an atomic does, also beside a reader that never pauses. */
@@ -199,7 +211,7 @@ static void dead_target(void) {
 int main(int argc, char **argv) {
     static const struct { const char *name; void (*run)(void); } cases[] = {
         {"outside", outside}, {"detached", detached}, {"too_large", too_large}, {"contended", contended}, {"ordered", ordered}, {"threads", threads},
-        {"away", away}, {"dead_holder", dead_holder}, {"dead_relay", dead_relay}, {"dead_target", dead_target}, {NULL, NULL},
+        {"forked", forked}, {"away", away}, {"dead_holder", dead_holder}, {"dead_relay", dead_relay}, {"dead_target", dead_target}, {NULL, NULL},
     };
     size_t i = 0;
     while (argc == 3 && cases[i].name && strcmp(cases[i].name, argv[1])) i++;

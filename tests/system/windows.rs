@@ -50,6 +50,11 @@ fn the_memory_of_alloc_mem_is_mapped_and_malloced_memory_is_not() {
 }
 
 #[test]
+fn a_child_cannot_change_its_parents_alloc_mem() {
+    run(&mpi!(), BY_LOADS, &format!("{THREE} mishaps forked allocate")).ok().prints("ok");
+}
+
+#[test]
 fn windows_work_where_the_host_forbids_the_usual_ways() {
     let lab = mpi!();
     for (before, wrapper) in [
