@@ -8,6 +8,7 @@ use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Once};
 use weftline_btl::SharedMemory;
 use weftline_opal::fork::Birth;
@@ -21,6 +22,8 @@ const LARGE: usize = 32 << 20;
 pub(crate) struct Chunk {
     memory: SharedMemory,
     pub file: OwnedFd,
+    /// No other chunk of this process has it.
+    pub number: u64,
 }
 
 struct Arena {
@@ -31,6 +34,7 @@ struct Arena {
     birth: Birth,
 }
 
+static CHUNKS_MADE: AtomicU64 = AtomicU64::new(0);
 static ARENAS: Mutex<Vec<Arena>> = Mutex::new(Vec::new());
 
 /// Keeps what a child made by `fork` writes out of its parent's memory, as with `malloc`.
@@ -51,7 +55,10 @@ impl Arena {
         WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(unshare_in_child)) });
         let (memory, file) = SharedMemory::create("weftline-heap", length).ok()?;
         let start = memory.bytes().cast::<u8>().expose_provenance();
-        let (chunk, free) = (Arc::new(Chunk { memory, file }), RangeAllocator::new(start..start + length));
+        let (chunk, free) = (
+            Arc::new(Chunk { memory, file, number: CHUNKS_MADE.fetch_add(1, Relaxed) }),
+            RangeAllocator::new(start..start + length),
+        );
         Some(Self { chunk, free, used: BTreeMap::new(), birth: Birth::here() })
     }
 

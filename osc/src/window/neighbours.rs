@@ -10,6 +10,7 @@ use crate::origin::Origin;
 use bytemuck::{Pod, Zeroable};
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::sync::Arc;
 use weftline_bml::SegmentKey;
 use weftline_btl::SharedMemory;
 use weftline_coll::{Driver, Group};
@@ -25,6 +26,7 @@ pub struct Record {
     pub unit: u64,
     /// Where its part lies in its chunk, or [`NO_CHUNK`].
     pub chunk_offset: u64,
+    pub chunk_number: u64,
     /// The bytes that its part takes in the segment.
     pub allocated: u64,
     /// Whether its part may begin on a page of its own.
@@ -109,7 +111,7 @@ pub struct Neighbours<'a> {
 pub struct Mapped {
     pub segment: io::Result<SharedMemory>,
     /// Each with its owner's rank.
-    pub chunks: Vec<(usize, SharedMemory)>,
+    pub chunks: Vec<(usize, Arc<SharedMemory>)>,
     /// The segment's, which the others may still be opening.
     pub _file: Option<std::os::fd::OwnedFd>,
 }
@@ -163,7 +165,12 @@ impl<'a> Neighbours<'a> {
 
         let mut chunks = Vec::new();
         for &rank in others.iter().filter(|&&rank| records[rank].chunk_offset != NO_CHUNK) {
-            chunks.extend(self.attach(driver, rank, records[rank].chunk_key())?.map(|chunk| (rank, chunk)));
+            let Ok(fresh) = self.attach(driver, rank, records[rank].chunk_key())? else { continue };
+            let chunk = (self.group.peers()[rank], records[rank].chunk_number);
+            let keep = |engine: &mut Engine| {
+                Origin::of(engine).map(|(origin, _)| origin.locality.keep_one(chunk, fresh))
+            };
+            chunks.push((rank, driver.with(keep)??));
         }
         let (segment, _file) = match created {
             Some(Ok((segment, file))) => (Ok(segment), Some(file)),

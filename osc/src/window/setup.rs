@@ -4,7 +4,7 @@ use super::neighbours::{Mapped, NO_CHUNK, Neighbours, Plan, Record};
 use super::{Part, Target, UNLOCKED, Window};
 use crate::control::Control;
 use crate::error::Error;
-use crate::heap;
+use crate::heap::{self, Chunk};
 use crate::origin::Origin;
 use crate::service::{Attached, Exposure, Reach};
 use bytemuck::{Pod, Zeroable};
@@ -83,7 +83,7 @@ impl Home {
 }
 
 impl Setup<'_> {
-    fn record(&self, chunk_offset: Option<usize>) -> Record {
+    fn record(&self, chunk: Option<&(Arc<Chunk>, usize)>) -> Record {
         let (length, allocated, is_apart) = match self.flavor {
             Flavor::Allocate(length) => (length, length, true),
             Flavor::Shared { length, is_apart } => (length, length, is_apart),
@@ -94,7 +94,8 @@ impl Setup<'_> {
             nonce: RandomState::new().hash_one(()),
             length: length as u64,
             unit: self.unit as u64,
-            chunk_offset: chunk_offset.map_or(NO_CHUNK, |offset| offset as u64),
+            chunk_offset: chunk.map_or(NO_CHUNK, |&(_, offset)| offset as u64),
+            chunk_number: chunk.map_or(0, |(chunk, _)| chunk.number),
             allocated: allocated as u64,
             is_apart: is_apart.into(),
         }
@@ -138,7 +139,7 @@ impl Window {
             _ => None,
         };
         let neighbours = driver.with(|engine| Neighbours::of(&setup.group, engine, setup.is_shared()))??;
-        let records = setup.group.allgather(driver, setup.record(chunk.as_ref().map(|&(_, offset)| offset)));
+        let records = setup.group.allgather(driver, setup.record(chunk.as_ref()));
         let records = records.inspect_err(|_| {
             // The members that have not failed would wait for this one.
             neighbours.stand_aside(driver);
@@ -176,7 +177,7 @@ impl Window {
         setup: &Setup<'_>,
         (neighbours, records): (&Neighbours<'_>, &[Record]),
         home: Home,
-        chunks: Vec<(usize, SharedMemory)>,
+        chunks: Vec<(usize, Arc<SharedMemory>)>,
     ) -> Result<Self, Error> {
         let own = setup.group.rank();
         let target = |(rank, record): (usize, &Record)| {
@@ -233,7 +234,7 @@ impl Window {
             has_hooks,
             foreign: setup.foreign,
             exposures,
-            _mappings: chunks.into_iter().map(|(_, chunk)| Arc::new(chunk)).chain([home.segment]).collect(),
+            _mappings: chunks.into_iter().map(|(_, chunk)| chunk).chain([home.segment]).collect(),
             has_locked_all: false.into(),
             epochs: Default::default(),
             breathless_calls: 0.into(),
