@@ -47,6 +47,12 @@ fn the_memory_of_alloc_mem_is_mapped_and_malloced_memory_is_not() {
     let ways =
         ran.ok().err.lines().filter(|line| line.contains(":0] opened")).map(|line| line.contains(BY_LOADS));
     assert_eq!(Vec::from_iter(ways), [true, false, true, false, true]);
+    let hinted = run(
+        &mpi!(),
+        BY_LOADS,
+        "weftline mpirun -np 2 --mca mpool_base_default_hints page_size=4k accesses 1 4",
+    );
+    hinted.ok().require(hinted.err.matches(BY_LOADS).count() == 4, "another pool under a site's hints");
 }
 
 #[test]

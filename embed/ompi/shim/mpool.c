@@ -28,8 +28,15 @@ static mca_mpool_base_module_t pool = {
 };
 
 /* Hints ask for another pool, such as one of huge pages. */
+static bool has_hints(const char *hints) {
+    char *const *site_hints;
+    if (hints && *hints) return true;
+    int index = mca_base_var_find("opal", "mpool", "base", "default_hints");
+    return !mca_base_var_get_value(index, &site_hints, NULL, NULL) && *site_hints && **site_hints;
+}
+
 static int query(const char *hints, int *priority, mca_mpool_base_module_t **module) {
-    if (!core_is_open() || (hints && *hints)) return OPAL_ERR_NOT_AVAILABLE;
+    if (!core_is_open() || has_hints(hints)) return OPAL_ERR_NOT_AVAILABLE;
     if (priority) *priority = PRIORITY;
     if (module) *module = &pool;
     return OPAL_SUCCESS;
