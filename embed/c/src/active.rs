@@ -57,11 +57,8 @@ pub unsafe extern "C" fn weft_send_active(
 ) -> c_int {
     guard(|| {
         // SAFETY: it has that many bytes.
-        given(worker, "worker")?.inner()?.send_active(
-            unsafe { array(bytes.cast(), length) }?,
-            Rank(to),
-            id,
-        )?;
+        let bytes = unsafe { array(bytes.cast(), length) }?;
+        given(worker, "worker")?.inner()?.send_active(bytes, Rank(to), id)?;
         Ok(WEFT_OK)
     })
 }
