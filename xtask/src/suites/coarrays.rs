@@ -2,15 +2,19 @@
 
 use super::job::{Case, OpenMpi, Outcome};
 use anyhow::{Context, Result};
-use regex::Regex;
+use regex::{Regex, RegexSet};
 use std::path::{Path, PathBuf};
 use xshell::{Shell, cmd};
 
 const PACKAGES: [&str; 2] = ["libcoarrays-openmpi-dev", "libcaf-openmpi-3"];
 /// Tests that make an image fail or stop, which needs ULFM, and one that its authors have turned off for its race.
 const LEFT_OUT: &str = "^image_(fail|status)|abort_on_stopped|increment_my_neighbor";
-/// Tests that are written for 8 images. The others take 4.
-const OF_EIGHT: &str = "^(atomics|teams?_|sync(all|images|_team)|issue-(488|493)|duplicate_sync)";
+/// The tests that are written for more than 2 images.
+const IMAGES: [(&str, u32); 3] = [
+    ("^(sendget|strided_sendget|issue-422-send-get|static_event|asynchronous)", 3),
+    ("^(co_|allocatable_p2p)", 4),
+    ("^(atomics|teams?_|sync(all|images|_team)|issue-(488|493)|duplicate_sync)", 8),
+];
 const SECONDS: u32 = 60;
 
 pub fn prepare(shell: &Shell, cache: &Path, _: &OpenMpi, wants: &dyn Fn(&str) -> bool) -> Result<Vec<Case>> {
@@ -27,13 +31,13 @@ pub fn prepare(shell: &Shell, cache: &Path, _: &OpenMpi, wants: &dyn Fn(&str) ->
             .with_context(|| format!("the package has no {name}"))
     };
     let (folder, library) = (find("OpenCoarrays-*-tests")?, find("libcaf_openmpi.so.3")?);
-    let (left_out, of_eight) = (Regex::new(LEFT_OUT)?, Regex::new(OF_EIGHT)?);
+    let (left_out, images) = (Regex::new(LEFT_OUT)?, RegexSet::new(IMAGES.map(|(names, _)| names))?);
     let mut cases = Vec::new();
     for file in shell.read_dir(&folder)? {
         let program = file.file_name().unwrap_or_default().to_string_lossy();
         let name = format!("coarrays/{program}");
         if wants(&name) && !left_out.is_match(&program) {
-            let ranks = if of_eight.is_match(&program) { 8 } else { 4 };
+            let ranks = images.matches(&program).iter().next().map_or(2, |index| IMAGES[index].1);
             let command =
                 vec!["env".into(), format!("LD_PRELOAD={}", library.display()), format!("./{program}")];
             cases.push(Case { name, folder: folder.clone(), ranks, command, seconds: SECONDS, read });
