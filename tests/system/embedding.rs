@@ -60,6 +60,14 @@ fn a_c_program_runs_alone_and_under_each_launcher_on_two_hosts() {
 }
 
 #[test]
+fn the_ranks_of_a_c_program_work_together_on_two_hosts() {
+    let lab = on_two_hosts(mpi!("pkg-config", "valgrind"));
+    compile(&lab, "tests/data/together.c", SHARED);
+    lab.sh(&format!("{VALGRIND} ./program")).quiet().prints("1 ranks agree");
+    lab.sh("mpirun.openmpi --host a:2,b:1 ./program").ok().prints("3 ranks agree");
+}
+
+#[test]
 fn slurm_starts_a_job_through_either_of_its_interfaces() {
     let lab = Lab { stage: "slurm", ..mpi!("slurmctld", "slurmd", "srun", "pkg-config") };
     compile(&lab, "tests/data/api.c", SHARED);
