@@ -60,6 +60,7 @@ impl Parts {
         }
         match wire::decode(header, payload).ok_or(Violation)? {
             Frame::Eager { .. } => Err(Violation),
+            Frame::Wake => Ok(Flow::Continue),
             Frame::More => self.receiver.hear_more(peer, payload, &mut self.outbox),
             Frame::Data { transfer, offset } => {
                 Ok(self.rendezvous.hear_data(peer, transfer, offset, payload, &mut self.outbox))

@@ -24,6 +24,7 @@ const RETRACT: u8 = 9;
 const RETRACTED: u8 = 10;
 const CREDIT: u8 = 11;
 const INVITE: u8 = 12;
+const WAKE: u8 = 13;
 
 /// The peer has sent something that no engine would.
 pub struct Violation;
@@ -108,6 +109,8 @@ pub enum Frame {
         offset: usize,
     },
     Control(Control),
+    /// It only ends a sleep.
+    Wake,
 }
 
 /// The payload of the control frames that don't fit their header.
@@ -147,6 +150,10 @@ pub fn eager(key: u64, data: u32, length: usize) -> Header {
 #[inline(always)]
 pub fn as_eager(header: Header) -> Option<(Envelope, usize)> {
     (header.0[0] as u8 == EAGER).then(|| (envelope(header), (header.0[0] as u32 >> 8) as usize))
+}
+
+pub fn wake() -> Header {
+    Header([WAKE.into(), 0, 0])
 }
 
 pub fn more() -> Header {
@@ -207,6 +214,7 @@ pub fn decode(header: Header, payload: Payload<'_>) -> Option<Frame> {
     };
     Some(Frame::Control(match first as u8 {
         EAGER => return as_eager(header).map(|(envelope, length)| Frame::Eager { envelope, length }),
+        WAKE => return Some(Frame::Wake),
         MORE => return Some(Frame::More),
         DATA => return Some(Frame::Data { transfer: word, offset }),
         OFFER => {

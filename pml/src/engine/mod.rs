@@ -102,6 +102,13 @@ impl Engine {
         self.bml.connect(peer)
     }
 
+    /// Ends a peer's sleep. With no room for that, the peer has frames to wake for already.
+    pub fn wake_peer(&mut self, peer: PeerId) {
+        if let Some(mut endpoint) = self.endpoint(peer) {
+            let _ = endpoint.send(&crate::wire::wake(), &[]);
+        }
+    }
+
     /// Makes a peer known, without connecting. A worker that is known already keeps its number.
     pub fn add_peer(&mut self, address: Address) -> PeerId {
         self.bml.add_peer(address)
