@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
-use weftline_btl::{Address, PeerId};
+use weftline_btl::{Address, PeerId, Reach};
 use weftline_opal::WorkerId;
 
 /// Gives each worker its number. The helper thread has a clone, for peers that call while the caller is away.
@@ -21,6 +21,9 @@ impl Numbers {
 pub struct Directory {
     pub numbers: Numbers,
     addresses: Vec<Option<Address>>,
+    /// By peer, once it has been asked for.
+    shared_hosts: Vec<Option<Option<u32>>>,
+    host_numbers: HashMap<(u128, u64), u32>,
 }
 
 impl Directory {
@@ -32,6 +35,20 @@ impl Directory {
         }
         self.addresses[peer.index()].get_or_insert(address);
         peer
+    }
+
+    /// It reads each peer's address once.
+    pub fn shared_host(&mut self, peer: PeerId) -> Option<u32> {
+        let address = self.addresses.get(peer.index())?.as_ref()?;
+        if self.shared_hosts.len() <= peer.index() {
+            self.shared_hosts.resize(peer.index() + 1, None);
+        }
+        *self.shared_hosts[peer.index()].get_or_insert_with(|| {
+            let (profile, next) = (address.profile(), self.host_numbers.len() as u32);
+            let shares_memory = profile.cards.iter().any(|card| card.reach == Reach::Host);
+            shares_memory
+                .then(|| *self.host_numbers.entry((profile.host.boot, profile.host.network)).or_insert(next))
+        })
     }
 
     pub fn address(&self, peer: PeerId) -> Option<&Address> {

@@ -137,6 +137,11 @@ impl Bml {
         self.peers.directory.address(peer)
     }
 
+    /// A number for the host on which a peer shares memory, if it does. All workers agree on which peers have the same.
+    pub fn shared_host(&mut self, peer: PeerId) -> Option<u32> {
+        self.peers.directory.shared_host(peer)
+    }
+
     /// Whether a peer is this worker itself.
     pub fn is_own(&self, peer: PeerId) -> bool {
         self.address(peer).is_some_and(|address| address.worker() == self.peers.profile.worker)
