@@ -1,7 +1,6 @@
-//! A group's messages: its barrier and allgather, and signals between two members.
+//! A group's members, and the messages between two of them.
 
 use crate::Driver;
-use crate::schedule;
 use bytemuck::Pod;
 use std::sync::Arc;
 use weftline_btl::PeerId;
@@ -43,7 +42,7 @@ impl Expected {
 }
 
 #[inline]
-fn ended(request: &mut Started, engine: &mut Engine) -> Option<Outcome> {
+pub(crate) fn ended(request: &mut Started, engine: &mut Engine) -> Option<Outcome> {
     let outcome = match *request {
         Started::Done(outcome) => outcome,
         Started::Pending(handle) => engine.take(handle)?,
@@ -62,7 +61,7 @@ pub struct Group {
 }
 
 impl Group {
-    /// This worker is `peers[rank]`. Nothing else may use `tag` and the two after it on `context`.
+    /// This worker is `peers[rank]`. Nothing else may use `tag` on `context`, nor the two after it if there are signals.
     pub fn new(peers: Arc<[PeerId]>, rank: usize, context: u32, tag: i32) -> Self {
         assert!(rank < peers.len(), "a worker is a member of its group");
         Self { peers, rank, context, tag }
@@ -80,40 +79,10 @@ impl Group {
         self.rank
     }
 
-    /// Returns once every member has called it.
-    pub fn barrier(&self, driver: &mut impl Driver) -> Result<(), Error> {
-        self.gather_rotated(driver, &mut [], 0)
-    }
-
-    /// Gives every member's value, by rank.
-    pub fn allgather<T: Pod>(&self, driver: &mut impl Driver, own: T) -> Result<Vec<T>, Error> {
-        let mut all = vec![own; self.peers.len()];
-        self.gather_rotated(driver, bytemuck::cast_slice_mut(&mut all), size_of::<T>())?;
-        all.rotate_right(self.rank);
-        Ok(all)
-    }
-
-    /// A member that meets a failure still sends in each round, and names the lost rank in its envelopes. So the call
-    /// ends on every member that lives, and fails on each whose result depends on the lost one.
-    fn gather_rotated(&self, driver: &mut impl Driver, bytes: &mut [u8], block: usize) -> Result<(), Error> {
-        let mut lost: Option<(usize, Error)> = None;
-        for round in schedule::allgather(self.rank, self.peers.len()) {
-            let (known, rest) = bytes.split_at_mut(round.received.start * block);
-            let (out, into) = (&known[..round.sent.end * block], &mut rest[..round.received.len() * block]);
-            let news = lost.map_or(0, |(rank, _)| rank as u32 + 1);
-            // SAFETY: both requests end before the buffers are used again.
-            let (mut send, mut receive) = driver.with(|engine| unsafe {
-                (self.send(engine, round.to, news, out), self.receive(engine, round.from, 0, into))
-            })?;
-            let (sent, received) =
-                driver.wait(|engine| ended(&mut send, engine).zip(ended(&mut receive, engine)))?;
-            let reported = (received.rank as usize).checked_sub(1);
-            lost = lost
-                .or(received.failure.map(|failure| (round.from, failure.into())))
-                .or(reported.and_then(|rank| Some((rank, Error::Reported(*self.peers.get(rank)?)))))
-                .or(sent.failure.map(|failure| (round.to, failure.into())));
-        }
-        lost.map_or(Ok(()), |(_, error)| Err(error))
+    /// The group of some members, this one among them. It has the same tags, so its calls must keep their order with ours.
+    pub(crate) fn part(&self, ranks: &[u32]) -> Self {
+        let peers = ranks.iter().map(|&rank| self.peers[rank as usize]).collect();
+        Self::new(peers, ranks.partition_point(|&rank| (rank as usize) < self.rank), self.context, self.tag)
     }
 
     /// Trades a value with each of some members, which all call it with the same `ranks`. One that is lost gives `None`.
@@ -158,7 +127,7 @@ impl Group {
 
     /// # Safety
     /// `bytes` must stay valid and unchanged until the request has ended.
-    unsafe fn send(&self, engine: &mut Engine, to: usize, news: u32, bytes: &[u8]) -> Started {
+    pub(crate) unsafe fn send(&self, engine: &mut Engine, to: usize, news: u32, bytes: &[u8]) -> Started {
         let envelope = Envelope { context: self.context, tag: self.tag, rank: news };
         if engine.try_send(self.peers[to], envelope, bytes) {
             return Started::Done(Outcome::default());
@@ -170,7 +139,13 @@ impl Group {
 
     /// # Safety
     /// `bytes` must stay valid and otherwise untouched until the request has ended.
-    unsafe fn receive(&self, engine: &mut Engine, from: usize, kind: i32, bytes: &mut [u8]) -> Started {
+    pub(crate) unsafe fn receive(
+        &self,
+        engine: &mut Engine,
+        from: usize,
+        kind: i32,
+        bytes: &mut [u8],
+    ) -> Started {
         let pattern = Pattern::new(self.context, Some(self.peers[from]), Some(self.tag + kind));
         // SAFETY: the promise is the same.
         engine.receive(pattern, unsafe { Buffer::contiguous(bytes.as_mut_ptr(), bytes.len()) }, None)

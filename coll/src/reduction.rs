@@ -58,6 +58,7 @@ pub type ForeignLoop =
 
 /// An operator on one type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
 #[allow(missing_docs)]
 pub struct Reduction {
     pub operator: Operator,
@@ -77,27 +78,52 @@ impl Reduction {
         length: usize,
         foreign: Option<ForeignLoop>,
     ) -> bool {
-        let Self { operator, element } = self;
-        let arrays = Arrays { from, into, length };
         // SAFETY: the promise is the same.
         unsafe {
-            if operator == Operator::Replace {
-                from.copy_to(into, length);
-                return true;
+            match foreign {
+                _ if self.operator == Operator::Replace => from.copy_to(into, length),
+                Some(reduce) if self.element.0 > Element::F64.0 => {
+                    return reduce(self.operator, self.element, from, into, length);
+                }
+                _ => return self.combine(into, from, into, length),
             }
-            match element {
-                Element::I8 => i8::reduce(operator, arrays),
-                Element::I16 => i16::reduce(operator, arrays),
-                Element::I32 => i32::reduce(operator, arrays),
-                Element::I64 => i64::reduce(operator, arrays),
-                Element::U8 => u8::reduce(operator, arrays),
-                Element::U16 => u16::reduce(operator, arrays),
-                Element::U32 => u32::reduce(operator, arrays),
-                Element::U64 => u64::reduce(operator, arrays),
-                Element::F32 => f32::reduce(operator, arrays),
-                Element::F64 => f64::reduce(operator, arrays),
-                _ => foreign.is_some_and(|reduce| reduce(operator, element, from, into, length)),
-            }
+        }
+        true
+    }
+
+    /// The bytes of an element, if [`Reduction::combine`] has this operator for it.
+    #[inline]
+    pub(crate) fn element_bytes(self) -> Option<usize> {
+        let last = if self.element.0 < Element::F32.0 { Operator::Xor } else { Operator::Max };
+        let is_defined = (Operator::Sum as u8..=last as u8).contains(&(self.operator as u8));
+        [1, 2, 4, 8, 1, 2, 4, 8, 4, 8].get(usize::from(self.element.0)).copied().filter(|_| is_defined)
+    }
+
+    /// The same with a third array for the result, which may be either of the others.
+    ///
+    /// # Safety
+    /// All must be valid for that many bytes.
+    #[inline]
+    pub(crate) unsafe fn combine(
+        self,
+        left: *const u8,
+        right: *const u8,
+        into: *mut u8,
+        length: usize,
+    ) -> bool {
+        let (operator, arrays) = (self.operator, Arrays { left, right, into, length });
+        match self.element {
+            Element::I8 => i8::reduce(operator, arrays),
+            Element::I16 => i16::reduce(operator, arrays),
+            Element::I32 => i32::reduce(operator, arrays),
+            Element::I64 => i64::reduce(operator, arrays),
+            Element::U8 => u8::reduce(operator, arrays),
+            Element::U16 => u16::reduce(operator, arrays),
+            Element::U32 => u32::reduce(operator, arrays),
+            Element::U64 => u64::reduce(operator, arrays),
+            Element::F32 => f32::reduce(operator, arrays),
+            Element::F64 => f64::reduce(operator, arrays),
+            _ => false,
         }
     }
 }
@@ -105,7 +131,8 @@ impl Reduction {
 /// Each is valid for `length` bytes.
 #[derive(Clone, Copy)]
 struct Arrays {
-    from: *const u8,
+    left: *const u8,
+    right: *const u8,
     into: *mut u8,
     length: usize,
 }
@@ -117,7 +144,7 @@ impl Arrays {
             return false;
         }
         if self.length == size_of::<T>() {
-            self.combine_at(0, &step);
+            self.combine_at::<T, 1>(0, &step);
         } else {
             combine_all(self, step);
         }
@@ -125,19 +152,29 @@ impl Arrays {
     }
 
     #[inline(always)]
-    fn combine_at<T: Copy>(self, index: usize, step: &impl Fn(T, T) -> T) {
-        // SAFETY: the index lies within both arrays.
+    fn combine_at<T: Copy, const COUNT: usize>(self, index: usize, step: &impl Fn(T, T) -> T) {
+        // SAFETY: that many elements from the index on lie within each array.
         unsafe {
-            let (from, into) = (self.from.cast::<T>().add(index), self.into.cast::<T>().add(index));
-            into.write_unaligned(step(into.read_unaligned(), from.read_unaligned()));
+            let read = |array: *const u8| array.cast::<T>().add(index).cast::<[T; COUNT]>().read_unaligned();
+            let (mut left, right) = (read(self.left), read(self.right));
+            for (left, right) in left.iter_mut().zip(right) {
+                *left = step(*left, right);
+            }
+            self.into.cast::<T>().add(index).cast::<[T; COUNT]>().write_unaligned(left);
         }
     }
 }
 
+/// Each run is read whole before it is written, so it becomes vector instructions however the arrays coincide.
 #[multiversion(targets("x86_64+avx2"))]
 fn combine_all<T: Copy, F: Fn(T, T) -> T>(arrays: Arrays, step: F) {
-    for index in 0..arrays.length / size_of::<T>() {
-        arrays.combine_at(index, &step);
+    const RUN: usize = 16;
+    let count = arrays.length / size_of::<T>();
+    for run in 0..count / RUN {
+        arrays.combine_at::<T, RUN>(run * RUN, &step);
+    }
+    for index in count - count % RUN..count {
+        arrays.combine_at::<T, 1>(index, &step);
     }
 }
 

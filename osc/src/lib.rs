@@ -8,7 +8,7 @@ mod control;
 mod error;
 pub mod heap;
 mod layout;
-mod locality;
+mod mappings;
 mod origin;
 mod service;
 mod window;

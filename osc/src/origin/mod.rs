@@ -7,7 +7,7 @@ mod pace;
 pub use link::{Ends, Link};
 
 use crate::error::Error;
-use crate::locality::Locality;
+use crate::mappings::Mappings;
 use crate::service::{self, Exposures};
 use crate::wire::{self, Verdict};
 use std::collections::VecDeque;
@@ -28,7 +28,7 @@ pub struct Origin {
     /// The peer of each region that has been released and is still in use.
     pub releasing: Vec<PeerId>,
     pub exposures: Arc<Exposures>,
-    pub locality: Locality,
+    pub mappings: Mappings,
 }
 
 /// The caller's requests that have ended.

@@ -19,7 +19,8 @@ impl Window {
     /// Returns once every member has called it, and their operations have taken effect.
     pub fn fence(&self, driver: &mut impl Driver) -> Result<(), Error> {
         let flushed = if self.is_direct { Ok(()) } else { self.flush_all(driver) };
-        flushed.and(self.group.barrier(driver).map_err(Error::from))
+        let met = self.collectives.lock().as_mut().map_or(Ok(()), |collectives| collectives.barrier(driver));
+        flushed.and(met.map_err(Error::from))
     }
 
     fn check_ranks(&self, ranks: &[usize]) -> Result<(), Error> {

@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
 use weftline_btl::SharedMemory;
-use weftline_coll::{Driver, Expected, ForeignLoop, Group};
+use weftline_coll::{Communicator, Driver, Expected, ForeignLoop, Group};
 use weftline_pml::{Engine, Failure};
 
 /// A batch has the size of the path's frames, within these bounds.
@@ -70,6 +70,8 @@ struct Epochs {
 pub struct Window {
     id: u64,
     group: Group,
+    /// It is there once the window is made.
+    collectives: Mutex<Option<Communicator>>,
     targets: Vec<Target>,
     is_dynamic: bool,
     /// Whether every member maps every part. Only then are atomic operations loads and stores.

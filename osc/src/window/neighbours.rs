@@ -13,6 +13,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::Arc;
 use weftline_bml::SegmentKey;
 use weftline_btl::SharedMemory;
+use weftline_coll::schedule::Layout;
 use weftline_coll::{Driver, Group};
 use weftline_pml::Engine;
 
@@ -118,13 +119,9 @@ pub struct Mapped {
 
 impl<'a> Neighbours<'a> {
     /// It depends on the addresses alone, so the members agree on it even if one of them is lost.
-    pub fn of(group: &'a Group, engine: &mut Engine, are_all: bool) -> Result<Self, Error> {
-        let ((origin, bml), own) = (Origin::of(engine)?, group.peers()[group.rank()]);
-        let mut is_near = |peer| peer == own || are_all || origin.locality.shares_memory(bml, own, peer);
-        Ok(Self {
-            group,
-            ranks: (0..group.peers().len()).filter(|&rank| is_near(group.peers()[rank])).collect(),
-        })
+    pub fn of(group: &'a Group, layout: &Layout, are_all: bool) -> Self {
+        let host = layout.ranks_on(layout.host_of(group.rank())).iter().map(|&rank| rank as usize);
+        Self { group, ranks: if are_all { (0..layout.size()).collect() } else { host.collect() } }
     }
 
     /// Takes the place of [`Neighbours::map`] for a member that has failed.
@@ -168,7 +165,7 @@ impl<'a> Neighbours<'a> {
             let Ok(fresh) = self.attach(driver, rank, records[rank].chunk_key())? else { continue };
             let chunk = (self.group.peers()[rank], records[rank].chunk_number);
             let keep = |engine: &mut Engine| {
-                Origin::of(engine).map(|(origin, _)| origin.locality.keep_one(chunk, fresh))
+                Origin::of(engine).map(|(origin, _)| origin.mappings.keep_one(chunk, fresh))
             };
             chunks.push((rank, driver.with(keep)??));
         }

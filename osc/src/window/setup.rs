@@ -8,12 +8,14 @@ use crate::heap::{self, Chunk};
 use crate::origin::Origin;
 use crate::service::{Attached, Exposure, Reach};
 use bytemuck::{Pod, Zeroable};
+use parking_lot::Mutex;
 use slog::info;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::sync::Arc;
 use weftline_btl::SharedMemory;
-use weftline_coll::{Driver, ForeignLoop, Group};
+use weftline_coll::schedule::Forced;
+use weftline_coll::{Communicator, Driver, ForeignLoop, Group};
 use weftline_opal::{Helper, limits};
 
 /// Where a member's part comes from. If one member's is shared or dynamic, so are all.
@@ -138,12 +140,14 @@ impl Window {
             Flavor::Create(memory) => heap::find(memory),
             _ => None,
         };
-        let neighbours = driver.with(|engine| Neighbours::of(&setup.group, engine, setup.is_shared()))??;
-        let records = setup.group.allgather(driver, setup.record(chunk.as_ref()));
+        let mut collectives =
+            driver.with(|engine| Communicator::new(setup.group.clone(), engine, Forced::default()))?;
+        let neighbours = Neighbours::of(&setup.group, collectives.layout(), setup.is_shared());
+        let records = collectives.allgather(driver, setup.record(chunk.as_ref()));
         let records = records.inspect_err(|_| {
             // The members that have not failed would wait for this one.
             neighbours.stand_aside(driver);
-            let _ = setup.group.allgather(driver, Outcome::failed());
+            let _ = collectives.allgather(driver, Outcome::failed());
         })?;
 
         let members: Vec<_> = neighbours.ranks.iter().map(|&rank| records[rank]).collect();
@@ -163,8 +167,9 @@ impl Window {
             .map_err(|error| Error::Memory(limits::name(error).to_string()));
         let made = made.and_then(|home| Self::expose(driver, &setup, (&neighbours, &records), home, chunks));
 
-        let outcomes = setup.group.allgather(driver, made.as_ref().map_or(Outcome::failed(), Self::outcome));
+        let outcomes = collectives.allgather(driver, made.as_ref().map_or(Outcome::failed(), Self::outcome));
         let mut window = made?;
+        window.collectives = Mutex::new(Some(collectives));
         match outcomes.map_err(Error::from).and_then(|outcomes| window.agree(&outcomes, setup.flavor)) {
             Ok(()) => window.attend(driver, setup.helper).map(|()| window),
             Err(error) => window.close(driver).and(Err(error)),
@@ -228,6 +233,7 @@ impl Window {
         Ok(Self {
             id: records[0].nonce,
             group: setup.group.clone(),
+            collectives: Mutex::new(None),
             targets,
             is_dynamic,
             is_direct: false,

@@ -1,0 +1,170 @@
+//! A group's collectives, one after another.
+
+mod setup;
+
+use crate::call::Call;
+use crate::driver::Driver;
+use crate::execution::Execution;
+use crate::group::{Error, Group};
+use crate::schedule::{Blocks, Collective, Forced, Layout};
+use crate::segment::Segment;
+use bytemuck::Pod;
+use setup::Setup;
+use slog::{Logger, info};
+use weftline_pml::{Engine, Failure};
+
+/// A segment costs as much as many small collectives, and many groups have only a few.
+const CALLS_WITHOUT_SEGMENT: u32 = 8;
+/// A blocking call looks this often at the segment alone, before it polls the engine too.
+const SPINS: u32 = 128;
+
+/// Every member makes the same calls on it, in the same order.
+pub struct Communicator {
+    execution: Execution,
+    calls_until_segment: u32,
+    setup: Option<Box<Setup>>,
+    log: Logger,
+}
+
+impl Communicator {
+    /// It sends nothing.
+    pub fn new(group: Group, engine: &mut Engine, forced: Forced) -> Self {
+        let layout = Layout::new(group.peers().iter().map(|&peer| engine.bml().shared_host(peer)));
+        let has_neighbours = layout.ranks_on(layout.host_of(group.rank())).len() > 1;
+        let calls_until_segment = if has_neighbours { CALLS_WITHOUT_SEGMENT + 1 } else { 0 };
+        let log = engine.bml().surroundings().log.clone();
+        Self { log, execution: Execution::new(group, layout, forced), calls_until_segment, setup: None }
+    }
+
+    /// Its members.
+    pub fn group(&self) -> &Group {
+        &self.execution.group
+    }
+
+    /// Which of them share a host.
+    pub fn layout(&self) -> &Layout {
+        &self.execution.layout
+    }
+
+    /// A count that grows while its calls move on.
+    pub fn rounds(&self) -> u64 {
+        self.execution.rounds
+    }
+
+    /// Begins a call, once the one before it has ended.
+    ///
+    /// # Safety
+    /// Its roots must be ranks, its tables have a block for each, and it must have a reducer if it reduces. Its buffers must
+    /// be valid for all that the collective names on this member until it has ended, and its reducer safe to call.
+    #[inline(always)]
+    pub unsafe fn start(&mut self, call: &Call, driver: &mut impl Driver) -> Result<(), Failure> {
+        if self.calls_until_segment > 0 && self.count_call(call, driver)? {
+            return Ok(());
+        }
+        // SAFETY: the promise is the same.
+        unsafe { self.execution.start(call) };
+        Ok(())
+    }
+
+    /// Says whether the call has to wait for the segment.
+    #[cold]
+    fn count_call(&mut self, call: &Call, driver: &mut impl Driver) -> Result<bool, Failure> {
+        if call.collective.is_empty() || call.collective.is_pairwise() {
+            return Ok(false);
+        }
+        self.calls_until_segment -= 1;
+        if self.calls_until_segment == 0 {
+            let Execution { group, layout, .. } = &self.execution;
+            let host = group.part(layout.ranks_on(layout.host_of(group.rank())));
+            self.setup = Some(Box::new(Setup::begin(host, call.clone(), driver)?));
+        }
+        Ok(self.setup.is_some())
+    }
+
+    /// Says whether it has ended.
+    #[cold]
+    fn advance_setup(&mut self, driver: &mut impl Driver) -> Result<bool, Failure> {
+        let Some(setup) = &mut self.setup else { return Ok(true) };
+        let Some(segment) = setup.advance(driver)? else { return Ok(false) };
+        self.execution.segment = segment;
+        // SAFETY: the caller of `start` has vouched for it.
+        unsafe { self.execution.start(&setup.call) };
+        self.setup = None;
+        Ok(true)
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, driver: &mut impl Driver) -> Result<Option<Result<(), Error>>, Failure> {
+        if self.setup.is_some() && !self.advance_setup(driver)? {
+            return Ok(None);
+        }
+        self.execution.advance(driver)
+    }
+
+    #[inline(always)]
+    fn is_ready(&mut self, engine: &mut Engine) -> bool {
+        self.setup.as_mut().map_or(&mut self.execution, |setup| &mut setup.execution).is_ready(engine)
+    }
+
+    /// Moves the call on without waiting or polling, and gives its result once it has ended.
+    pub fn test(&mut self, driver: &mut impl Driver) -> Option<Result<(), Error>> {
+        let mut go_on = || loop {
+            match self.advance(driver)? {
+                None if driver.with(|engine| self.is_ready(engine))? => {}
+                result => return Ok::<_, Failure>(result),
+            }
+        };
+        go_on().unwrap_or_else(|failure| Some(Err(failure.into())))
+    }
+
+    /// Begins a call, and waits for its end.
+    ///
+    /// # Safety
+    /// As for [`Communicator::start`].
+    #[inline(always)]
+    pub unsafe fn run(&mut self, call: &Call, driver: &mut impl Driver) -> Result<(), Error> {
+        // SAFETY: the promise is the same.
+        unsafe { self.start(call, driver) }?;
+        loop {
+            if let Some(result) = self.advance(driver)? {
+                return result;
+            }
+            let execution = &mut self.execution;
+            if !execution.is_in_segment() || (0..SPINS).all(|_| execution.awaited_member().is_some()) {
+                driver.wait(|engine| self.is_ready(engine).then_some(()))?;
+            }
+        }
+    }
+
+    /// Returns once every member has called it.
+    pub fn barrier(&mut self, driver: &mut impl Driver) -> Result<(), Error> {
+        // SAFETY: it has no buffers.
+        unsafe { self.run(&Call::BARRIER, driver) }
+    }
+
+    /// Gives every member's value, by rank.
+    pub fn allgather<T: Pod>(&mut self, driver: &mut impl Driver, own: T) -> Result<Vec<T>, Error> {
+        let mut all = vec![own; self.group().peers().len()];
+        let collective = Collective::Allgather { blocks: Blocks::Even(size_of::<T>()) };
+        let call = Call {
+            collective,
+            input: (&raw const own).cast(),
+            output: all.as_mut_ptr().cast(),
+            reducer: None,
+        };
+        // SAFETY: the input is one block, and the output one for each member.
+        unsafe { self.run(&call, driver) }.map(|()| all)
+    }
+}
+
+impl Drop for Communicator {
+    fn drop(&mut self) {
+        let Execution { layout, segment, rounds, .. } = &self.execution;
+        let (ranks, hosts, shared) =
+            (layout.size(), layout.hosts(), segment.as_ref().map_or(0, Segment::round));
+        info!(
+            self.log,
+            "collectives of {ranks} ranks on {hosts} hosts took {rounds} rounds, {shared} in a segment"
+        );
+    }
+}

@@ -1,0 +1,124 @@
+//! A round of tagged messages.
+
+use super::memory::{Space, copy};
+use super::{Execution, Stage};
+use crate::driver::Driver;
+use crate::group::ended;
+use crate::schedule::{Source, Use};
+use weftline_pml::{Engine, Failure};
+
+/// # Safety
+/// There must be `length` bytes at `start`, which may be null if there are none.
+unsafe fn bytes<'a>(start: *mut u8, length: usize) -> &'a mut [u8] {
+    // SAFETY: the promise is the same.
+    if length == 0 { &mut [] } else { unsafe { std::slice::from_raw_parts_mut(start, length) } }
+}
+
+/// The ranks whose messages are operands of a reduction, which wait in the staging buffer.
+fn staged(used: &Use) -> impl Iterator<Item = usize> + use<> {
+    let operands = used.left.map(|left| [left, used.right]).into_iter().flatten();
+    operands.filter_map(|source| if let Source::Peer(rank, _) = source { Some(rank) } else { None })
+}
+
+impl Execution {
+    /// The copies within this member are made while the messages travel.
+    #[inline(never)]
+    pub(super) fn post_messages(&mut self, driver: &mut impl Driver) -> Result<(), Failure> {
+        self.requests.clear();
+        self.memory.staging.reserve(
+            self.round.uses.iter().map(|used| staged(used).count() * Space::stride(used.length)).sum(),
+        );
+        driver.with(|engine| {
+            self.post_receives(engine);
+            self.post_sends(engine);
+            self.take_messages(0, engine);
+        })?;
+        for used in &self.round.uses {
+            if let Use { left: None, right: Source::Own(from), into, length } = *used {
+                // SAFETY: the schedule stays within the call's buffers.
+                unsafe { copy(self.memory.at(from), self.memory.at(into), length) };
+            }
+        }
+        Ok(())
+    }
+
+    fn post_receives(&mut self, engine: &mut Engine) {
+        let mut staging = self.memory.staging.start();
+        let mut receive = |rank, into, length| {
+            // SAFETY: the schedule stays within the call's buffers, and its round ends only after its requests.
+            self.requests.push((
+                unsafe { self.group.receive(engine, rank, 0, bytes(into, length)) },
+                rank,
+                true,
+            ));
+        };
+        for used in &self.round.uses {
+            if let (None, Source::Peer(rank, _)) = (used.left, used.right) {
+                receive(rank, self.memory.at(used.into), used.length);
+            }
+            for rank in staged(used) {
+                receive(rank, staging, used.length);
+                staging = staging.wrapping_add(Space::stride(used.length));
+            }
+        }
+    }
+
+    fn post_sends(&mut self, engine: &mut Engine) {
+        let own = self.group.rank();
+        let neighbours = self.layout.ranks_on(self.layout.host_of(own));
+        for send in &self.round.sends {
+            let from = self.memory.at(send.from).cast_const();
+            // SAFETY: as for a receive.
+            let data =
+                if send.length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(from, send.length) } };
+            let all = if send.to.is_none() { neighbours } else { &[] };
+            for rank in all.iter().map(|&rank| rank as usize).filter(|&rank| rank != own).chain(send.to) {
+                // SAFETY: as for a receive.
+                self.requests.push((
+                    unsafe { self.group.send(engine, rank, self.trouble.news, data) },
+                    rank,
+                    false,
+                ));
+            }
+        }
+    }
+
+    /// Takes the requests that have ended, from `index` on, and says whether that was all of them.
+    #[inline]
+    pub(super) fn take_messages(&mut self, mut index: usize, engine: &mut Engine) -> bool {
+        while let Some((request, rank, is_receive)) = self.requests.get_mut(index)
+            && let Some(outcome) = ended(request, engine)
+        {
+            match outcome.failure {
+                Some(failure) => self.trouble.meet(failure, *rank),
+                None if *is_receive => self.trouble.hear(outcome.rank, &self.group),
+                None => {}
+            }
+            index += 1;
+        }
+        self.stage = Stage::AwaitsMessage(index);
+        index == self.requests.len()
+    }
+
+    /// Ends the round. It is always true.
+    #[inline(never)]
+    pub(super) fn use_messages(&mut self) -> bool {
+        self.stage = Stage::BetweenRounds;
+        let Some(reducer) = self.reducer.filter(|_| self.trouble.error.is_none()) else { return true };
+        let mut staging = self.memory.staging.start();
+        for &Use { left, right, into, length } in &self.round.uses {
+            let Some(left) = left else { continue };
+            let into = self.memory.result(into, length);
+            let [left, right] = [left, right].map(|source| match source {
+                Source::Own(place) => self.memory.at(place),
+                Source::Peer(..) => {
+                    let next = staging.wrapping_add(Space::stride(length));
+                    std::mem::replace(&mut staging, next)
+                }
+            });
+            // SAFETY: the schedule stays within the call's buffers, and each operand was staged with this length.
+            unsafe { reducer.reduce(left, right, into, length) };
+        }
+        true
+    }
+}

@@ -1,0 +1,165 @@
+//! Carrying out one schedule, a round at a time and without blocking.
+//!
+//! A member that meets a loss still sends in each round, and names the lost rank in what it sends. So the call ends on every
+//! member that lives, and fails on each whose result depends on the lost one.
+
+mod memory;
+mod messages;
+mod shared;
+
+use crate::call::{Call, Reducer};
+use crate::driver::Driver;
+use crate::group::{Error, Group};
+use crate::schedule::{Collective, Forced, Layout, Member, Round, Schedule};
+use crate::segment::{SLOT, Segment};
+use memory::Memory;
+use weftline_pml::{Engine, Failure, Started};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    BetweenRounds,
+    AwaitsRoom,
+    /// For the use with this index.
+    AwaitsSlot(usize),
+    /// For the request with this index.
+    AwaitsMessage(usize),
+}
+
+pub struct Execution {
+    pub group: Group,
+    pub layout: Layout,
+    pub segment: Option<Segment>,
+    /// The rounds that have begun.
+    pub rounds: u64,
+    forced: Forced,
+    schedule: Schedule,
+    round: Round,
+    stage: Stage,
+    memory: Memory,
+    reducer: Option<Reducer>,
+    is_broadcast: bool,
+    /// Each with the rank at its other end, and whether it is a receive.
+    requests: Vec<(Started, usize, bool)>,
+    watch: shared::Watch,
+    trouble: Trouble,
+}
+
+// SAFETY: a call's memory is lent to it, not to a thread.
+unsafe impl Send for Execution {}
+
+/// The first failure of a call.
+#[derive(Default)]
+struct Trouble {
+    error: Option<Error>,
+    /// One more than the rank that is lost, or 0.
+    news: u32,
+}
+
+impl Trouble {
+    #[cold]
+    fn meet(&mut self, failure: Failure, rank: usize) {
+        self.error.get_or_insert(failure.into());
+        if self.news == 0 && !matches!(failure, Failure::Truncated(_)) {
+            self.news = rank as u32 + 1;
+        }
+    }
+
+    #[inline(always)]
+    fn hear(&mut self, news: u32, group: &Group) {
+        if news != 0
+            && self.news == 0
+            && let Some(&peer) = group.peers().get(news as usize - 1)
+        {
+            self.error.get_or_insert(Error::Reported(peer));
+            self.news = news;
+        }
+    }
+}
+
+impl Execution {
+    pub fn new(group: Group, layout: Layout, forced: Forced) -> Self {
+        Self {
+            group,
+            layout,
+            segment: None,
+            rounds: 0,
+            forced,
+            schedule: Schedule::default(),
+            round: Round::default(),
+            stage: Stage::BetweenRounds,
+            memory: Memory::default(),
+            reducer: None,
+            is_broadcast: false,
+            requests: Vec::new(),
+            watch: shared::Watch::default(),
+            trouble: Trouble::default(),
+        }
+    }
+
+    /// # Safety
+    /// As for [`Communicator::start`](crate::Communicator::start).
+    #[inline(always)]
+    pub unsafe fn start(&mut self, call: &Call) {
+        let (element, is_commutative) =
+            call.reducer.map_or((1, true), |reducer| (reducer.element, reducer.is_commutative));
+        let (layout, rank, slot) = (&self.layout, self.group.rank(), self.segment.as_ref().map(|_| SLOT));
+        self.schedule.plan(
+            Member { layout, rank, slot, forced: self.forced, element, is_commutative },
+            &call.collective,
+        );
+        self.memory.scratch.reserve(self.schedule.scratch);
+        (self.memory.input, self.memory.output, self.reducer) = (call.input, call.output, call.reducer);
+        self.is_broadcast = matches!(call.collective, Collective::Broadcast { .. });
+    }
+
+    /// Goes on until it would have to wait, or gives the call's result.
+    #[inline(always)]
+    pub fn advance(&mut self, driver: &mut impl Driver) -> Result<Option<Result<(), Error>>, Failure> {
+        loop {
+            let has_moved = match self.stage {
+                Stage::BetweenRounds => {
+                    if !self.schedule.next_round(&mut self.round, &self.layout, self.group.rank()) {
+                        self.memory.trim();
+                        return Ok(Some(std::mem::take(&mut self.trouble).error.map_or(Ok(()), Err)));
+                    }
+                    self.begin_round(driver)?;
+                    true
+                }
+                Stage::AwaitsRoom => self.publish(driver)?,
+                Stage::AwaitsSlot(index) => self.use_slots(index, driver)?,
+                Stage::AwaitsMessage(index) => index == self.requests.len() && self.use_messages(),
+            };
+            if !has_moved {
+                return Ok(None);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn begin_round(&mut self, driver: &mut impl Driver) -> Result<(), Failure> {
+        self.rounds += 1;
+        match &mut self.segment {
+            Some(segment) if self.round.is_shared => {
+                segment.begin_round();
+                self.stage = Stage::AwaitsRoom;
+                Ok(())
+            }
+            _ => self.post_messages(driver),
+        }
+    }
+
+    /// Whether it is in a round of the segment.
+    #[inline(always)]
+    pub fn is_in_segment(&self) -> bool {
+        matches!(self.stage, Stage::AwaitsRoom | Stage::AwaitsSlot(_))
+    }
+
+    /// Whether [`Execution::advance`] can go on. It calls nothing of the caller's, so any thread may ask.
+    #[inline(always)]
+    pub fn is_ready(&mut self, engine: &mut Engine) -> bool {
+        match self.stage {
+            Stage::AwaitsMessage(index) => self.take_messages(index, engine),
+            _ => self.awaited_member().is_none_or(|member| self.gives_up_on(member, engine)),
+        }
+    }
+}
