@@ -2,6 +2,7 @@
 
 use crate::{BadAddress, Candidate, Rank, Tag};
 use std::fmt;
+use std::time::Duration;
 
 /// The result of a call into Weftline.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -47,6 +48,11 @@ pub enum Error {
     OutOfBounds { tag: u32, context: u32, length: usize },
     #[error("the request was cancelled")]
     Cancelled,
+    #[error("no message has come within {0:?}")]
+    TimedOut(Duration),
+    /// A value cannot be turned into a message, or a message is no value of that type. The text says why.
+    #[error("{0}")]
+    Value(String),
     #[error("rank {rank} on {host} is lost: {cause}")]
     #[non_exhaustive]
     PeerLost { rank: Rank, host: String, cause: String },
@@ -65,6 +71,9 @@ pub enum Error {
     /// A call on a window does not fit its epoch or its memory. The text says how.
     #[error("{0}")]
     Window(String),
+    /// The arguments of a collective do not fit its group, or each other. The text says how.
+    #[error("{0}")]
+    Group(String),
     #[error("the callback that packs or unpacks the message failed")]
     Packing,
     #[error("the request or message has ended already, or belongs to another worker")]

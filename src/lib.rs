@@ -1,4 +1,4 @@
-//! Tagged messages and windows between the processes of a parallel job, over the best path to each.
+//! Tagged messages, collectives and windows between the processes of a parallel job, over the best path to each.
 //!
 //! [`World::init`] joins the job that a launcher started, or makes a job of one without a launcher:
 //!
@@ -26,15 +26,18 @@ mod candidate;
 mod config;
 mod context;
 mod crowd;
+mod driving;
 mod error;
 mod explain;
 mod forwarded;
+mod group;
 mod handlers;
 mod idle;
 mod launcher;
 mod locating;
 mod observer;
 mod one_sided;
+mod operators;
 mod orphans;
 mod pending;
 mod ports;
@@ -52,8 +55,10 @@ pub use config::Config;
 pub use context::Context;
 pub use error::{Error, Result, StillOpen};
 pub use explain::{Explanation, Path};
+pub use group::Group;
 pub use handlers::ActiveMessage;
-pub use one_sided::{Lock, Locked, Number, Op, Window};
+pub use one_sided::{Lock, Locked, Window};
+pub use operators::{Number, Op};
 pub use pending::Pending;
 pub use scope::{Request, Scope};
 pub use types::{Rank, Status, Tag};
@@ -66,11 +71,12 @@ pub use world::World;
 pub mod raw {
     pub use crate::config::{CLI_PREFIX, TUNE_VARIABLE};
     pub use crate::context::ComponentInfo;
+    pub use crate::driving::Driving;
     pub use crate::explain::describe_job;
     pub use crate::forwarded::{FORWARDED_VARIABLE, Forwarded};
     pub use crate::idle::{Idle, Nap, Rest};
     pub use crate::launcher::is_launched;
-    pub use crate::one_sided::{Driving, RawWindow};
+    pub use crate::one_sided::RawWindow;
     pub use crate::ports::PortInfo;
     pub use crate::senders::{Awaited, Member, Roster, SenderWatch};
     pub use weftline_btl::{PeerId, conformance, probe_single_copy};

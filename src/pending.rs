@@ -4,7 +4,7 @@ use crate::orphans::{Orphan, Orphans};
 use crate::worker::USER;
 use crate::{Error, Pod, Rank, Result, Status, Tag, Worker};
 use std::sync::Arc;
-use weftline_pml::{Mode, Started};
+use weftline_pml::{Handle, Mode, Outcome, Started};
 
 /// A send or receive under way, which owns its buffer until [`Worker::wait`] gives it back.
 ///
@@ -16,6 +16,13 @@ pub struct Pending<T: Pod + Send> {
     state: Result<Started>,
     is_receive: bool,
     home: Orphans,
+}
+
+impl<T: Pod + Send> Pending<T> {
+    /// Records the outcome that has been taken from the engine.
+    pub(crate) fn end(&mut self, outcome: Outcome) {
+        self.state = Ok(Started::Done(outcome));
+    }
 }
 
 impl<T: Pod + Send> Drop for Pending<T> {
@@ -36,7 +43,7 @@ impl Worker {
     pub fn isend<T: Pod + Send>(&mut self, data: Vec<T>, to: Rank, tag: Tag) -> Pending<T> {
         // SAFETY: the heap buffer is freed only after the request has ended, or never.
         let state = unsafe { self.start_send(USER, bytemuck::cast_slice(&data), to, tag, Mode::Standard) };
-        Pending { buffer: data, state, is_receive: false, home: self.orphans.clone() }
+        self.pending(data, state, false)
     }
 
     /// Begins to receive into the start of `buffer`, whose length stays as it is.
@@ -51,7 +58,17 @@ impl Worker {
         let state = unsafe {
             self.start_receive(USER, bytemuck::cast_slice_mut(&mut buffer), from.into(), tag.into())
         };
-        Pending { buffer, state, is_receive: true, home: self.orphans.clone() }
+        self.pending(buffer, state, true)
+    }
+
+    #[inline(always)]
+    pub(crate) fn pending<T: Pod + Send>(
+        &self,
+        buffer: Vec<T>,
+        state: Result<Started>,
+        is_receive: bool,
+    ) -> Pending<T> {
+        Pending { buffer, state, is_receive, home: self.orphans.clone() }
     }
 
     /// Waits for a request to end, and gives back its buffer. A request of another worker gives
@@ -81,6 +98,14 @@ impl Worker {
     #[inline]
     fn owns<T: Pod + Send>(&self, pending: &Pending<T>) -> bool {
         Arc::ptr_eq(&self.orphans.0, &pending.home.0)
+    }
+
+    /// `None` if [`Worker::wait`] would not ask the engine.
+    pub(crate) fn handle_of<T: Pod + Send>(&self, pending: &Pending<T>) -> Option<Handle> {
+        match pending.state {
+            Ok(Started::Pending(handle)) if self.owns(pending) && !self.is_inherited() => Some(handle),
+            _ => None,
+        }
     }
 
     pub(crate) fn test_request(&mut self, state: &mut Result<Started>) -> bool {

@@ -10,8 +10,13 @@ use weftline_pml::{Buffer, Engine, Envelope, Failure, Handle, Loss, Mode, Outcom
 
 /// The context of the safe API's messages.
 pub(crate) const USER: u32 = 0;
-/// That of barriers, windows and active messages, which no receive of the user's can see.
+/// That of collectives, windows and active messages, which no receive of the user's can see.
 pub(crate) const INTERNAL: u32 = 1;
+/// Its tag for the calls of the whole [`World`](crate::World).
+pub(crate) const WORLD_TAG: i32 = 0;
+/// This and the two after it. Every window has the same, since the ranks make their collective calls in one order.
+pub(crate) const WINDOWS_TAG: i32 = 1;
+const FIRST_GROUP: u32 = WINDOWS_TAG.cast_unsigned() + 3;
 
 /// Fetches the address of a rank that was not added.
 pub(crate) type Directory = Box<dyn FnMut(Rank) -> Result<Address> + Send>;
@@ -28,6 +33,8 @@ pub struct Worker {
     pub(crate) handlers: Handlers,
     /// Kept between scopes for its capacity.
     pub(crate) scoped: Vec<Option<Result<Started>>>,
+    /// No group of this worker has this number, or a higher one.
+    pub(crate) next_group: u32,
     pub(crate) directory: Option<Directory>,
     peers: Vec<Option<PeerId>>,
     address: Address,
@@ -59,6 +66,7 @@ impl Worker {
             adopted: Vec::new(),
             handlers: Handlers::default(),
             scoped: Vec::new(),
+            next_group: FIRST_GROUP,
             directory: None,
             peers: Vec::new(),
             address,
@@ -192,14 +200,28 @@ impl Worker {
         mode: Mode,
     ) -> Result<Started> {
         let (peer, envelope) = (self.peer(to)?, self.envelope(context, tag)?);
-        Ok(self.drive(|engine| {
+        // SAFETY: the promise is the same.
+        Ok(unsafe { self.send_envelope(peer, envelope, bytes, mode) })
+    }
+
+    /// # Safety
+    /// As for [`Worker::start_send`].
+    #[inline(always)]
+    pub(crate) unsafe fn send_envelope(
+        &mut self,
+        peer: PeerId,
+        envelope: Envelope,
+        bytes: &[u8],
+        mode: Mode,
+    ) -> Started {
+        self.drive(|engine| {
             if mode != Mode::Synchronous && engine.try_send(peer, envelope, bytes) {
                 return Started::Done(Outcome::of(envelope, bytes.len()));
             }
             // SAFETY: the caller vouches for the bytes.
             let buffer = unsafe { Buffer::contiguous(bytes.as_ptr(), bytes.len()) };
             engine.send(peer, envelope, buffer, mode, None)
-        }))
+        })
     }
 
     /// # Safety

@@ -2,8 +2,9 @@
 
 use crate::explain::describe_job;
 use crate::launcher::{self, Launcher};
-use crate::worker::INTERNAL;
+use crate::worker::{INTERNAL, WORLD_TAG};
 use crate::{Address, Config, Context, Error, Pending, Pod, Rank, Result, Status, StillOpen, Tag, Worker};
+use std::borrow::{Borrow, BorrowMut};
 use std::io::Write;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -77,13 +78,12 @@ impl World {
 
     /// Returns once every rank has called it.
     pub fn barrier(&mut self) -> Result<()> {
-        let (me, size) = (self.rank().0, self.size);
+        let (me, size, tag) = (self.rank().0, self.size, Tag(WORLD_TAG.cast_unsigned()));
         for distance in (0..u32::BITS).map(|round| 1 << round).take_while(|&distance| distance < size) {
             let (to, from) = (Rank((me + distance) % size), Rank((me + size - distance) % size));
             // SAFETY: an empty buffer is never touched.
-            let receiving =
-                unsafe { self.start_receive(INTERNAL, &mut [], Some(from), Some(Tag(distance))) }?;
-            self.send_bytes(INTERNAL, &[], to, Tag(distance), Mode::Standard)?;
+            let receiving = unsafe { self.start_receive(INTERNAL, &mut [], Some(from), Some(tag)) }?;
+            self.send_bytes(INTERNAL, &[], to, tag, Mode::Standard)?;
             self.finish(receiving)?;
         }
         Ok(())
@@ -126,6 +126,18 @@ impl Deref for World {
 
 impl DerefMut for World {
     fn deref_mut(&mut self) -> &mut Worker {
+        &mut self.worker
+    }
+}
+
+impl Borrow<Worker> for World {
+    fn borrow(&self) -> &Worker {
+        &self.worker
+    }
+}
+
+impl BorrowMut<Worker> for World {
+    fn borrow_mut(&mut self) -> &mut Worker {
         &mut self.worker
     }
 }

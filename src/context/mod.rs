@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
+use weftline_coll::schedule::Forced;
 use weftline_hook::Hooks;
 use weftline_mca_params::{Declaration, Error as ParamError, Kind, Registry, Sources};
 use weftline_opal::{
@@ -67,6 +68,7 @@ struct Parts {
     hooks: Hooks,
     pml: weftline_pml::Params,
     pml_log: Logger,
+    forced: Forced,
     map: Arc<FabricMap>,
 }
 
@@ -93,12 +95,14 @@ impl Parts {
         let help = "A topology from `weftline fabric` or ibnetdiscover, by which InfiniBand paths are rated. Give every rank the same.";
         params.declare(Declaration::new("selection", MAP, Kind::Path, "", help))?;
         weftline_common_verbs::fabric::Params::declare(params)?;
+        weftline_coll::declare(params)?;
         Ok(Self {
             transports,
             matchers,
             hooks,
             pml: weftline_pml::Params::read(params)?,
             pml_log,
+            forced: weftline_coll::read_forced(params)?,
             map: Arc::new(read_map(params)?),
         })
     }
@@ -184,6 +188,12 @@ impl Context {
 
     pub(crate) fn peer_timeout(&self) -> Duration {
         self.0.parts.pml.peer_timeout
+    }
+
+    /// The algorithms of collectives that `coll_algorithm` names.
+    #[doc(hidden)]
+    pub fn forced(&self) -> Forced {
+        self.0.parts.forced
     }
 
     pub(crate) fn map(&self) -> &FabricMap {

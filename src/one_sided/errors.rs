@@ -2,21 +2,13 @@
 
 use crate::{Error, Rank, Worker};
 use weftline_osc as osc;
-use weftline_pml::{Failure, Outcome};
 
 impl Worker {
     #[doc(hidden)]
     #[cold]
     pub fn window_error(&self, error: osc::Error) -> Error {
         match error {
-            osc::Error::Group(weftline_coll::Error::Own(failure)) => self.error(failure, &Outcome::default()),
-            osc::Error::Group(weftline_coll::Error::Reported(peer)) if self.engine.loss(peer).is_some() => {
-                self.error(Failure::Lost(peer), &Outcome::default())
-            }
-            osc::Error::Group(weftline_coll::Error::Reported(peer)) => {
-                let (rank, host) = self.name(peer);
-                Error::PeerLost { rank, host, cause: "another member of the window cannot reach it".into() }
-            }
+            osc::Error::Group(error) => self.group_error(error),
             osc::Error::Rank(rank) => Error::BadRank(Rank(rank as u32)),
             osc::Error::Outside { peer, bytes, length } => {
                 Error::OutsideWindow { rank: self.name(peer).0, start: bytes.start, end: bytes.end, length }

@@ -1,10 +1,9 @@
 //! The operations on one rank's array, while its lock is held.
 
 use super::RawWindow;
-use crate::{Pod, Rank, Result, Worker};
+use crate::{Number, Op, Pod, Rank, Result, Worker};
 use std::marker::PhantomData;
 use std::ptr::{null, null_mut};
-use weftline_coll::{Element, Operator, Reduction};
 use weftline_osc::{Action, LockMode, Operation, Piece, Transfer};
 
 /// A larger element is atomic only byte by byte.
@@ -18,56 +17,6 @@ pub enum Lock {
     Shared,
     /// Alone. Puts and gets are then plain copies, which are faster.
     Exclusive,
-}
-
-/// How an element and a value become the new element. Integers wrap round, and only they have bits to combine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub enum Op {
-    Replace,
-    Sum,
-    Product,
-    Min,
-    Max,
-    BitAnd,
-    BitOr,
-    BitXor,
-}
-
-mod sealed {
-    pub trait Sealed {
-        const ELEMENT: weftline_coll::Element;
-    }
-}
-
-/// The integers of up to 64 bits, and the floats.
-pub trait Number: Pod + sealed::Sealed {}
-
-macro_rules! numbers {
-    ($($type:ty: $element:ident),*) => {$(
-        impl sealed::Sealed for $type {
-            const ELEMENT: Element = Element::$element;
-        }
-        impl Number for $type {}
-    )*};
-}
-numbers!(i8: I8, i16: I16, i32: I32, i64: I64, u8: U8, u16: U16, u32: U32, u64: U64, f32: F32, f64: F64);
-
-impl Op {
-    fn on<T: Number>(self) -> Reduction {
-        let operator = match self {
-            Self::Replace => Operator::Replace,
-            Self::Sum => Operator::Sum,
-            Self::Product => Operator::Product,
-            Self::Min => Operator::Min,
-            Self::Max => Operator::Max,
-            Self::BitAnd => Operator::BitAnd,
-            Self::BitOr => Operator::BitOr,
-            Self::BitXor => Operator::BitXor,
-        };
-        Reduction { operator, element: T::ELEMENT }
-    }
 }
 
 /// One rank's array, locked. Its operations take effect in order, and all of them by the time that it is unlocked.

@@ -5,6 +5,6 @@ mod locked;
 mod raw;
 mod window;
 
-pub use locked::{Lock, Locked, Number, Op};
-pub use raw::{Driving, RawWindow};
+pub use locked::{Lock, Locked};
+pub use raw::RawWindow;
 pub use window::Window;

@@ -1,34 +1,11 @@
 //! A window of all the job's ranks, with the worker that it belongs to.
 
-use crate::worker::INTERNAL;
+use crate::driving::Driving;
+use crate::worker::{INTERNAL, WINDOWS_TAG};
 use crate::{Error, Rank, Result, Worker, World};
-use weftline_coll::{Driver, Group};
+use weftline_coll::Group;
 use weftline_opal::WorkerId;
 use weftline_osc::{self as osc, Flavor, Setup};
-use weftline_pml::{Engine, Failure};
-
-/// This and the two after it are no powers of two, which are the barrier's. Every window has the same, since the
-/// ranks make their collective calls in one order.
-const TAG: i32 = 5;
-
-/// Lends a worker's engine to the blocking calls of a window.
-pub struct Driving<'a>(&'a mut Worker);
-
-impl Driver for Driving<'_> {
-    #[inline(always)]
-    fn with<T>(&mut self, action: impl FnOnce(&mut Engine) -> T) -> Result<T, Failure> {
-        Ok(self.0.drive(action))
-    }
-
-    #[inline(always)]
-    fn wait<T>(&mut self, ready: impl FnMut(&mut Engine) -> Option<T>) -> Result<T, Failure> {
-        Ok(self.0.wait_until(ready))
-    }
-
-    fn poll(&mut self) {
-        self.0.progress();
-    }
-}
 
 /// What the Rust and C APIs share of a window.
 pub struct RawWindow {
@@ -44,7 +21,7 @@ impl RawWindow {
     pub unsafe fn new(world: &mut World, flavor: Flavor, unit: usize) -> Result<Self> {
         let peers = (0..world.size()).map(|rank| world.peer(Rank(rank))).collect::<Result<_>>()?;
         let (group, context) =
-            (Group::new(peers, world.rank().0 as usize, INTERNAL, TAG), world.context().clone());
+            (Group::new(peers, world.rank().0 as usize, INTERNAL, WINDOWS_TAG), world.context().clone());
         let setup = Setup { group, flavor, unit, foreign: None, helper: context.helper() };
         // SAFETY: the promise is the same.
         let made = unsafe { osc::Window::new(&mut Driving(world), setup) };
