@@ -36,7 +36,7 @@ pub fn lay_out(shell: &Shell, built: &Path, prefix: &Path, choice: &Choice) -> R
 fn components(shell: &Shell, plugin: &Path, folder: &Path) -> Result<()> {
     const LIBRARY: &str = "mca_pml_weftline.so";
     place(plugin, &folder.join(LIBRARY))?;
-    for framework in ["osc", "mpool"] {
+    for framework in ["coll", "osc", "mpool"] {
         cmd!(shell, "ln -sf {LIBRARY} {folder}/mca_{framework}_weftline.so").quiet().run()?;
     }
     Ok(())

@@ -41,6 +41,11 @@ typedef struct {
 size_t core_pack_blocks(void *blocks, size_t offset, unsigned char *bytes, size_t length);
 size_t core_unpack_blocks(void *blocks, size_t offset, unsigned char *bytes, size_t length);
 
+typedef struct {
+    ptrdiff_t offset;
+    size_t length;
+} core_block;
+
 /* `rank` is the sender's in the communicator; a receive leaves it out. */
 typedef struct {
     uint32_t peer, context;
@@ -68,6 +73,7 @@ void core_set(const char *name, const char *value, uint32_t source, const char *
 /* Open MPI's own parameter files, as it lists them. */
 void core_read_files(const char *files);
 bool core_open(const core_job *job, const unsigned char **address, size_t *length);
+bool core_is_open(void);
 void core_close(void);
 /* Lowers these to what every transport can express. */
 void core_bound(uint32_t *context, int *tag);

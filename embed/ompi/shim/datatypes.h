@@ -27,6 +27,9 @@ void shim_end_packing(packing *state);
 
 HOT size_t length_of(data d) { return d.count * d.type->super.size; }
 
+/* The bytes from an element's first to its last. */
+HOT size_t span_of(const ompi_datatype_t *type) { return type->super.true_ub - type->super.true_lb; }
+
 HOT void *start_of(data d) { return (char *)d.address + d.type->super.true_lb; }
 
 HOT bool is_contiguous(data d) {

@@ -1,5 +1,5 @@
 /* Open MPI's predefined operations and types in the core's terms, and the loops for the types that Rust lacks. */
-#include "windows.h"
+#include "reductions.h"
 
 #include "ompi/mca/op/op.h"
 
@@ -71,6 +71,16 @@ reduction shim_reduction(MPI_Op op, const ompi_datatype_t *primitive) {
     while (operator < CORE_OPERATORS && operations[operator] != op) operator++;
     uint8_t element = primitive ? element_of(primitive) : UNDEFINED;
     return (reduction){is_defined(operator, element) ? operator : CORE_OPERATORS, element};
+}
+
+reduction shim_core_reduction(MPI_Op op, const ompi_datatype_t *type) {
+    bool is_known = ompi_datatype_is_predefined((ompi_datatype_t *)type) && type->id < OMPI_DATATYPE_MAX_PREDEFINED;
+    reduction found = shim_reduction(op, is_known ? type : NULL);
+    if (found.element < CORE_FOREIGN && found.operator < CORE_MIN_LOC) return found;
+    /* Complex numbers add part by part. */
+    if (op == MPI_SUM && found.element == FLOAT_COMPLEX) return (reduction){CORE_SUM, CORE_F32};
+    if (op == MPI_SUM && found.element == DOUBLE_COMPLEX) return (reduction){CORE_SUM, CORE_F64};
+    return (reduction){CORE_OPERATORS, UNDEFINED};
 }
 
 /* ---- loops ---- */

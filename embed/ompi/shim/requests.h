@@ -66,10 +66,6 @@ HOT void activate(request *r) {
     unlock(held);
 }
 
-HOT int error_of(uint32_t code) {
-    return OPAL_LIKELY(code == CORE_OK) ? MPI_SUCCESS : code == CORE_TRUNCATED ? MPI_ERR_TRUNCATE : code == CORE_FAILED ? MPI_ERR_OTHER : MPI_SUCCESS;
-}
-
 /* A call that returns one status leaves its MPI_ERROR alone. */
 HOT int report(const core_status *from, ompi_status_public_t *to) {
     if (to != MPI_STATUS_IGNORE) {

@@ -7,7 +7,9 @@
 #include "ompi/mca/rte/rte.h"
 #include "opal/mca/pmix/pmix.h"
 #define SERIES_PML_VERSION MCA_PML_BASE_VERSION_2_0_0
+#define SERIES_COLL_VERSION MCA_COLL_BASE_VERSION_2_0_0
 #define SERIES_MPOOL_VERSION MCA_MPOOL_BASE_VERSION_3_0_0
+#define SERIES_COLL_COMPONENT mca_coll_base_component_2_0_0_t
 #define SERIES_INFO_TEXT char
 #define SERIES_EVERYWHERE OPAL_PMIX_GLOBAL
 #define SERIES_CONTEXT(comm) ((comm)->c_contextid)
@@ -24,7 +26,9 @@
 #include "ompi/runtime/ompi_rte.h"
 #include "opal/mca/pmix/pmix-internal.h"
 #define SERIES_PML_VERSION MCA_PML_BASE_VERSION_2_1_0
+#define SERIES_COLL_VERSION MCA_COLL_BASE_VERSION_2_4_0
 #define SERIES_MPOOL_VERSION MCA_MPOOL_BASE_VERSION_3_1_0
+#define SERIES_COLL_COMPONENT mca_coll_base_component_2_4_0_t
 #define SERIES_INFO_TEXT const char
 #define SERIES_EVERYWHERE PMIX_GLOBAL
 /* All ranks agree on this index, as long as the module does not claim to support extended ids. */

@@ -21,6 +21,10 @@ typedef struct {
     size_t length;
 } shim_bytes;
 
+HOT int error_of(uint32_t code) {
+    return OPAL_LIKELY(code == CORE_OK) ? MPI_SUCCESS : code == CORE_TRUNCATED ? MPI_ERR_TRUNCATE : code == CORE_FAILED ? MPI_ERR_OTHER : MPI_SUCCESS;
+}
+
 /* component.c */
 extern mca_pml_base_component_t mca_pml_weftline_component;
 /* Fails under the other series of Open MPI. Nothing of its internals may be touched before that is known. */

@@ -3,6 +3,7 @@
 #define WEFTLINE_OMPI_WINDOWS_H
 
 #include "datatypes.h"
+#include "reductions.h"
 
 #include "ompi/mca/osc/osc.h"
 #include "ompi/win/win.h"
@@ -13,12 +14,6 @@ typedef struct core_window core_window;
 typedef enum { WINDOW_OK, WINDOW_RANK, WINDOW_RANGE, WINDOW_EPOCH, WINDOW_ATTACHMENT, WINDOW_MEMORY, WINDOW_FAILED } window_code;
 enum core_flavor { CORE_CREATE, CORE_ALLOCATE, CORE_SHARED, CORE_DYNAMIC };
 enum core_kind { CORE_WRITE, CORE_READ, CORE_REDUCE, CORE_FETCH_REDUCE, CORE_COMPARE_SWAP };
-enum core_operator {
-    CORE_REPLACE, CORE_SUM, CORE_PRODUCT, CORE_MIN, CORE_MAX, CORE_BIT_AND, CORE_BIT_OR, CORE_BIT_XOR,
-    CORE_AND, CORE_OR, CORE_XOR, CORE_MIN_LOC, CORE_MAX_LOC, CORE_OPERATORS
-};
-/* From CORE_FOREIGN on, the core leaves the arithmetic to the shim. */
-enum core_element { CORE_I8, CORE_I16, CORE_I32, CORE_I64, CORE_U8, CORE_U16, CORE_U32, CORE_U64, CORE_F32, CORE_F64, CORE_FOREIGN };
 
 typedef struct {
     const uint32_t *peers;
@@ -43,11 +38,6 @@ typedef struct {
     uint8_t kind, operator, element, element_bytes;
 } core_operation;
 
-typedef struct {
-    ptrdiff_t offset;
-    size_t length;
-} core_block;
-
 /* A flattened datatype: `count` elements, `extent` apart, each of these blocks. */
 typedef struct {
     const void *base;
@@ -56,7 +46,6 @@ typedef struct {
     ptrdiff_t extent;
 } core_flat;
 
-bool core_is_open(void);
 /* Memory that a window can map into other processes, or null. core_free gives false for any other. */
 void *core_allocate(size_t length, size_t alignment);
 bool core_free(void *start);
@@ -128,16 +117,5 @@ typedef struct {
  * shim_end_flat follows in any case. */
 bool shim_flatten(data d, const ompi_datatype_t *whole, flattened *into);
 void shim_end_flat(flattened *f);
-
-/* reductions.c */
-typedef struct {
-    uint8_t operator, element;
-} reduction;
-/* The operator is CORE_OPERATORS if the operation is not defined on that predefined type. */
-reduction shim_reduction(MPI_Op op, const ompi_datatype_t *primitive);
-bool shim_reduce(uint8_t operator, uint8_t element, const unsigned char *from, unsigned char *into, size_t length);
-
-/* The bytes from an element's first to its last. */
-HOT size_t span_of(const ompi_datatype_t *type) { return type->super.true_ub - type->super.true_lb; }
 
 #endif

@@ -4,6 +4,7 @@
 #![allow(clippy::missing_safety_doc, reason = "the shim is the only caller, and core.h is the contract")]
 
 mod blocks;
+mod collectives;
 mod driver;
 mod lifecycle;
 mod messages;

@@ -15,7 +15,7 @@ const _: () = assert!(Room::SIZE == 256);
 
 pub const OK: u32 = 0;
 pub const PENDING: u32 = 1;
-const TRUNCATED: u32 = 2;
+pub const TRUNCATED: u32 = 2;
 const CANCELLED: u32 = 3;
 pub const FAILED: u32 = 4;
 

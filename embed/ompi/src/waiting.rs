@@ -33,6 +33,13 @@ extern "C" fn core_note_foreign_work() {
     HAS_FOREIGN_WORK.store(true, Relaxed);
 }
 
+/// Whether one of Weftline's has taken a step, which no poll of the engine shows if that was in a segment.
+static HAS_STEPPED: AtomicBool = AtomicBool::new(false);
+
+pub fn note_foreign_step() {
+    HAS_STEPPED.store(true, Relaxed);
+}
+
 thread_local! {
     /// Whether this thread holds a ticket.
     static IS_WAITING: Cell<bool> = const { Cell::new(false) };
@@ -174,6 +181,10 @@ impl Waiter {
         }
         // SAFETY: no lock is held.
         unsafe { (callbacks.progress)(false) };
+        if HAS_STEPPED.load(Relaxed) {
+            HAS_STEPPED.store(false, Relaxed);
+            self.idle = Idle::default();
+        }
     }
 
     /// Gives the failure once nobody is left who could send what is awaited.
