@@ -43,6 +43,7 @@ mod pending;
 mod ports;
 mod scope;
 mod senders;
+mod several;
 mod types;
 mod vocabulary;
 mod waiting;

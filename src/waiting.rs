@@ -3,7 +3,7 @@
 use crate::idle::{Idle, Nap, Rest};
 use crate::senders::{Awaited, Member, Roster, SenderWatch};
 use crate::{Rank, Worker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use weftline_btl::Bytes;
 use weftline_opal::process::abort_on_panic;
 use weftline_pml::{Engine, Handle, Outcome, Pattern, SenderLoad};
@@ -21,6 +21,7 @@ impl Worker {
     pub unsafe fn wait_for_request(&mut self, handle: Handle) -> Outcome {
         let mut watch = SenderWatch::default();
         self.wait_with(
+            None,
             |engine| engine.take(handle),
             |worker, idle| {
                 watch.check(Awaited::Request(handle), idle, worker)?;
@@ -29,11 +30,46 @@ impl Worker {
         )
     }
 
+    /// Waits until some requests have ended, and takes them, each with its index. One that has no handle
+    /// has ended already. There are none after the timeout.
+    ///
+    /// # Safety
+    /// As for [`Worker::wait_for_request`].
+    #[doc(hidden)]
+    pub unsafe fn wait_for_some(
+        &mut self,
+        handles: &[Option<Handle>],
+        timeout: Option<Duration>,
+    ) -> Vec<(usize, Option<Outcome>)> {
+        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let mut watches = Vec::new();
+        // Even a timeout of nothing allows one turn.
+        self.progress();
+        let ready = |engine: &mut Engine| {
+            let ended = handles.iter().enumerate().filter_map(|(index, handle)| match *handle {
+                Some(handle) => Some((index, Some(engine.take(handle)?))),
+                None => Some((index, None)),
+            });
+            let ended: Vec<_> = ended.collect();
+            let is_over =
+                !ended.is_empty() || handles.is_empty() || deadline.is_some_and(|end| Instant::now() >= end);
+            is_over.then_some(ended)
+        };
+        self.wait_with(deadline, ready, |worker, idle| {
+            watches.resize_with(handles.len(), SenderWatch::default);
+            for (watch, &handle) in watches.iter_mut().zip(handles.iter().flatten()) {
+                watch.check(Awaited::Request(handle), idle, worker);
+            }
+            None
+        })
+    }
+
     /// Waits until a probe would find a message, and describes it.
     #[doc(hidden)]
     pub fn wait_for_message(&mut self, pattern: Pattern) -> Outcome {
         let (losses, mut watch) = (self.engine.losses(), SenderWatch::default());
         self.wait_with(
+            None,
             |engine| engine.probe(pattern).or_else(|| engine.death_since(losses, pattern)),
             |worker, idle| watch.check(Awaited::Message(pattern), idle, worker).map(Outcome::failed),
         )
@@ -55,13 +91,14 @@ impl Worker {
 
     #[inline(always)]
     pub(crate) fn wait_until<T>(&mut self, ready: impl FnMut(&mut Engine) -> Option<T>) -> T {
-        self.wait_with(ready, |_, _| None)
+        self.wait_with(None, ready, |_, _| None)
     }
 
-    /// `give_up` is asked before each sleep.
+    /// `give_up` is asked before each sleep. No sleep lasts past the deadline.
     #[inline(always)]
     fn wait_with<T>(
         &mut self,
+        deadline: Option<Instant>,
         mut ready: impl FnMut(&mut Engine) -> Option<T>,
         mut give_up: impl FnMut(&mut Self, &Idle) -> Option<T>,
     ) -> T {
@@ -77,7 +114,9 @@ impl Worker {
                 } else if let Rest::Sleep(longest) = idle.rest() {
                     match give_up(self, &idle) {
                         Some(value) => return value,
-                        None => self.nap(&idle, longest),
+                        None => {
+                            self.nap(&idle, deadline.map_or(longest, |end| longest.min(end - Instant::now())))
+                        }
                     }
                 }
             }
