@@ -124,6 +124,17 @@ impl Nap {
         nap
     }
 
+    /// Has one more descriptor end the sleep.
+    ///
+    /// # Safety
+    /// It must outlive the nap.
+    pub(crate) unsafe fn also_watch(&mut self, descriptor: BorrowedFd<'_>) {
+        match self.descriptors.get_mut(self.count) {
+            Some(place) => (*place, self.count) = (descriptor.as_raw_fd(), self.count + 1),
+            None => self.longest = self.longest.min(FIRST_SLEEP),
+        }
+    }
+
     /// Sleeps until a module has work, a signal comes, or the time is up.
     ///
     /// # Safety

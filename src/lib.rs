@@ -21,6 +21,7 @@
 
 mod active;
 mod agreement;
+mod asynchronous;
 mod blocking;
 mod candidate;
 mod config;
@@ -45,11 +46,14 @@ mod scope;
 mod senders;
 mod several;
 mod types;
+#[cfg(feature = "serde")]
+mod values;
 mod vocabulary;
 mod waiting;
 mod worker;
 mod world;
 
+pub use asynchronous::AsyncWorker;
 pub use bytemuck::Pod;
 pub use candidate::Candidate;
 pub use config::Config;
