@@ -30,6 +30,7 @@ mod crowd;
 mod driving;
 mod error;
 mod explain;
+mod explain_collective;
 mod forwarded;
 mod group;
 mod handlers;
@@ -78,6 +79,7 @@ pub mod raw {
     pub use crate::context::ComponentInfo;
     pub use crate::driving::Driving;
     pub use crate::explain::describe_job;
+    pub use crate::explain_collective::explain_collective;
     pub use crate::forwarded::{FORWARDED_VARIABLE, Forwarded};
     pub use crate::idle::{Idle, Nap, Rest};
     pub use crate::launcher::is_launched;
