@@ -1,4 +1,4 @@
-/* Weftline: messages and windows between the processes of a parallel job. Made by cbindgen; do not edit.
+/* Weftline: messages, collectives and windows between the processes of a parallel job. Made by cbindgen; do not edit.
  *
  * - A call that can fail returns a code. Errors are negative, and weft_last_error gives the cause.
  * - A null pointer is an error unless it is allowed here. Others must point to what their type says.
@@ -149,22 +149,7 @@
 #define WEFT_BUFFERED 2
 
 /*
- No request, and no message.
- */
-#define WEFT_NULL 0
-
-/*
- A lock that other ranks may hold in the same way.
- */
-#define WEFT_SHARED 0
-
-/*
- A lock that no other rank holds meanwhile.
- */
-#define WEFT_EXCLUSIVE 1
-
-/*
- The operators of weft_accumulate. The element becomes the source.
+ The operators. The element becomes the source; this one is only for weft_accumulate.
  */
 #define WEFT_REPLACE 0
 
@@ -204,7 +189,7 @@
 #define WEFT_BIT_XOR 7
 
 /*
- The types of weft_accumulate: int32_t.
+ The types of elements: int32_t.
  */
 #define WEFT_INT32 0
 
@@ -234,6 +219,21 @@
 #define WEFT_DOUBLE 5
 
 /*
+ No request, and no message.
+ */
+#define WEFT_NULL 0
+
+/*
+ A lock that other ranks may hold in the same way.
+ */
+#define WEFT_SHARED 0
+
+/*
+ A lock that no other rank holds meanwhile.
+ */
+#define WEFT_EXCLUSIVE 1
+
+/*
  Settings, on top of those in the environment and the parameter files.
  */
 typedef struct weft_config weft_config;
@@ -242,6 +242,14 @@ typedef struct weft_config weft_config;
  The settled parameters, the components and the event queue.
  */
 typedef struct weft_context weft_context;
+
+/*
+ Some ranks of a joined job. Its calls take its own ranks, which count from 0.
+
+ Every member makes the same calls on it in the same order, with the same root and lengths, and each returns once this
+ member's part is done. Lengths count bytes. Two buffers of one call do not overlap, unless that is allowed here.
+ */
+typedef struct weft_group weft_group;
 
 /*
  Lets a handler send. It lasts for that call of the handler.
@@ -453,6 +461,130 @@ int weft_event_write(const struct weft_context *context, const void *bytes, size
 int weft_event_descriptor(const struct weft_context *context);
 
 /*
+ Makes a group of all ranks, together with every other rank.
+ */
+int weft_group_new(struct weft_worker *worker, struct weft_group **group);
+
+/*
+ Makes one for each colour, and gives this member's. Its ranks follow the keys, and then the ranks in `group`. With one
+ colour and one key it is a duplicate.
+ */
+int weft_group_split(struct weft_worker *worker,
+                     struct weft_group *group,
+                     uint32_t color,
+                     int32_t key,
+                     struct weft_group **part);
+
+/*
+ Frees it here, without waiting for the others. It takes null.
+ */
+void weft_group_free(struct weft_group *group);
+
+/*
+ This member's rank, or 0 for null.
+ */
+uint32_t weft_group_rank(const struct weft_group *group);
+
+/*
+ The number of members, or 0 for null.
+ */
+uint32_t weft_group_size(const struct weft_group *group);
+
+/*
+ Stores a member's rank in the job, which messages take.
+ */
+int weft_group_member(const struct weft_group *group, uint32_t member, uint32_t *rank);
+
+/*
+ Returns once every member has called it.
+ */
+int weft_group_barrier(struct weft_worker *worker, struct weft_group *group);
+
+/*
+ Makes the bytes on every member what they are on the root.
+ */
+int weft_broadcast(struct weft_worker *worker, struct weft_group *group, void *bytes, size_t length, uint32_t root);
+
+/*
+ Makes each of `count` elements of every member's `result` the reduction of all members' `own`, with the same bits on
+ each. The two may be the same buffer.
+ */
+int weft_allreduce(struct weft_worker *worker,
+                   struct weft_group *group,
+                   int operation,
+                   int kind,
+                   const void *own,
+                   void *result,
+                   size_t count);
+
+/*
+ The same, but only the root has a result. Elsewhere that may be null.
+ */
+int weft_reduce(struct weft_worker *worker,
+                struct weft_group *group,
+                int operation,
+                int kind,
+                const void *own,
+                void *result,
+                size_t count,
+                uint32_t root);
+
+/*
+ Reduces `count` elements for each member in every member's `blocks`, and gives each its part of the result.
+ */
+int weft_reduce_scatter(struct weft_worker *worker,
+                        struct weft_group *group,
+                        int operation,
+                        int kind,
+                        const void *blocks,
+                        void *result,
+                        size_t count);
+
+/*
+ Puts the `length` bytes of each member's `own` in the root's `blocks`, by rank. Elsewhere that may be null.
+ */
+int weft_gather(struct weft_worker *worker,
+                struct weft_group *group,
+                const void *own,
+                void *blocks,
+                size_t length,
+                uint32_t root);
+
+/*
+ The reverse.
+ */
+int weft_scatter(struct weft_worker *worker,
+                 struct weft_group *group,
+                 const void *blocks,
+                 void *own,
+                 size_t length,
+                 uint32_t root);
+
+/*
+ As weft_gather, but every member gets the blocks.
+ */
+int weft_allgather(struct weft_worker *worker, struct weft_group *group, const void *own, void *blocks, size_t length);
+
+/*
+ `sent` has `length` bytes for each member, and `received` gets as many from each, by rank.
+ */
+int weft_alltoall(struct weft_worker *worker,
+                  struct weft_group *group,
+                  const void *sent,
+                  void *received,
+                  size_t length);
+
+/*
+ The same with a length for each member at both ends. Blocks follow each other, and may be empty.
+ */
+int weft_alltoallv(struct weft_worker *worker,
+                   struct weft_group *group,
+                   const void *sent,
+                   const size_t *sent_lengths,
+                   void *received,
+                   const size_t *received_lengths);
+
+/*
  Sends a message. It matches only receives with the same context, which is any number that the caller likes.
  */
 int weft_send(struct weft_worker *worker,
@@ -578,6 +710,17 @@ int weft_wait_any(struct weft_worker *worker,
                   size_t count,
                   size_t *index,
                   struct weft_status *status);
+
+/*
+ Waits until some of several requests are complete, and stores their indices and how many they are. weft_wait then ends
+ each of those at once. Null ones are passed over. It gives WEFT_NOT_YET after `timeout_ms`, unless that is negative.
+ */
+int weft_wait_some(struct weft_worker *worker,
+                   const weft_request *requests,
+                   size_t count,
+                   int64_t timeout_ms,
+                   size_t *indices,
+                   size_t *found);
 
 /*
  Makes progress, and ends the request if it is complete. Otherwise it gives WEFT_NOT_YET.

@@ -4,7 +4,7 @@ use crate::codes::Result;
 use slotmap::{DefaultKey, Key, KeyData, SlotMap};
 use std::hash::{BuildHasher, RandomState};
 use weftline::Error;
-use weftline::raw::{Message, Started};
+use weftline::raw::{Message, Outcome, Started};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Named {
@@ -40,6 +40,14 @@ impl Handles {
             Ok(started)
         } else {
             Err(Error::Stale.into())
+        }
+    }
+
+    /// Records the outcome that has been taken from the engine.
+    pub fn end(&mut self, handle: u64, outcome: Outcome) {
+        let key = self.key(handle);
+        if let Some(named) = self.all.get_mut(key) {
+            *named = Named::Request(Started::Done(outcome));
         }
     }
 

@@ -1,9 +1,10 @@
 //! Requests, and how they end.
 
-use crate::codes::{Result, WEFT_NOT_YET, WEFT_OK, array, check_size, given, guard, wrong};
+use crate::codes::{Result, WEFT_NOT_YET, WEFT_OK, array, check_array, check_size, given, guard, wrong};
 use crate::worker::weft_worker;
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
+use std::time::Duration;
 use weftline::Worker;
 use weftline::raw::{Engine, Outcome, Started};
 
@@ -28,7 +29,7 @@ pub struct weft_status {
 
 #[inline(always)]
 pub(crate) fn engine(worker: &mut Worker) -> &mut Engine {
-    // SAFETY: the engine is never replaced, and only a barrier, which ends its own, makes requests of the safe API.
+    // SAFETY: the engine is never replaced, and only collectives, which end their own, make requests of the safe API.
     unsafe { worker.engine() }
 }
 
@@ -108,6 +109,43 @@ pub unsafe extern "C" fn weft_wait_any(
         let (first, ended) = unsafe { worker.inner()?.block_on(any_ended) };
         worker.handles.remove(requests[*index.write(first)]);
         report.tell(ended, worker.inner()?)
+    })
+}
+
+/// Waits until some of several requests are complete, and stores their indices and how many they are. weft_wait then ends
+/// each of those at once. Null ones are passed over. It gives WEFT_NOT_YET after `timeout_ms`, unless that is negative.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weft_wait_some(
+    worker: Option<&mut weft_worker>,
+    requests: *const weft_request,
+    count: usize,
+    timeout_ms: i64,
+    indices: *mut usize,
+    found: Option<&mut MaybeUninit<usize>>,
+) -> c_int {
+    guard(|| {
+        let (worker, found) = (given(worker, "worker")?, given(found, "count of the found")?);
+        check_array(indices, count)?;
+        // SAFETY: there are that many.
+        let requests = unsafe { array(requests, count) }?;
+        let active: Vec<_> = (0..count).filter(|&index| requests[index] != WEFT_NULL).collect();
+        active.first().ok_or_else(|| wrong("every request is null"))?;
+        let handle = |&index: &usize| match worker.handles.request(requests[index])? {
+            Started::Pending(handle) => Ok(Some(handle)),
+            Started::Done(_) => Ok(None),
+        };
+        let handles = active.iter().map(handle).collect::<Result<Vec<_>>>()?;
+        let timeout = u64::try_from(timeout_ms).ok().map(Duration::from_millis);
+        // SAFETY: it takes only requests of the C API, and each is given its outcome.
+        let ended = unsafe { worker.inner()?.wait_for_some(&handles, timeout) };
+        for (place, &(index, outcome)) in ended.iter().enumerate() {
+            if let Some(outcome) = outcome {
+                worker.handles.end(requests[active[index]], outcome);
+            }
+            // SAFETY: there is room for an index for each request.
+            unsafe { indices.add(place).write(active[index]) };
+        }
+        Ok(if *found.write(ended.len()) == 0 { WEFT_NOT_YET } else { WEFT_OK })
     })
 }
 
