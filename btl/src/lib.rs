@@ -5,6 +5,7 @@
 
 pub mod conformance;
 mod contract;
+mod copier;
 mod framework;
 mod loadable;
 mod loopback;
@@ -27,6 +28,8 @@ pub use weftline_opal::{Abilities, Address, Card, Environment, Fault, PeerId, Re
 
 #[doc(hidden)]
 pub use contract::{AdapterKey, Exposed, Packed, Packer, Read};
+#[doc(hidden)]
+pub use copier::Copier;
 #[doc(hidden)]
 pub use framework::register;
 #[doc(hidden)]

@@ -1,6 +1,6 @@
 //! Shared memory of a fixed size, and every access to it.
 
-use super::copy_loops::CopyLoop;
+use crate::copier::CopyLoop;
 use crate::{Payload, SharedMemory};
 use std::io;
 use std::os::fd::OwnedFd;

@@ -1,7 +1,5 @@
 //! `sm`: shared memory between the processes of one host.
 
-mod copy_choice;
-mod copy_loops;
 pub mod direct;
 mod inbox;
 mod listener;

@@ -1,33 +1,27 @@
 //! The sending half of `sm`: one ring to one peer, and that peer's share of the pool.
 
-use super::copy_choice::{self, CopyChoice};
-use super::copy_loops::CopyLoop;
 use super::pool::{Lease, Pool};
 use super::record::{self, POOLED, Record};
 use super::ring::{self, ALERT, Pace, Reader, RingMemory, WRITER_WAITS, Writer};
 use super::segment::Segment;
+use crate::copier::{Copier, CopyLoop};
 use crate::{Header, Packer};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::time::Instant;
 
 /// Larger payloads go to the pool, so that the ring holds many messages of any size.
 pub const LARGEST_INLINE: usize = 480;
 
-const LONG: usize = 8 << 10;
-
 pub struct Outlet {
     writer: Writer<RingMemory>,
     pub lease: Lease,
-    /// For payloads under [`LONG`], and for the rest.
-    copy_choices: [CopyChoice; 2],
+    copier: Copier,
     /// Whether the last frame was refused, so that a sleeper needs to hear of room.
     pub blocked: bool,
 }
 
 impl Outlet {
     pub fn new(ring: RingMemory) -> Self {
-        let copy_choices = [(); 2].map(|()| CopyChoice::new(CopyLoop::available()));
-        Self { writer: Writer::new(ring), lease: Lease::new(), copy_choices, blocked: false }
+        Self { writer: Writer::new(ring), lease: Lease::new(), copier: Copier::default(), blocked: false }
     }
 
     pub fn ring(&self) -> &RingMemory {
@@ -59,7 +53,7 @@ impl Outlet {
         let Some(place) = self.reserve_pooled(payload.len(), pool) else {
             return payload.len() <= ring::LARGEST && self.send_inline(header, payload);
         };
-        let way = self.choose_copy(payload.len());
+        let way = self.copier.choose(payload.len());
         self.copy_to_pool(payload, (own, place), way);
         self.commit_pooled(header, payload.len());
         true
@@ -76,7 +70,7 @@ impl Outlet {
         if most > LARGEST_INLINE
             && let Some(place) = self.reserve_pooled(most, pool)
         {
-            let length = match self.choose_copy(most) {
+            let length = match self.copier.choose(most) {
                 (CopyLoop::Library, false) => pack(own.pool_room(place, most)).min(most),
                 // Packing stores as the library does. Where that is slow, a second copy costs less.
                 way => {
@@ -102,24 +96,9 @@ impl Outlet {
         Some(length)
     }
 
-    /// The loop for a payload, and whether to time it.
-    #[inline]
-    fn choose_copy(&mut self, length: usize) -> (CopyLoop, bool) {
-        if length < copy_choice::SMALLEST {
-            return (CopyLoop::Library, false);
-        }
-        self.copy_choices[usize::from(length >= LONG)].next(length)
-    }
-
     #[inline]
     fn copy_to_pool(&mut self, payload: &[u8], (own, place): (&Segment, usize), way: (CopyLoop, bool)) {
-        let (copy_loop, is_timed) = way;
-        let began = is_timed.then(now_with_stores_done);
-        own.write_pool(place, payload, copy_loop);
-        if let Some(began) = began {
-            let nanoseconds = (now_with_stores_done() - began).as_nanos() as u64;
-            self.copy_choices[usize::from(payload.len() >= LONG)].record(payload.len(), nanoseconds);
-        }
+        self.copier.run(payload.len(), way, |copy_loop| own.write_pool(place, payload, copy_loop));
     }
 
     /// The offset in the pool for the next frame's payload, if both the pool and the ring have room.
@@ -221,9 +200,4 @@ fn as_word(payload: &[u8]) -> Option<u64> {
     }
     let bytes = (payload.len() < ring::LARGEST_SHORT).then_some(payload)?;
     Some(u64::from_le(bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte))))
-}
-
-fn now_with_stores_done() -> Instant {
-    std::sync::atomic::fence(SeqCst);
-    Instant::now()
 }

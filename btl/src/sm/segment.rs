@@ -1,8 +1,8 @@
 //! The memory that a worker shares with all of its peers: its bells, its keys and its pool.
 
-use super::copy_loops::CopyLoop;
 use super::memory::Memory;
 use crate::Payload;
+use crate::copier::CopyLoop;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::AtomicU64;

@@ -1,4 +1,4 @@
-//! The ways to copy a payload into the pool.
+//! The ways to copy a payload into shared memory.
 
 /// A loop that this processor has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@
 //! The writer's time tells: where its stores wait for a distant cache, the reader's loads do too. So each loop gets a
 //! short trial at first, and again now and then. It does no I/O and is handed the times.
 
-use super::copy_loops::CopyLoop;
+use super::loops::CopyLoop;
 
 /// A smaller payload is over before any loop can gain.
 pub const SMALLEST: usize = 2049;
