@@ -127,8 +127,16 @@ impl Group {
 
     /// # Safety
     /// `bytes` must stay valid and unchanged until the request has ended.
-    pub(crate) unsafe fn send(&self, engine: &mut Engine, to: usize, news: u32, bytes: &[u8]) -> Started {
+    pub(crate) unsafe fn send(
+        &self,
+        engine: &mut Engine,
+        to: usize,
+        news: u32,
+        bytes: *const [u8],
+    ) -> Started {
         let envelope = Envelope { context: self.context, tag: self.tag, rank: news };
+        // SAFETY: the promise is the same. Only an empty buffer may be null.
+        let bytes = if bytes.is_empty() { &[] } else { unsafe { &*bytes } };
         if engine.try_send(self.peers[to], envelope, bytes) {
             return Started::Done(Outcome::default());
         }
@@ -144,10 +152,10 @@ impl Group {
         engine: &mut Engine,
         from: usize,
         kind: i32,
-        bytes: &mut [u8],
+        bytes: *mut [u8],
     ) -> Started {
         let pattern = Pattern::new(self.context, Some(self.peers[from]), Some(self.tag + kind));
         // SAFETY: the promise is the same.
-        engine.receive(pattern, unsafe { Buffer::contiguous(bytes.as_mut_ptr(), bytes.len()) }, None)
+        engine.receive(pattern, unsafe { Buffer::contiguous(bytes.cast(), bytes.len()) }, None)
     }
 }

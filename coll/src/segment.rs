@@ -7,14 +7,16 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use weftline_btl::SharedMemory;
+use weftline_btl::{Copier, Payload, SharedMemory};
 
 /// The bytes that a member can send in one round.
 pub const SLOT: usize = 32 << 10;
 /// The rounds by which a member can be ahead of the slowest.
 const DEPTH: usize = 8;
+const LOOKS: usize = 768;
+const LINE: usize = 64;
 /// Two cache lines, since processors fetch them in pairs.
-const APART: usize = 128;
+const APART: usize = 2 * LINE;
 const HEADER: usize = 16;
 const LARGEST_IN_HEADER: usize = APART - HEADER;
 /// A member's lines: the last round that it has finished, whether it sleeps, and its headers.
@@ -56,6 +58,7 @@ pub struct Segment {
     round: u64,
     /// Every member has finished this round, as far as is known here.
     finished: u64,
+    copier: Box<Copier>,
     _allowance: Allowance,
 }
 
@@ -78,7 +81,15 @@ impl Segment {
         if memory.bytes().len() != bytes(members) || me >= members {
             return Err(io::ErrorKind::InvalidData.into());
         }
-        Ok(Self { memory, members, me, round: 0, finished: 0, _allowance: Allowance::take()? })
+        Ok(Self {
+            memory,
+            members,
+            me,
+            round: 0,
+            finished: 0,
+            copier: Box::default(),
+            _allowance: Allowance::take()?,
+        })
     }
 
     #[inline(always)]
@@ -134,11 +145,22 @@ impl Segment {
         slowest.filter(|_| self.finished < needed).map(|(_, member)| member)
     }
 
-    /// Room for `length` bytes, up to a [`SLOT`]. There must be no laggard.
+    /// Copies bytes to `at` in this member's slot, which will have `total` of them. There must be no laggard.
+    ///
+    /// # Safety
+    /// `from` must be valid for `length` bytes.
     #[inline(always)]
-    pub fn room(&self, length: usize) -> *mut u8 {
-        assert!(length <= SLOT);
-        self.payload(self.me, length)
+    pub unsafe fn write(&mut self, (from, length): (*const u8, usize), at: usize, total: usize) {
+        assert!(at + length <= total && total <= SLOT);
+        let to = self.payload(self.me, total).wrapping_add(at);
+        // SAFETY: the promise is the same, and the slot has room.
+        unsafe {
+            if length <= LARGEST_IN_HEADER {
+                Payload::shared(from, length).copy_to(to);
+            } else {
+                self.copier.copy(std::slice::from_raw_parts(from, length), to);
+            }
+        }
     }
 
     #[inline(always)]
@@ -158,6 +180,29 @@ impl Segment {
             let length = (word as u32 as usize).min(SLOT);
             Slot { start: self.payload(member, length), length, news: (word >> 32) as u32 }
         })
+    }
+
+    /// The same, but it looks a few hundred times, which takes about as long as a cache line does between distant cores.
+    /// The payload is expected to end at `end`.
+    #[inline(always)]
+    pub fn slot_soon(&self, member: usize, end: usize) -> Option<Slot> {
+        let header = self.header(member);
+        // Reading the header's second line too has both cross at once.
+        let (round, last) = (
+            self.word(header),
+            self.word(if (LINE - HEADER + 1..=LARGEST_IN_HEADER).contains(&end) {
+                header + LINE
+            } else {
+                header
+            }),
+        );
+        for _ in 0..LOOKS {
+            std::hint::black_box(last.load(Relaxed));
+            if round.load(Relaxed) == self.round {
+                break;
+            }
+        }
+        self.slot(member)
     }
 
     /// This member reads no more in this round. Those whose slots it has `seen` have finished the round before.

@@ -15,8 +15,6 @@ use weftline_pml::{Engine, Failure};
 
 /// A segment costs as much as many small collectives, and many groups have only a few.
 const CALLS_WITHOUT_SEGMENT: u32 = 8;
-/// A blocking call looks this often at the segment alone, before it polls the engine too.
-const SPINS: u32 = 128;
 
 /// Every member makes the same calls on it, in the same order.
 pub struct Communicator {
@@ -125,14 +123,12 @@ impl Communicator {
     pub unsafe fn run(&mut self, call: &Call, driver: &mut impl Driver) -> Result<(), Error> {
         // SAFETY: the promise is the same.
         unsafe { self.start(call, driver) }?;
+        self.execution.is_blocking = true;
         loop {
             if let Some(result) = self.advance(driver)? {
                 return result;
             }
-            let execution = &mut self.execution;
-            if !execution.is_in_segment() || (0..SPINS).all(|_| execution.awaited_member().is_some()) {
-                driver.wait(|engine| self.is_ready(engine).then_some(()))?;
-            }
+            driver.wait(|engine| self.is_ready(engine).then_some(()))?;
         }
     }
 

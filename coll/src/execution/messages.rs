@@ -5,14 +5,8 @@ use super::{Execution, Stage};
 use crate::driver::Driver;
 use crate::group::ended;
 use crate::schedule::{Source, Use};
+use std::ptr::{slice_from_raw_parts, slice_from_raw_parts_mut};
 use weftline_pml::{Engine, Failure};
-
-/// # Safety
-/// There must be `length` bytes at `start`, which may be null if there are none.
-unsafe fn bytes<'a>(start: *mut u8, length: usize) -> &'a mut [u8] {
-    // SAFETY: the promise is the same.
-    if length == 0 { &mut [] } else { unsafe { std::slice::from_raw_parts_mut(start, length) } }
-}
 
 /// The ranks whose messages are operands of a reduction, which wait in the staging buffer.
 fn staged(used: &Use) -> impl Iterator<Item = usize> + use<> {
@@ -46,11 +40,9 @@ impl Execution {
         let mut staging = self.memory.staging.start();
         let mut receive = |rank, into, length| {
             // SAFETY: the schedule stays within the call's buffers, and its round ends only after its requests.
-            self.requests.push((
-                unsafe { self.group.receive(engine, rank, 0, bytes(into, length)) },
-                rank,
-                true,
-            ));
+            let request =
+                unsafe { self.group.receive(engine, rank, 0, slice_from_raw_parts_mut(into, length)) };
+            self.requests.push((request, rank, true));
         };
         for used in &self.round.uses {
             if let (None, Source::Peer(rank, _)) = (used.left, used.right) {
@@ -67,18 +59,12 @@ impl Execution {
         let own = self.group.rank();
         let neighbours = self.layout.ranks_on(self.layout.host_of(own));
         for send in &self.round.sends {
-            let from = self.memory.at(send.from).cast_const();
-            // SAFETY: as for a receive.
-            let data =
-                if send.length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(from, send.length) } };
+            let data = slice_from_raw_parts(self.memory.at(send.from), send.length);
             let all = if send.to.is_none() { neighbours } else { &[] };
             for rank in all.iter().map(|&rank| rank as usize).filter(|&rank| rank != own).chain(send.to) {
                 // SAFETY: as for a receive.
-                self.requests.push((
-                    unsafe { self.group.send(engine, rank, self.trouble.news, data) },
-                    rank,
-                    false,
-                ));
+                let request = unsafe { self.group.send(engine, rank, self.trouble.news, data) };
+                self.requests.push((request, rank, false));
             }
         }
     }

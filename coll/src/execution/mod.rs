@@ -38,6 +38,8 @@ pub struct Execution {
     memory: Memory,
     reducer: Option<Reducer>,
     is_broadcast: bool,
+    /// If so, [`Execution::advance`] waits a moment for a slot before it gives up.
+    pub is_blocking: bool,
     /// Each with the rank at its other end, and whether it is a receive.
     requests: Vec<(Started, usize, bool)>,
     watch: shared::Watch,
@@ -90,6 +92,7 @@ impl Execution {
             memory: Memory::default(),
             reducer: None,
             is_broadcast: false,
+            is_blocking: false,
             requests: Vec::new(),
             watch: shared::Watch::default(),
             trouble: Trouble::default(),
@@ -146,12 +149,6 @@ impl Execution {
             }
             _ => self.post_messages(driver),
         }
-    }
-
-    /// Whether it is in a round of the segment.
-    #[inline(always)]
-    pub fn is_in_segment(&self) -> bool {
-        matches!(self.stage, Stage::AwaitsRoom | Stage::AwaitsSlot(_))
     }
 
     /// Whether [`Execution::advance`] can go on. It calls nothing of the caller's, so any thread may ask.

@@ -34,7 +34,7 @@ impl Execution {
 
     /// The member of the host that this one is waiting for, if any.
     #[inline(always)]
-    pub fn awaited_member(&mut self) -> Option<usize> {
+    pub(super) fn awaited_member(&mut self) -> Option<usize> {
         let segment = self.segment.as_mut()?;
         match self.stage {
             Stage::AwaitsRoom => segment.laggard(&self.watch.given_up),
@@ -102,10 +102,9 @@ impl Execution {
             if segment.laggard(&self.watch.given_up).is_some() {
                 return Ok(false);
             }
-            let room = segment.room(length);
             for send in &self.round.sends {
-                // SAFETY: the schedule stays within the call's buffers, and the room has that length.
-                unsafe { copy(self.memory.at(send.from), room.add(send.at), send.length) };
+                // SAFETY: the schedule stays within the call's buffers.
+                unsafe { segment.write((self.memory.at(send.from), send.length), send.at, length) };
             }
             segment.publish(length, self.trouble.news);
             self.wake_sleepers(driver)?;
@@ -122,7 +121,10 @@ impl Execution {
             Source::Peer(rank, at) => (rank, at),
         };
         let member = self.layout.index_on_host(rank);
-        let Some(slot) = self.segment.as_ref()?.slot(member) else {
+        let segment = self.segment.as_ref()?;
+        let Some(slot) =
+            (if self.is_blocking { segment.slot_soon(member, at + length) } else { segment.slot(member) })
+        else {
             self.watch.given_up.contains(&member).then_some(())?;
             self.trouble.meet(Failure::Lost(self.group.peers()[rank]), rank);
             return Some((std::ptr::null(), 0));

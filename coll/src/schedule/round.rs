@@ -76,19 +76,20 @@ pub struct Round {
     pub uses: Vec<Use>,
 }
 
+/// `Vec::push` would be a call, and `extend` is not.
 impl Round {
     #[inline(always)]
     pub(super) fn send(&mut self, to: Option<usize>, from: Place, length: usize, at: usize) {
-        self.sends.push(Send { to, from, length, at });
+        self.sends.extend([Send { to, from, length, at }]);
     }
 
     #[inline(always)]
     pub(super) fn copy(&mut self, from: Source, into: Place, length: usize) {
-        self.uses.push(Use { left: None, right: from, into, length });
+        self.uses.extend([Use { left: None, right: from, into, length }]);
     }
 
     #[inline(always)]
     pub(super) fn reduce(&mut self, left: Source, right: Source, into: Place, length: usize) {
-        self.uses.push(Use { left: Some(left), right, into, length });
+        self.uses.extend([Use { left: Some(left), right, into, length }]);
     }
 }
