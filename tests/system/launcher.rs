@@ -23,6 +23,8 @@ fn the_examples_run_alone_and_under_both_launchers() {
         lab.sh(&format!("{launcher} {ring}")).quiet().prints("the ranks of 5 add up to 10");
         lab.sh(&format!("{launcher} {halo}")).quiet().prints("holds 1000.000 of the 1000");
         lab.sh(&format!("{launcher} {}", example("counter"))).quiet().prints("add up to 332833500");
+        lab.sh(&format!("{launcher} {} 3", example("cg"))).quiet().prints("norm 2.494");
+        lab.sh(&format!("{launcher} {}", example("cg"))).quiet().prints("norm 11329.209");
     }
 }
 

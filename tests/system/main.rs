@@ -5,6 +5,7 @@
 mod lab;
 
 mod api;
+mod collectives;
 mod comings;
 mod components;
 mod embedding;
@@ -12,6 +13,7 @@ mod endpoints;
 mod fabric;
 mod fallback;
 mod faults;
+mod groups;
 mod guard;
 mod guest;
 mod hooks;

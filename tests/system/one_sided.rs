@@ -8,7 +8,7 @@ use weftline_hook::{Access, AccessKind, Component, Hook, inventory};
 
 const TRANSPORTS: [&str; 4] = ["btl sm", "btl tcp", "btl ofi", "btl self --mca mtl ofi"];
 
-fn on_each_transport(ranks: u32) {
+pub fn on_each_transport(ranks: u32) {
     let lab = lab!();
     for transport in TRANSPORTS {
         let provider = "--mca common_ofi_provider_include tcp";
