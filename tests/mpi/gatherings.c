@@ -7,6 +7,8 @@
 
 /* After these, a communicator has its segment. */
 enum { WARM = 12, MIB = 1 << 20 };
+/* In memory that cannot be written. */
+static const int RANKS[] = {0, 1, 2, 3, 4, 5, 6, 7};
 
 static void count_ranks(MPI_Comm comm, int times) {
     for (int i = 0; i < times; i++) {
@@ -124,7 +126,15 @@ static void sloppy(void) {
         REQUIRE(room[0] == turn, "a broadcast into more room gave %d", room[0]);
         MPI_Gather(&rank, 1, MPI_INT, room, 3, MPI_INT, 0, MPI_COMM_WORLD);
         REQUIRE(rank || room[3 * (ranks - 1)] == ranks - 1, "a gather into more room missed its place");
+        MPI_Scatter(RANKS, 1, MPI_INT, room, 2, MPI_INT, 0, MPI_COMM_WORLD);
+        REQUIRE(room[0] == rank, "a scatter into more room gave %d", room[0]);
     }
+}
+
+static void constant(void) {
+    int own = 0;
+    MPI_Scatter(RANKS, 1, MPI_INT, rank ? &own : MPI_IN_PLACE, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    REQUIRE(own == rank, "the scatter gave %d", own);
 }
 
 static void traffic(void) {
@@ -137,7 +147,8 @@ int main(int argc, char **argv) {
         const char *name;
         void (*run)(void);
     } CASES[] = {{"bits", bits},       {"many", many},     {"dead", dead},     {"late", late},
-                 {"threads", threads}, {"behind", behind}, {"sloppy", sloppy}, {"traffic", traffic}};
+                 {"threads", threads}, {"behind", behind}, {"sloppy", sloppy}, {"traffic", traffic},
+                 {"constant", constant}};
     size_t chosen = 0, count = sizeof CASES / sizeof *CASES;
     while (chosen < count && strcmp(CASES[chosen].name, argc > 1 ? argv[1] : "")) chosen++;
     start(&argc, &argv, chosen < count && CASES[chosen].run == threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, 2);

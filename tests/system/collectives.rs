@@ -78,6 +78,11 @@ fn collectives_move_behind_other_waits_and_in_threads() {
 }
 
 #[test]
+fn a_scatter_in_place_only_reads_the_roots_buffer() {
+    run(&on_two_hosts(mpi!()), Way::Messages, &format!("{UNEVEN} gatherings constant")).prints("ok");
+}
+
+#[test]
 fn a_member_that_waits_long_sleeps() {
     assert!(
         run(&mpi!(), Way::Segment, "weftline mpirun -np 3 gatherings late").figure("waiting_cpu_ms") < 300.0

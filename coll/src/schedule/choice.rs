@@ -154,7 +154,11 @@ pub fn candidates(kind: Kind, level: Level, shape: Shape) -> (Candidate, Option<
         (Level::Host, Kind::Allgather) => {
             return (line(Algorithm::Segment, meeting, (ranks + 1) * COPY_PS), None);
         }
-        (Level::Host, Kind::Gather | Kind::Scatter | Kind::Alltoall) => (
+        // In a slot, a rank that receives into too much room would take another's block.
+        (Level::Host, Kind::Scatter) => {
+            return (line(Algorithm::Messages, ranks * LOCAL_MESSAGE_NS, ranks * COPY_PS), None);
+        }
+        (Level::Host, Kind::Gather | Kind::Alltoall) => (
             line(Algorithm::Segment, meeting, 2 * ranks * COPY_PS),
             line(Algorithm::Messages, ranks * LOCAL_MESSAGE_NS, ranks * COPY_PS),
         ),

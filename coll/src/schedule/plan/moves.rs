@@ -181,18 +181,28 @@ impl Planner<'_> {
     pub(super) fn scatter(&mut self, root: usize, blocks: &Blocks) {
         let straight = Work::Deal { root, ends: WHOLE, blocks: blocks.clone() };
         match self.way(Kind::Scatter, blocks) {
-            Way::Segment => self.add_on_host(self.neighbours, straight),
-            Way::Direct => self.add(Among::All, straight),
+            Way::Segment | Way::Direct => self.add(Among::All, straight),
             Way::Leaders(block) => {
                 let base = self.reserve_if_leader(root, self.layout.size() * block);
                 self.permute_at_root(root, Ends { into: base, ..WHOLE }, blocks, false);
                 self.move_among_leaders(root, true, base, blocks);
-                let (from, own) = self.own_part(base, blocks);
-                self.add_on_host(
-                    self.neighbours,
-                    Work::Deal { root: self.leader(root), ends: Ends { from, ..WHOLE }, blocks: own },
-                );
+                self.deal_on_host(root, self.own_part(base, blocks).0, block);
             }
+        }
+    }
+
+    /// The root takes its own block from its input, which in place is its output and must not be written.
+    fn deal_on_host(&mut self, root: usize, from: Place, block: usize) {
+        let (leader, is_root) = (self.leader(root), self.member.rank == root);
+        let length = |member| if is_root && member == leader { 0 } else { block };
+        let table = (0..self.neighbours)
+            .map(|member| Block { offset: (member * block) as isize, length: length(member) });
+        self.add_on_host(
+            self.neighbours,
+            Work::Deal { root: leader, ends: Ends { from, ..WHOLE }, blocks: Blocks::Table(table.collect()) },
+        );
+        if is_root {
+            self.add(Among::All, Work::Copy(Ends { from: Place::INPUT.plus(root * block), ..WHOLE }, block));
         }
     }
 
