@@ -98,8 +98,11 @@ impl Planner<'_> {
             true => blocks.clone(),
             false => Blocks::packed((0..size).map(|position| blocks.length(self.layout.rank_at(position)))),
         };
-        let (is_in_order, total) = (is_even && self.layout.is_blocked(), blocks.total(size));
-        let base = if is_in_order { Place::OUTPUT } else { self.reserve(total) };
+        let (first, total) = (blocks.place(Place::OUTPUT, 0), blocks.total(size));
+        let is_packed = is_even
+            || (0..size).all(|rank| blocks.place(Place::OUTPUT, rank) == by_position.place(first, rank));
+        let is_in_order = is_packed && self.layout.is_blocked();
+        let base = if is_in_order { first } else { self.reserve(total) };
         if self.has_one_host() || self.layout.hosts() == size {
             let into = by_position.place(base, self.member.rank);
             self.add(Among::All, Work::Copy(Ends { into, ..WHOLE }, blocks.length(self.member.rank)));
