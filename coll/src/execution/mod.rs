@@ -105,9 +105,9 @@ impl Execution {
     pub unsafe fn start(&mut self, call: &Call) {
         let (element, is_commutative) =
             call.reducer.map_or((1, true), |reducer| (reducer.element, reducer.is_commutative));
-        let (layout, rank, slot) = (&self.layout, self.group.rank(), self.segment.as_ref().map(|_| SLOT));
+        let (layout, rank, has_segment) = (&self.layout, self.group.rank(), self.segment.is_some());
         self.schedule.plan(
-            Member { layout, rank, slot, forced: self.forced, element, is_commutative },
+            Member { layout, rank, slot: SLOT, has_segment, forced: self.forced, element, is_commutative },
             &call.collective,
         );
         self.memory.scratch.reserve(self.schedule.scratch);

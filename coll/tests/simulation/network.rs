@@ -102,9 +102,17 @@ impl Job {
         self.slot_bytes = slot_bytes;
         for (rank, state) in self.ranks.iter_mut().enumerate() {
             let (layout, host) = (&self.layout, self.layout.host_of(rank));
-            let slot = (layout.ranks_on(host).len() > 1 && has_segment(host)).then_some(slot_bytes);
+            let has_segment = layout.ranks_on(host).len() > 1 && has_segment(host);
             state.schedule.plan(
-                Member { layout, rank, slot, forced, element, is_commutative: self.commutes },
+                Member {
+                    layout,
+                    rank,
+                    slot: slot_bytes,
+                    has_segment,
+                    forced,
+                    element,
+                    is_commutative: self.commutes,
+                },
                 collective,
             );
             state.scratch = vec![0xEE; state.schedule.scratch];

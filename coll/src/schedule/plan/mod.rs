@@ -15,8 +15,9 @@ use super::stage::{Stage, Work};
 pub struct Member<'a> {
     pub layout: &'a Layout,
     pub rank: usize,
-    /// The bytes of a slot, if its host has a segment.
-    pub slot: Option<usize>,
+    /// The bytes of a slot, and whether its host has a segment of them.
+    pub slot: usize,
+    pub has_segment: bool,
     pub forced: Forced,
     /// For a reduction: the bytes of an element, and whether the operands can change places.
     pub element: usize,
@@ -133,10 +134,10 @@ impl<'a> Planner<'a> {
     /// What a round in the segment takes of each of `blocks` that share a slot. `None` if it holds no element of each.
     #[inline(always)]
     fn chunk(&self, blocks: usize) -> Option<usize> {
-        let (slot, element) = (self.member.slot?, self.member.element);
+        let (slot, element) = (self.member.slot, self.member.element);
         let room = if blocks == 1 { slot } else { slot / blocks };
         let whole = if element.is_power_of_two() { room & !(element - 1) } else { room - room % element };
-        (whole > 0).then_some(whole)
+        (self.member.has_segment && whole > 0).then_some(whole)
     }
 
     /// A stage on this host: in its segment where that is possible, and otherwise of messages.

@@ -56,7 +56,7 @@ impl Planner<'_> {
             }
             self.add_for_leaders(0, |_| disseminate());
             self.spread(0, Place::OUTPUT, 0);
-        } else if self.member.slot.is_some() {
+        } else if self.member.has_segment {
             self.add_on_host(1, Work::Collect { to: None, ends: WHOLE, blocks: NOTHING });
         } else if self.neighbours > 1 {
             self.add(Among::All, disseminate());
@@ -85,7 +85,7 @@ impl Planner<'_> {
 
     #[inline(always)]
     pub(super) fn allgather(&mut self, blocks: &Blocks) {
-        if self.has_one_host() && self.member.slot.is_some() {
+        if self.has_one_host() && self.member.has_segment {
             self.add_on_host(1, Work::Collect { to: None, ends: WHOLE, blocks: blocks.clone() });
         } else {
             self.allgather_by_messages(blocks);

@@ -9,6 +9,8 @@ use super::super::stage::Work;
 use super::Planner;
 
 const WHOLE: Ends = Ends { from: Place::INPUT, into: Place::OUTPUT };
+/// Without a segment, a smaller share is not worth a message between each pair of members.
+const SMALLEST_SHARE: usize = 2 << 10;
 
 impl Planner<'_> {
     /// Whether reducing each host first would change the order of operands that must keep it.
@@ -21,7 +23,11 @@ impl Planner<'_> {
     #[inline(always)]
     fn fold_host(&mut self, to: Option<usize>, into: Place, length: usize) {
         let (ends, element) = (Ends { into, ..WHOLE }, self.member.element);
-        if self.choose(Kind::Allreduce, Level::Host, length) == Algorithm::Shares {
+        let has_fair_shares =
+            self.member.has_segment || length / self.neighbours >= SMALLEST_SHARE.min(self.member.slot);
+        if element > self.member.slot && self.neighbours > 1 {
+            self.fold_by_tree(to, ends, length);
+        } else if has_fair_shares && self.choose(Kind::Allreduce, Level::Host, length) == Algorithm::Shares {
             self.add_on_host(1, Work::FoldShares { to, ends, length, element });
         } else if to.is_none() && self.chunk(1).is_none() && self.neighbours > 2 {
             // Each would otherwise send a message to each.
@@ -30,6 +36,16 @@ impl Planner<'_> {
         } else {
             self.add_on_host(1, Work::Fold { to, ends, length });
         }
+    }
+
+    /// For elements that no slot holds. Its order is not a fold's, but these never take that.
+    #[cold]
+    fn fold_by_tree(&mut self, to: Option<usize>, ends: Ends, length: usize) {
+        let work = match to {
+            Some(root) => Work::Reduce { top: 0, root, ends, length },
+            None => Work::Allreduce { ends, length, element: None },
+        };
+        self.add(Among::Host, work);
     }
 
     /// Reduces on the host, and gives the team that goes on and its ends, if this member is in that.
@@ -65,8 +81,9 @@ impl Planner<'_> {
 
     #[inline(always)]
     pub(super) fn reduce(&mut self, root: usize, length: usize) {
-        let only_sends =
-            self.has_one_host() && self.choose(Kind::Reduce, Level::Host, length) == Algorithm::Whole;
+        let only_sends = self.has_one_host()
+            && self.member.element <= self.member.slot
+            && self.choose(Kind::Reduce, Level::Host, length) == Algorithm::Whole;
         let into = if self.member.rank == root || only_sends { Place::OUTPUT } else { self.reserve(length) };
         if self.has_one_host() {
             return self.fold_host(Some(root), into, length);
