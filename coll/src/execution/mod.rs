@@ -156,7 +156,7 @@ impl Execution {
     pub fn is_ready(&mut self, engine: &mut Engine) -> bool {
         match self.stage {
             Stage::AwaitsMessage(index) => self.take_messages(index, engine),
-            _ => self.awaited_member().is_none_or(|member| self.gives_up_on(member, engine)),
+            _ => self.awaited_member().is_none_or(|member| self.look_after(member, engine)),
         }
     }
 }

@@ -7,17 +7,13 @@ use crate::schedule::{Source, Use};
 use std::time::{Duration, Instant};
 use weftline_pml::{Engine, Failure};
 
-/// The polls of a wait between two looks at the clock.
-const POLLS_PER_LOOK: u32 = 32;
 /// After this, a waiter asks to be woken and watches for its member's death. No waiter sleeps before twice this, so the
 /// request needs no fence at the other end.
 const LONG_WAIT: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
 pub struct Watch {
-    polls: u32,
     since: Option<Instant>,
-    is_long: bool,
     /// The slots that have been read in this round.
     seen: usize,
     /// The members of the host that are lost.
@@ -52,24 +48,19 @@ impl Execution {
         }
     }
 
-    /// Counts one poll of a wait for a member, and says whether that is lost.
-    #[inline(always)]
-    pub(super) fn gives_up_on(&mut self, member: usize, engine: &mut Engine) -> bool {
-        self.watch.polls = self.watch.polls.wrapping_add(1);
-        // Polls can be far apart where ranks share a core.
-        let is_due =
-            self.watch.polls == 1 + POLLS_PER_LOOK / 8 || self.watch.polls.is_multiple_of(POLLS_PER_LOOK);
-        (is_due || self.watch.is_long) && self.look_after(member, engine)
-    }
-
-    #[cold]
-    fn look_after(&mut self, member: usize, engine: &mut Engine) -> bool {
-        self.watch.is_long |= self.watch.since.get_or_insert_with(Instant::now).elapsed() >= LONG_WAIT;
-        let Some(segment) = self.segment.as_ref().filter(|_| self.watch.is_long) else { return false };
+    /// Says whether a wait for a member is over after all, or since that is lost.
+    #[inline(never)]
+    pub(super) fn look_after(&mut self, member: usize, engine: &mut Engine) -> bool {
+        let now = Instant::now();
+        let is_long = now - *self.watch.since.get_or_insert(now) >= LONG_WAIT;
+        let Some(segment) = self.segment.as_ref().filter(|_| is_long) else { return false };
         segment.ask_for_waking();
         let is_lost = !engine.watch(self.group.peers()[self.rank_of_neighbour(member)]);
-        // It may have published just before it ended.
-        if is_lost && self.awaited_member() == Some(member) {
+        // It may have published just before the request, or before it ended.
+        if self.awaited_member() != Some(member) {
+            return true;
+        }
+        if is_lost {
             self.watch.given_up.push(member);
         }
         is_lost
@@ -157,8 +148,7 @@ impl Execution {
         if let Some(segment) = &mut self.segment {
             segment.end_round(std::mem::take(&mut self.watch.seen));
         }
-        (self.stage, self.watch.polls, self.watch.since, self.watch.is_long) =
-            (Stage::BetweenRounds, 0, None, false);
+        (self.stage, self.watch.since) = (Stage::BetweenRounds, None);
         self.wake_sleepers(driver).map(|()| true)
     }
 
