@@ -28,7 +28,7 @@ impl Worker {
     #[cold]
     pub fn group_error(&self, error: coll::Error) -> Error {
         match error {
-            coll::Error::Own(Failure::Truncated(_)) => Error::Group(
+            coll::Error::Lengths => Error::Group(
                 "the members have given a collective different lengths; give each the same".into(),
             ),
             coll::Error::Own(failure) => self.error(failure, &Outcome::default()),

@@ -13,6 +13,8 @@ pub enum Error {
     Own(Failure),
     /// Another member could not reach this one.
     Reported(PeerId),
+    /// The members have given a collective different lengths.
+    Lengths,
 }
 
 impl From<Failure> for Error {

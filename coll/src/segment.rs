@@ -17,7 +17,9 @@ const LOOKS: usize = 768;
 const LINE: usize = 64;
 /// Two cache lines, since processors fetch them in pairs.
 const APART: usize = 2 * LINE;
+/// The round, and then a word of the news, this flag and the length.
 const HEADER: usize = 16;
+const LAST: u64 = 1 << 31;
 const LARGEST_IN_HEADER: usize = APART - HEADER;
 /// A member's lines: the last round that it has finished, whether it sleeps, and its headers.
 const LINES: usize = 2 + DEPTH;
@@ -47,6 +49,8 @@ impl Drop for Allowance {
 pub struct Slot {
     pub start: *const u8,
     pub length: usize,
+    /// Whether its writer has no further round in this call.
+    pub is_last: bool,
     /// What a message's envelope would say.
     pub news: u32,
 }
@@ -164,9 +168,10 @@ impl Segment {
     }
 
     #[inline(always)]
-    pub fn publish(&self, length: usize, news: u32) {
+    pub fn publish(&self, length: usize, is_last: bool, news: u32) {
         let header = self.header(self.me);
-        self.word(header + 8).store(u64::from(news) << 32 | length as u64, Relaxed);
+        self.word(header + 8)
+            .store(u64::from(news) << 32 | if is_last { LAST } else { 0 } | length as u64, Relaxed);
         // Published last: a reader takes the round to mean that the payload is complete.
         self.word(header).store(self.round, Release);
     }
@@ -177,8 +182,13 @@ impl Segment {
         let header = self.header(member);
         (self.word(header).load(Acquire) == self.round).then(|| {
             let word = self.word(header + 8).load(Relaxed);
-            let length = (word as u32 as usize).min(SLOT);
-            Slot { start: self.payload(member, length), length, news: (word >> 32) as u32 }
+            let length = ((word % LAST) as usize).min(SLOT);
+            Slot {
+                start: self.payload(member, length),
+                length,
+                is_last: word & LAST != 0,
+                news: (word >> 32) as u32,
+            }
         })
     }
 

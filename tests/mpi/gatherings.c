@@ -122,7 +122,7 @@ static void sloppy(void) {
     static int room[MIB];
     for (int turn = 0; turn < WARM; turn++) {
         room[0] = rank ? -1 : turn;
-        MPI_Bcast(room, rank ? MIB : 1, MPI_INT, 0, MPI_COMM_WORLD);
+        MPI_Bcast(room, rank ? MIB : turn % 2 ? 1 : 16384, MPI_INT, 0, MPI_COMM_WORLD);
         REQUIRE(room[0] == turn, "a broadcast into more room gave %d", room[0]);
         MPI_Gather(&rank, 1, MPI_INT, room, 3, MPI_INT, 0, MPI_COMM_WORLD);
         REQUIRE(rank || room[3 * (ranks - 1)] == ranks - 1, "a gather into more room missed its place");

@@ -86,6 +86,8 @@ fn wrong_arguments_are_errors_that_leave_the_group_usable() {
         ] {
             assert!(matches!(&result, Err(Error::Group(text)) if text.contains(cause)), "{result:?}");
         }
+        let unequal = all.allreduce(world, &mut vec![1; 1 + 99 * all.rank().0 as usize], Op::Sum);
+        assert!(matches!(unequal, Err(Error::Group(text)) if text.contains("different lengths")));
         all.barrier(world)
     });
     lab!().ranks("weftline run -n 2 @RANK").ok();

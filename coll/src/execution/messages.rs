@@ -42,7 +42,7 @@ impl Execution {
             // SAFETY: the schedule stays within the call's buffers, and its round ends only after its requests.
             let request =
                 unsafe { self.group.receive(engine, rank, 0, slice_from_raw_parts_mut(into, length)) };
-            self.requests.push((request, rank, true));
+            self.requests.push((request, rank, Some(length)));
         };
         for used in &self.round.uses {
             if let (None, Source::Peer(rank, _)) = (used.left, used.right) {
@@ -64,7 +64,7 @@ impl Execution {
             for rank in all.iter().map(|&rank| rank as usize).filter(|&rank| rank != own).chain(send.to) {
                 // SAFETY: as for a receive.
                 let request = unsafe { self.group.send(engine, rank, self.trouble.news, data) };
-                self.requests.push((request, rank, false));
+                self.requests.push((request, rank, None));
             }
         }
     }
@@ -72,13 +72,17 @@ impl Execution {
     /// Takes the requests that have ended, from `index` on, and says whether that was all of them.
     #[inline]
     pub(super) fn take_messages(&mut self, mut index: usize, engine: &mut Engine) -> bool {
-        while let Some((request, rank, is_receive)) = self.requests.get_mut(index)
+        while let Some((request, rank, room)) = self.requests.get_mut(index)
             && let Some(outcome) = ended(request, engine)
         {
-            match outcome.failure {
-                Some(failure) => self.trouble.meet(failure, *rank),
-                None if *is_receive => self.trouble.hear(outcome.rank, &self.group),
-                None => {}
+            match (outcome.failure, *room) {
+                (Some(Failure::Truncated(_)), _) => self.trouble.mismatch(&self.group),
+                (Some(failure), _) => self.trouble.meet(failure.into(), *rank),
+                (None, Some(room)) if outcome.length < room && self.reducer.is_some() => {
+                    self.trouble.mismatch(&self.group)
+                }
+                (None, Some(_)) => self.trouble.hear(outcome.rank, &self.group),
+                (None, None) => {}
             }
             index += 1;
         }

@@ -40,8 +40,8 @@ pub struct Execution {
     is_broadcast: bool,
     /// If so, [`Execution::advance`] waits a moment for a slot before it gives up.
     pub is_blocking: bool,
-    /// Each with the rank at its other end, and whether it is a receive.
-    requests: Vec<(Started, usize, bool)>,
+    /// Each with the rank at its other end, and the length of a receive.
+    requests: Vec<(Started, usize, Option<usize>)>,
     watch: shared::Watch,
     trouble: Trouble,
 }
@@ -53,27 +53,29 @@ unsafe impl Send for Execution {}
 #[derive(Default)]
 struct Trouble {
     error: Option<Error>,
-    /// One more than the rank that is lost, or 0.
+    /// One more than the rank that is lost, or than the group's size if lengths differ. 0 if all is well.
     news: u32,
 }
 
 impl Trouble {
     #[cold]
-    fn meet(&mut self, failure: Failure, rank: usize) {
-        self.error.get_or_insert(failure.into());
-        if self.news == 0 && !matches!(failure, Failure::Truncated(_)) {
-            self.news = rank as u32 + 1;
+    fn meet(&mut self, error: Error, rank: usize) {
+        if self.error.is_none() {
+            (self.error, self.news) = (Some(error), rank as u32 + 1);
         }
+    }
+
+    #[cold]
+    fn mismatch(&mut self, group: &Group) {
+        self.meet(Error::Lengths, group.peers().len());
     }
 
     #[inline(always)]
     fn hear(&mut self, news: u32, group: &Group) {
-        if news != 0
-            && self.news == 0
-            && let Some(&peer) = group.peers().get(news as usize - 1)
-        {
-            self.error.get_or_insert(Error::Reported(peer));
-            self.news = news;
+        let Some(rank) = (news as usize).checked_sub(1) else { return };
+        match group.peers().get(rank) {
+            Some(&peer) => self.meet(Error::Reported(peer), rank),
+            None => self.mismatch(group),
         }
     }
 }

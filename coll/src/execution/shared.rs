@@ -97,7 +97,7 @@ impl Execution {
                 // SAFETY: the schedule stays within the call's buffers.
                 unsafe { segment.write((self.memory.at(send.from), send.length), send.at, length) };
             }
-            segment.publish(length, self.trouble.news);
+            segment.publish(length, self.schedule.is_over(), self.trouble.news);
             self.wake_sleepers(driver)?;
         }
         self.stage = Stage::AwaitsSlot(0);
@@ -117,22 +117,22 @@ impl Execution {
             (if self.is_blocking { segment.slot_soon(member, at + length) } else { segment.slot(member) })
         else {
             self.watch.given_up.contains(&member).then_some(())?;
-            self.trouble.meet(Failure::Lost(self.group.peers()[rank]), rank);
+            self.trouble.meet(Failure::Lost(self.group.peers()[rank]).into(), rank);
             return Some((std::ptr::null(), 0));
         };
         self.trouble.hear(slot.news, &self.group);
-        if self.is_broadcast && slot.length != length {
-            self.end_at_roots_length(slot.length, length, rank);
+        if self.is_broadcast && (slot.length, slot.is_last) != (length, self.schedule.is_over()) {
+            self.end_at_roots_length(slot.length > length || !slot.is_last);
         }
         Some((slot.start.wrapping_add(at), slot.length.saturating_sub(at).min(length)))
     }
 
     /// A broadcast into a longer buffer is erroneous, but works with messages, so programs do it.
     #[cold]
-    fn end_at_roots_length(&mut self, sent: usize, wanted: usize, root: usize) {
+    fn end_at_roots_length(&mut self, is_cut: bool) {
         self.schedule.abandon();
-        if sent > wanted {
-            self.trouble.meet(Failure::Truncated(sent as u64), root);
+        if is_cut {
+            self.trouble.mismatch(&self.group);
         }
     }
 
@@ -164,8 +164,8 @@ impl Execution {
         };
         let (first, first_present) = self.operand(left, length)?;
         self.watch.seen += is_peer(left) + is_peer(right);
-        if present.min(first_present) < length && self.trouble.error.is_none() {
-            self.trouble.meet(Failure::Truncated(length as u64), self.group.rank());
+        if present.min(first_present) < length {
+            self.trouble.mismatch(&self.group);
         }
         if let Some(reducer) = self.reducer.as_ref().filter(|_| self.trouble.error.is_none()) {
             // SAFETY: as for a copy.

@@ -6,7 +6,7 @@ use crate::waiting::note_foreign_step;
 use std::ffi::c_void;
 use weftline::raw::coll::schedule::{Block, Blocks, Collective, Kind};
 use weftline::raw::coll::{Call, Callback, Communicator, Error, Group, Reducer, Reduction};
-use weftline::raw::{Failure, PeerId, SavedErrno};
+use weftline::raw::{PeerId, SavedErrno};
 
 #[repr(C)]
 struct Wanted {
@@ -63,7 +63,7 @@ fn code(result: Result<(), Error>) -> u32 {
     #[cold]
     fn report(error: Error) -> u32 {
         let _errno = SavedErrno::now();
-        if let Error::Own(Failure::Truncated(_)) = error {
+        if error == Error::Lengths {
             return TRUNCATED;
         }
         with(|plugin| plugin.worker.context().diagnostics().error(plugin.worker.group_error(error)));

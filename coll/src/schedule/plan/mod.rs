@@ -55,6 +55,12 @@ impl Schedule {
         }
     }
 
+    /// Whether it has no further round.
+    #[inline(always)]
+    pub fn is_over(&self) -> bool {
+        self.next.0 >= self.stages.len()
+    }
+
     /// Leaves out the rounds that are still to come.
     pub fn abandon(&mut self) {
         self.stages.clear();
