@@ -1,18 +1,23 @@
 //! The buffers that a schedule names.
 
 use crate::schedule::{Buffer, Place};
-use std::mem::MaybeUninit;
+use std::cell::Cell;
 
-/// A buffer of Weftline's is kept for the next call up to this size.
+/// A group keeps a buffer for its next call up to this size.
 const KEPT: usize = 64 << 10;
+/// A thread keeps one larger buffer for all groups, up to this size.
+const LARGEST_SPARE: usize = 16 << 20;
+
+thread_local! {
+    static SPARE: Cell<Vec<Unit>> = const { Cell::new(Vec::new()) };
+}
 
 /// Aligned for any element.
-#[derive(Clone, Copy)]
-#[repr(align(16))]
-struct Unit(#[allow(dead_code, reason = "it is reached through pointers")] [u8; 16]);
+type Unit = u128;
 
+/// Its bytes are never uninitialised, since a call that fails or is erroneous may pass them on.
 #[derive(Default)]
-pub struct Space(Vec<MaybeUninit<Unit>>);
+pub struct Space(Vec<Unit>);
 
 impl Space {
     /// The bytes from one operand's start to the next's.
@@ -24,9 +29,15 @@ impl Space {
     #[inline(always)]
     pub fn reserve(&mut self, bytes: usize) {
         let units = bytes.div_ceil(size_of::<Unit>());
-        if units > self.0.capacity() {
-            self.0 = Vec::with_capacity(units);
+        if units > self.0.len() {
+            self.grow(units);
         }
+    }
+
+    #[cold]
+    fn grow(&mut self, units: usize) {
+        let spare = (units * size_of::<Unit>() > KEPT).then(|| SPARE.try_with(Cell::take).ok()).flatten();
+        self.0 = spare.filter(|spare| spare.len() >= units).unwrap_or_else(|| vec![0; units]);
     }
 
     #[inline(always)]
@@ -36,8 +47,16 @@ impl Space {
 
     #[inline(always)]
     fn trim(&mut self) {
-        if self.0.capacity() * size_of::<Unit>() > KEPT {
-            self.0 = Vec::new();
+        if size_of_val(&self.0[..]) > KEPT {
+            self.give_up();
+        }
+    }
+
+    #[cold]
+    fn give_up(&mut self) {
+        let units = std::mem::take(&mut self.0);
+        if size_of_val(&units[..]) <= LARGEST_SPARE {
+            let _ = SPARE.try_with(|spare| spare.set(units));
         }
     }
 }
