@@ -21,6 +21,8 @@ const APART: usize = 2 * LINE;
 const HEADER: usize = 16;
 const LAST: u64 = 1 << 31;
 const LARGEST_IN_HEADER: usize = APART - HEADER;
+/// The first line has the count of sleepers, and then this word.
+const VERDICT: usize = 8;
 /// A member's lines: the last round that it has finished, whether it sleeps, and its headers.
 const LINES: usize = 2 + DEPTH;
 
@@ -110,7 +112,7 @@ impl Segment {
 
     #[inline(always)]
     fn word(&self, offset: usize) -> &AtomicU64 {
-        // SAFETY: every offset here is 0 or in a line, and so aligned and within the memory.
+        // SAFETY: every offset here is in the first line or in a member's, and so aligned and within the memory.
         unsafe { AtomicU64::from_ptr(self.at(offset).cast()) }
     }
 
@@ -125,6 +127,13 @@ impl Segment {
             return self.at(self.header(member) + HEADER);
         }
         self.at(lines_bytes(self.members) + (member * DEPTH + self.round as usize % DEPTH) * SLOT)
+    }
+
+    /// Whether the members use it. The first to give its opinion decides for all.
+    pub fn settle(&self, is_usable: bool) -> bool {
+        let (yes, no) = (1, 2);
+        let opinion = if is_usable { yes } else { no };
+        self.word(VERDICT).compare_exchange(0, opinion, SeqCst, SeqCst).err().unwrap_or(opinion) == yes
     }
 
     pub fn round(&self) -> u64 {

@@ -59,7 +59,9 @@ impl Setup {
     pub fn advance(&mut self, driver: &mut impl Driver) -> Result<Option<Option<Segment>>, Failure> {
         while let Some(result) = self.execution.advance(driver)? {
             if std::mem::replace(&mut self.has_key, true) {
-                return Ok(Some(self.segment.take().filter(|_| result.is_ok() && *self.word == 1)));
+                // A death can keep the result from some members only.
+                let have_all_attached = result.is_ok() && *self.word == 1;
+                return Ok(Some(self.segment.take().filter(|segment| segment.settle(have_all_attached))));
             }
             if self.execution.group.rank() != 0 && result.is_ok() {
                 self.segment =
