@@ -80,8 +80,12 @@ impl Group {
     /// Makes one for each colour, and gives this member's. Its ranks follow the keys, and then the ranks here.
     pub fn split(&mut self, worker: &mut Worker, color: u32, key: i32) -> Result<Self> {
         let number = self.agree_on_number(worker)?;
-        let mut wishes = vec![[0; 2]; self.members.len()];
-        self.allgather(worker, &[[color, key.cast_unsigned()]], &mut wishes)?;
+        let own = [color, key.cast_unsigned()];
+        let mut wishes = vec![own; self.members.len()];
+        self.allgather(worker, &[own], &mut wishes)?;
+        if wishes[self.rank().0 as usize] != own {
+            return Err(Error::Group("another member has made another call; make the same on each".into()));
+        }
         let alike = wishes.iter().enumerate().filter(|(_, wish)| wish[0] == color);
         let mut order: Vec<_> = alike.map(|(rank, wish)| (wish[1].cast_signed(), rank)).collect();
         order.sort_unstable();

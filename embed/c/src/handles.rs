@@ -43,10 +43,10 @@ impl Handles {
         }
     }
 
-    /// Records the outcome that has been taken from the engine.
+    /// Records the outcome that has been taken from the engine, unless it has one.
     pub fn end(&mut self, handle: u64, outcome: Outcome) {
         let key = self.key(handle);
-        if let Some(named) = self.all.get_mut(key) {
+        if let Some(named @ Named::Request(Started::Pending(_))) = self.all.get_mut(key) {
             *named = Named::Request(Started::Done(outcome));
         }
     }
