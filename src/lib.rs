@@ -43,6 +43,7 @@ mod operators;
 mod orphans;
 mod pending;
 mod ports;
+mod rosters;
 mod scope;
 mod senders;
 mod several;

@@ -151,21 +151,23 @@ impl Worker {
     }
 }
 
-/// Any rank of the job may send on any context.
 impl Roster for Worker {
     fn with_engine<T>(&mut self, action: impl FnOnce(&mut Engine) -> T) -> Option<T> {
         Some(action(&mut self.engine))
     }
 
-    fn member(&mut self, _: u32, index: u32) -> Member {
+    fn member(&mut self, context: u32, index: u32) -> Member {
         let Some(size) = self.context().job().size.filter(|_| !self.context().has_several_workers()) else {
             return Member::Unwatchable;
         };
+        let members = self.rosters.members(context);
+        let size = members.as_ref().map_or(size, |members| members.len() as u32);
         if index >= size {
             return Member::End;
         }
         // Each rank begins with its neighbour, so that they do not all connect to one.
-        let rank = (u64::from(self.rank().0) + u64::from(index)) % u64::from(size);
-        self.peer(Rank(rank as u32)).map_or(Member::Unwatchable, Member::Peer)
+        let place = (u64::from(self.rank().0) + u64::from(index)) % u64::from(size);
+        let rank = members.map_or(Rank(place as u32), |members| members[place as usize]);
+        self.peer(rank).map_or(Member::Unwatchable, Member::Peer)
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::handlers::Handlers;
 use crate::orphans::{Orphan, Orphans};
+use crate::rosters::Rosters;
 use crate::{Address, Candidate, Context, Error, Rank, Result, Status, StillOpen, Tag};
 use weftline_btl::{Fault, PeerId};
 use weftline_opal::fork::Birth;
@@ -35,6 +36,7 @@ pub struct Worker {
     pub(crate) scoped: Vec<Option<Result<Started>>>,
     /// No group of this worker has this number, or a higher one.
     pub(crate) next_group: u32,
+    pub(crate) rosters: Rosters,
     pub(crate) directory: Option<Directory>,
     peers: Vec<Option<PeerId>>,
     address: Address,
@@ -67,6 +69,7 @@ impl Worker {
             handlers: Handlers::default(),
             scoped: Vec::new(),
             next_group: FIRST_GROUP,
+            rosters: Rosters::default(),
             directory: None,
             peers: Vec::new(),
             address,

@@ -26,6 +26,9 @@ impl Group {
     ) -> Result<Started> {
         self.check(worker)?;
         let from = from.map(|from| self.index(from)).transpose()?.map(|index| self.members[index]);
+        if from.is_none() {
+            worker.rosters.add(self.number, &self.members, &mut worker.engine);
+        }
         // SAFETY: the promise is the same.
         unsafe { worker.start_receive(self.number, bytes, from, tag) }
     }

@@ -7,6 +7,7 @@ mod reductions;
 use crate::driving::Driving;
 use crate::worker::{INTERNAL, WORLD_TAG};
 use crate::{Error, Op, Rank, Result, Worker, World};
+use std::sync::Arc;
 use weftline_coll::{Call, Communicator};
 use weftline_opal::WorkerId;
 use weftline_opal::process::abort_on_panic;
@@ -31,7 +32,7 @@ use weftline_opal::process::abort_on_panic;
 pub struct Group {
     communicator: Communicator,
     /// Their ranks in the job.
-    members: Vec<Rank>,
+    members: Arc<[Rank]>,
     /// The tag of its collectives, and the context of its messages.
     number: u32,
     owner: WorkerId,
@@ -46,7 +47,7 @@ impl World {
 }
 
 impl Group {
-    fn new(worker: &mut Worker, members: Vec<Rank>, rank: Rank, number: u32) -> Result<Self> {
+    fn new(worker: &mut Worker, members: Arc<[Rank]>, rank: Rank, number: u32) -> Result<Self> {
         let peers = members.iter().map(|&member| worker.peer(member)).collect::<Result<_>>()?;
         let tag =
             i32::try_from(number).map_err(|_| Error::Group("the job has made too many groups".into()))?;

@@ -71,6 +71,23 @@ fn a_split_orders_by_key_and_each_group_keeps_its_messages() {
 }
 
 #[test]
+fn a_receive_from_any_member_fails_once_no_member_is_left() {
+    as_rank(|world| {
+        let me = world.rank().0;
+        let part = world.group()?.split(world, me / 2, 0)?;
+        if me == 0 {
+            let lonely = part.recv::<u8>(world, &mut [], Rank::ANY, Tag::ANY);
+            assert!(matches!(lonely, Err(Error::PeerLost { rank: Rank(1), .. })), "{lonely:?}");
+            world.send::<u8>(&[], Rank(2), Tag(0))?;
+        } else if me == 2 {
+            world.recv::<u8>(&mut [], Rank(0), Tag(0))?;
+        }
+        Ok(())
+    });
+    lab!().ranks("weftline run -n 3 @RANK").ok();
+}
+
+#[test]
 fn wrong_arguments_are_errors_that_leave_the_group_usable() {
     as_rank(|world| {
         let (mut all, mut stranger) = (world.group()?, world.context().worker(Rank(7))?);
