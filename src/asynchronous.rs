@@ -1,6 +1,7 @@
 //! Requests as futures. A thread of their own makes the progress, and wakes their tasks.
 
 use crate::idle::{Idle, Rest};
+use crate::orphans::Orphans;
 use crate::senders::{Awaited, SenderWatch};
 use crate::{Error, Pending, Pod, Rank, Result, Status, Tag, Worker, World};
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -11,6 +12,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::thread::JoinHandle;
+use weftline_opal::fork::Birth;
 use weftline_opal::process::abort_on_panic;
 use weftline_pml::{Handle, Outcome};
 
@@ -19,6 +21,9 @@ struct Watched {
     handle: Handle,
     senders: SenderWatch,
     waker: Waker,
+    /// That of the worker whose request it is. [`AsyncWorker::with`] can put another in its place.
+    home: Orphans,
+    is_over: bool,
     outcome: Option<Outcome>,
 }
 
@@ -36,6 +41,8 @@ struct Shared<W> {
     has_work: Condvar,
     /// It ends a nap, whose modules may have other work since they were armed.
     doorbell: OwnedFd,
+    /// A child made by `fork` has no such thread, and may find the lock held for ever.
+    birth: Birth,
 }
 
 /// A [`World`] or a [`Worker`] whose requests are futures, for any executor. Tasks and threads may share it.
@@ -56,7 +63,7 @@ struct Shared<W> {
 /// ```
 ///
 /// While a task is waiting, one thread makes progress. It sleeps as a blocking call would, and no task spins. Dropping a
-/// future is like dropping its [`Pending`].
+/// future is like dropping its [`Pending`]. A child made by `fork` must begin nothing on it.
 pub struct AsyncWorker<W: BorrowMut<Worker> + Send + 'static = World> {
     shared: Arc<Shared<W>>,
     thread: Option<JoinHandle<()>>,
@@ -74,7 +81,7 @@ impl<W: BorrowMut<Worker> + Send + 'static> AsyncWorker<W> {
             has_rung: false,
             is_closing: false,
         });
-        let shared = Arc::new(Shared { state, has_work: Condvar::new(), doorbell });
+        let shared = Arc::new(Shared { state, has_work: Condvar::new(), doorbell, birth: Birth::here() });
         let served = shared.clone();
         let thread = std::thread::Builder::new()
             .name("weftline-async".into())
@@ -110,22 +117,35 @@ impl<W: BorrowMut<Worker> + Send + 'static> AsyncWorker<W> {
         self.wait(self.with(|worker| worker.borrow_mut().irecv(buffer, from, tag)))
     }
 
+    /// Ends once [`Worker::wait`] would return at once. Dropping this future leaves the request as it is, so a timeout
+    /// around it loses no message.
+    pub async fn ready<T: Pod + Send>(&self, request: &mut Pending<T>) {
+        let mut waiting = Waiting { shared: &self.shared, request, key: None };
+        std::future::poll_fn(|task| waiting.poll(task.waker())).await;
+    }
+
     /// As [`Worker::wait`].
     pub async fn wait<T: Pod + Send>(&self, mut request: Pending<T>) -> (Vec<T>, Result<Status>) {
-        let mut waiting = Waiting { shared: &self.shared, request: &mut request, key: None };
-        std::future::poll_fn(|task| waiting.poll(task.waker())).await;
-        drop(waiting);
+        self.ready(&mut request).await;
+        if self.shared.birth.is_inherited() {
+            return (Vec::new(), Err(Error::Forked));
+        }
         self.shared.state.lock().worker.borrow_mut().wait(request)
     }
 }
 
 impl<W: BorrowMut<Worker> + Send + 'static> Drop for AsyncWorker<W> {
     fn drop(&mut self) {
-        self.shared.state.lock().is_closing = true;
-        // A child made by fork has no such thread.
-        if !self.with(|worker| worker.borrow_mut().is_inherited()) {
-            self.thread.take().map(JoinHandle::join);
+        if self.shared.birth.is_inherited() {
+            return std::mem::forget(self.thread.take());
         }
+        self.shared.state.lock().is_closing = true;
+        self.with(|_| ());
+        // A waker may have run the last task on that very thread.
+        self.thread
+            .take()
+            .filter(|thread| thread.thread().id() != std::thread::current().id())
+            .map(JoinHandle::join);
     }
 }
 
@@ -138,11 +158,14 @@ struct Waiting<'a, W: BorrowMut<Worker>, T: Pod + Send> {
 
 impl<W: BorrowMut<Worker>, T: Pod + Send> Waiting<'_, W, T> {
     fn poll(&mut self, waker: &Waker) -> Poll<()> {
+        if self.shared.birth.is_inherited() {
+            return Poll::Ready(());
+        }
         let mut state = self.shared.state.lock();
         if let Some(key) = self.key {
             let watched = &mut state.watched[key];
             watched.waker.clone_from(waker);
-            return if watched.outcome.is_some() { Poll::Ready(()) } else { Poll::Pending };
+            return if watched.is_over { Poll::Ready(()) } else { Poll::Pending };
         }
         let worker = state.worker.borrow_mut();
         worker.test(self.request);
@@ -151,6 +174,8 @@ impl<W: BorrowMut<Worker>, T: Pod + Send> Waiting<'_, W, T> {
             handle,
             senders: SenderWatch::default(),
             waker: waker.clone(),
+            home: worker.orphans.clone(),
+            is_over: false,
             outcome: None,
         });
         self.key = watched.map(|watched| state.watched.insert(watched));
@@ -161,7 +186,10 @@ impl<W: BorrowMut<Worker>, T: Pod + Send> Waiting<'_, W, T> {
 
 impl<W: BorrowMut<Worker>, T: Pod + Send> Drop for Waiting<'_, W, T> {
     fn drop(&mut self) {
-        let watched = self.key.map(|key| self.shared.state.lock().watched.remove(key));
+        let watched = self
+            .key
+            .filter(|_| !self.shared.birth.is_inherited())
+            .map(|key| self.shared.state.lock().watched.remove(key));
         if let Some(outcome) = watched.and_then(|watched| watched.outcome) {
             self.request.end(outcome);
         }
@@ -182,7 +210,7 @@ impl<W: BorrowMut<Worker>> Shared<W> {
     fn serve(&self) {
         let (mut state, mut idle, mut wakers) = (self.state.lock(), Idle::default(), Vec::new());
         while !state.is_closing {
-            if state.watched.iter().all(|(_, watched)| watched.outcome.is_some()) {
+            if state.watched.iter().all(|(_, watched)| watched.is_over) {
                 self.has_work.wait(&mut state);
                 idle = Idle::default();
             } else if state.turn(&mut wakers) {
@@ -202,8 +230,11 @@ impl<W: BorrowMut<Worker>> Shared<W> {
     fn nap(&self, state: &mut MutexGuard<'_, State<W>>, idle: &Idle, longest: std::time::Duration) {
         let State { worker, watched, has_rung, .. } = &mut **state;
         let worker = worker.borrow_mut();
-        let mut has_news = *has_rung;
-        for (_, watched) in watched.iter_mut().filter(|(_, watched)| watched.outcome.is_none()) {
+        if *has_rung {
+            return;
+        }
+        let mut has_news = false;
+        for (_, watched) in watched.iter_mut().filter(|(_, watched)| !watched.is_over) {
             has_news |= watched.senders.check(Awaited::Request(watched.handle), idle, worker).is_some();
         }
         if has_news {
@@ -227,9 +258,11 @@ impl<W: BorrowMut<Worker>> State<W> {
     fn turn(&mut self, wakers: &mut Vec<Waker>) -> bool {
         let worker = self.worker.borrow_mut();
         let happened = worker.progress() | std::mem::take(&mut self.has_rung);
-        for (_, watched) in self.watched.iter_mut().filter(|(_, watched)| watched.outcome.is_none()) {
-            watched.outcome = worker.engine.take(watched.handle);
-            wakers.extend(watched.outcome.map(|_| watched.waker.clone()));
+        for (_, watched) in self.watched.iter_mut().filter(|(_, watched)| !watched.is_over) {
+            let is_own = Arc::ptr_eq(&watched.home.0, &worker.orphans.0);
+            watched.outcome = is_own.then(|| worker.engine.take(watched.handle)).flatten();
+            watched.is_over = !is_own || watched.outcome.is_some();
+            wakers.extend(watched.is_over.then(|| watched.waker.clone()));
         }
         happened || !wakers.is_empty()
     }

@@ -200,6 +200,22 @@ fn futures_end_on_one_thread_or_many_and_a_dropped_receive_takes_nothing() {
 }
 
 #[test]
+fn a_request_stays_with_its_worker_when_that_is_swapped_out() {
+    as_rank(|world| {
+        let ([a, b], mut other) = (pair("sm"), world.context().worker(Rank(7))?);
+        let mut request = b.with(|b| b.irecv(vec![0_u8], Rank(0), Tag(0)));
+        let mut ready = Box::pin(b.ready(&mut request));
+        assert!(block_on(poll_once(&mut ready)).is_none());
+        b.with(|b| std::mem::swap(b, &mut other));
+        block_on(ready);
+        let sender = std::thread::spawn(move || block_on(a.isend(vec![3_u8], Rank(1), Tag(0))).1);
+        assert_eq!(other.wait(request).0, [3]);
+        sender.join().unwrap().map(drop)
+    });
+    lab!().ranks("weftline run -n 1 @RANK").ok();
+}
+
+#[test]
 fn a_future_is_polled_only_when_it_has_ended_and_its_peer_may_be_lost() {
     as_rank(|_| {
         let [a, b] = pair("sm");
