@@ -12,9 +12,13 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::thread::JoinHandle;
+use std::time::Duration;
 use weftline_opal::fork::Birth;
 use weftline_opal::process::abort_on_panic;
 use weftline_pml::{Handle, Outcome};
+
+/// A send that was dropped needs turns too, and so does a peer that closes.
+const IDLE_TURNS_APART: Duration = Duration::from_millis(50);
 
 /// A request that a task is waiting for.
 struct Watched {
@@ -62,7 +66,7 @@ struct Shared<W> {
 /// # Ok::<(), weftline::Error>(())
 /// ```
 ///
-/// While a task is waiting, one thread makes progress. It sleeps as a blocking call would, and no task spins. Dropping a
+/// One thread makes progress. It sleeps as a blocking call would, and no task spins. Dropping a
 /// future is like dropping its [`Pending`]. A child made by `fork` must begin nothing on it.
 pub struct AsyncWorker<W: BorrowMut<Worker> + Send + 'static = World> {
     shared: Arc<Shared<W>>,
@@ -210,13 +214,12 @@ impl<W: BorrowMut<Worker>> Shared<W> {
     fn serve(&self) {
         let (mut state, mut idle, mut wakers) = (self.state.lock(), Idle::default(), Vec::new());
         while !state.is_closing {
-            if state.watched.iter().all(|(_, watched)| watched.is_over) {
-                self.has_work.wait(&mut state);
-                idle = Idle::default();
-            } else if state.turn(&mut wakers) {
+            if state.turn(&mut wakers) {
                 // A waker may poll its task at once.
                 MutexGuard::unlocked_fair(&mut state, || wakers.drain(..).for_each(Waker::wake));
                 idle = Idle::default();
+            } else if state.watched.iter().all(|(_, watched)| watched.is_over) {
+                self.has_work.wait_for(&mut state, IDLE_TURNS_APART);
             } else {
                 // The tasks may need this core.
                 idle.stop_spinning();
@@ -227,7 +230,7 @@ impl<W: BorrowMut<Worker>> Shared<W> {
         }
     }
 
-    fn nap(&self, state: &mut MutexGuard<'_, State<W>>, idle: &Idle, longest: std::time::Duration) {
+    fn nap(&self, state: &mut MutexGuard<'_, State<W>>, idle: &Idle, longest: Duration) {
         let State { worker, watched, has_rung, .. } = &mut **state;
         let worker = worker.borrow_mut();
         if *has_rung {
