@@ -9,6 +9,8 @@ pub enum Cause {
     Elsewhere,
     /// A race in Open MPI, so stock Open MPI passes it at times.
     Racy,
+    /// The test relies on what only shared memory gives, which stock Open MPI uses.
+    SharedOnly,
     /// It needs MPI sessions or ULFM, which Weftline does not carry.
     NotCarried,
 }
@@ -22,6 +24,7 @@ fn parse(line: &str) -> (Cause, Regex) {
     let (cause, pattern) = match line.split_once(' ') {
         Some(("elsewhere", pattern)) => (Cause::Elsewhere, pattern),
         Some(("racy", pattern)) => (Cause::Racy, pattern),
+        Some(("shared-only", pattern)) => (Cause::SharedOnly, pattern),
         Some(("not-carried", pattern)) => (Cause::NotCarried, pattern),
         _ => panic!("known.txt cannot have the line {line:?}"),
     };

@@ -26,6 +26,8 @@ impl Tally {
             let cause = known::cause_of(test);
             let (count, verdict) = if cause == Some(Cause::NotCarried) {
                 (&mut tally.not_carried, "not carried")
+            } else if cause == Some(Cause::SharedOnly) && network.name() != "sm" {
+                (&mut tally.elsewhere, "needs shared memory on stock too")
             } else if !runner.over_stock(case)?.failed.contains(test) {
                 (&mut tally.ours, "FAILS ONLY OVER WEFTLINE")
             } else if cause.is_none() {
