@@ -93,9 +93,9 @@ fn a_member_that_waits_long_sleeps() {
 fn a_dead_member_fails_the_call_on_every_other() {
     let lab = on_two_hosts(mpi!());
     for hosts in ["a:4", "a:2,b:2", "a:1,b:3"] {
-        let ran = lab
-            .build("gatherings")
-            .sh(&format!("weftline mpirun --enable-recovery --host {hosts} gatherings dead"));
+        // The launcher does not end once a rank has died on another host.
+        let job = format!("weftline mpirun --enable-recovery --host {hosts} gatherings dead");
+        let ran = lab.build("gatherings").sh(&format!("{{ {job} & }} | grep -m 3 ok; sleep 0.5"));
         ran.prints("rank 0 ok").prints("rank 1 ok").prints("rank 2 ok").says("weftline: rank 3 on ");
     }
 }
