@@ -23,8 +23,9 @@ impl Execution {
             self.round.uses.iter().map(|used| staged(used).count() * Space::stride(used.length)).sum(),
         );
         driver.with(|engine| {
-            self.post_receives(engine);
+            // Nothing is polled in between, so no answer can come before its receive.
             self.post_sends(engine);
+            self.post_receives(engine);
             self.take_messages(0, engine);
         })?;
         for used in &self.round.uses {
