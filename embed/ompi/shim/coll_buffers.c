@@ -31,17 +31,17 @@ static void *allocate(job *j, size_t bytes) {
         j->copies[INPUT] = j->copies[OUTPUT] = NULL;
         j->has_memory = true;
     }
-    void *memory = calloc(bytes ? bytes : 1, 1);
+    void *memory = malloc(bytes ? bytes : 1);
     if (!memory) j->error = OMPI_ERR_OUT_OF_RESOURCE;
     return memory;
 }
 
-void shim_lay_out(job *j, enum side side, const area *a, int blocks, int rank) {
+void shim_lay_out(job *j, enum side side, const area *a, int blocks) {
     core_block *table = allocate(j, blocks * sizeof *table);
     if (!table) return;
     *(side == INPUT ? &j->call.input_table : &j->call.output_table) = j->tables[side] = table;
     if (!a) {
-        table[rank].length = j->call.length;
+        for (int block = 0; block < blocks; block++) table[block] = (core_block){block * j->call.length, j->call.length};
         return;
     }
     size_t size = a->type->super.size, end = 0;
@@ -63,7 +63,7 @@ static void move_blocks(job *j, const area *a, bool is_packing, char *copy, int 
         ptrdiff_t first = a->displacements ? a->displacements[block] : next;
         data d = {(const char *)a->address + first * extent_of(a->type), count, a->type};
         size_t length = packed_length(j, a, block);
-        if (only == ALL_BLOCKS || only == block) move(d, is_packing, copy, length);
+        if (only == ALL_BLOCKS || only == block || (only < NO_BLOCK && only != ALL_BUT(block))) move(d, is_packing, copy, length);
         copy += length;
         next += count;
     }
@@ -74,7 +74,7 @@ void shim_stage(job *j, enum side side, const area *a, int packed) {
     for (int block = 0; block < a->blocks; block++) total += packed_length(j, a, block);
     area without_gaps = *a;
     without_gaps.displacements = NULL;
-    if (a->counts) shim_lay_out(j, side, &without_gaps, a->blocks, 0);
+    if (a->counts) shim_lay_out(j, side, &without_gaps, a->blocks);
     char *copy = allocate(j, total);
     if (!copy) return;
     j->copies[side] = copy;

@@ -3,6 +3,7 @@
 
 /* Programs take the vector of their own operation for one value, though MPI lets it be cut. Up to this size it is not. */
 enum { LARGEST_UNCUT = 32 << 10 };
+enum { LONG_BLOCK = 64 << 10 };
 
 /* ---- buffers ---- */
 
@@ -29,7 +30,7 @@ HOT void use(job *j, enum side side, area a, int packed) {
     }
     if (side == INPUT) j->call.input = start_of(whole);
     else j->call.output = start_of(whole);
-    if (a.counts) shim_lay_out(j, side, &a, a.blocks, 0);
+    if (a.counts) shim_lay_out(j, side, &a, a.blocks);
 }
 
 HOT ptrdiff_t offset_of(const job *j, const core_block *table, int rank) {
@@ -72,7 +73,7 @@ HOT void gather_at(job *j, area own, area all, bool is_varied, int root, ompi_co
     if (ompi_comm_rank(comm) == root) return collect(j, own, all, root);
     j->call.length = bytes_of(own.count, own.type);
     use(j, INPUT, own, ALL_BLOCKS);
-    if (is_varied) shim_lay_out(j, OUTPUT, NULL, all.blocks, ompi_comm_rank(comm));
+    if (is_varied) shim_lay_out(j, OUTPUT, NULL, all.blocks);
 }
 
 HOT void scatter_from(job *j, area all, area own, bool is_varied, int root, ompi_communicator_t *comm) {
@@ -80,7 +81,7 @@ HOT void scatter_from(job *j, area all, area own, bool is_varied, int root, ompi
     if (ompi_comm_rank(comm) != root) {
         j->call.length = bytes_of(own.count, own.type);
         use(j, OUTPUT, own, NO_BLOCK);
-        if (is_varied) shim_lay_out(j, INPUT, NULL, all.blocks, ompi_comm_rank(comm));
+        if (is_varied) shim_lay_out(j, INPUT, NULL, all.blocks);
         return;
     }
     bool is_in_place = own.address == MPI_IN_PLACE;
@@ -92,13 +93,23 @@ HOT void scatter_from(job *j, area all, area own, bool is_varied, int root, ompi
     else use(j, OUTPUT, own, NO_BLOCK);
 }
 
-HOT void transpose(job *j, area sent, area received) {
+/* A rank's own block stays where it is. That takes tables, which even blocks get only where they are too long for a segment. */
+static void transpose_in_place(job *j, const area *a, int rank) {
+    bool keeps_own = a->counts || j->call.length >= LONG_BLOCK;
+    shim_stage(j, INPUT, a, keeps_own ? ALL_BUT(rank) : ALL_BLOCKS);
+    use(j, OUTPUT, *a, keeps_own ? rank : NO_BLOCK);
+    for (enum side side = INPUT; keeps_own && side <= OUTPUT; side++) {
+        if (!a->counts) shim_lay_out(j, side, NULL, a->blocks);
+        if (j->tables[side]) j->tables[side][rank].length = 0;
+    }
+}
+
+HOT void transpose(job *j, area sent, area received, ompi_communicator_t *comm) {
     j->call.kind = CORE_ALLTOALL;
-    size_t room = bytes_of(received.count, received.type);
-    bool is_in_place = sent.address == MPI_IN_PLACE;
-    set_length(j, is_in_place ? room : bytes_of(sent.count, sent.type), room);
-    if (is_in_place) shim_stage(j, INPUT, &received, ALL_BLOCKS);
-    else use(j, INPUT, sent, ALL_BLOCKS);
+    j->call.length = bytes_of(received.count, received.type);
+    if (sent.address == MPI_IN_PLACE) return transpose_in_place(j, &received, ompi_comm_rank(comm));
+    set_length(j, bytes_of(sent.count, sent.type), j->call.length);
+    use(j, INPUT, sent, ALL_BLOCKS);
     use(j, OUTPUT, received, NO_BLOCK);
 }
 
@@ -134,11 +145,11 @@ HOT void describe_allgatherv(job *j, SENT, RECEIVED_VARIED, ompi_communicator_t 
 }
 
 HOT void describe_alltoall(job *j, SENT, RECEIVED, ompi_communicator_t *comm) {
-    transpose(j, even(from, from_count, from_type, comm), even(into, into_count, into_type, comm));
+    transpose(j, even(from, from_count, from_type, comm), even(into, into_count, into_type, comm), comm);
 }
 
 HOT void describe_alltoallv(job *j, SENT_VARIED, RECEIVED_VARIED, ompi_communicator_t *comm) {
-    transpose(j, varied(from, from_counts, from_places, from_type, comm), varied(into, into_counts, into_places, into_type, comm));
+    transpose(j, varied(from, from_counts, from_places, from_type, comm), varied(into, into_counts, into_places, into_type, comm), comm);
 }
 
 /* ---- reductions ---- */

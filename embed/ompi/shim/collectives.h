@@ -94,11 +94,12 @@ void shim_offer_collectives(mca_coll_base_module_t *module);
 
 /* coll_buffers.c */
 enum side { INPUT, OUTPUT };
-/* Makes a table for one side of the call, of one block if `a` is null: that of `rank`, which has `call.length` bytes. */
-void shim_lay_out(job *j, enum side side, const area *a, int blocks, int rank);
+/* Makes a table for one side of the call. If `a` is null, each block has `call.length` bytes. */
+void shim_lay_out(job *j, enum side side, const area *a, int blocks);
 /* Gives that side of the call a packed copy of the area, with `call.length` bytes for each block that has no count of its
- * own. It packs no block, or all, or one. */
+ * own. It packs no block, or all, or one, or all but one. */
 enum { NO_BLOCK = -2, ALL_BLOCKS = -1 };
+#define ALL_BUT(block) (NO_BLOCK - 1 - (block))
 void shim_stage(job *j, enum side side, const area *a, int packed);
 /* Unpacks the output after a success, and frees the job's memory. */
 void shim_unstage(job *j);
