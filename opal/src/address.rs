@@ -55,6 +55,9 @@ pub struct Profile {
     pub cards: Vec<Card>,
     /// The components that have none.
     pub absent: Vec<Absent>,
+    /// How another host asks what the worker is doing. It is empty in a job on one host.
+    #[doc(hidden)]
+    pub inspection: Vec<u8>,
 }
 
 impl Profile {

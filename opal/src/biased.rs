@@ -41,6 +41,7 @@ pub struct BiasedLock {
     owner: AtomicPtr<Seat>,
     mutex: RawMutex,
     history: UnsafeCell<History>,
+    has_several_users: AtomicBool,
 }
 
 // SAFETY: the history is reached only under the mutex.
@@ -68,6 +69,7 @@ impl BiasedLock {
         Self {
             owner: AtomicPtr::new((&raw const NOBODY).cast_mut()),
             mutex: RawMutex::INIT,
+            has_several_users: AtomicBool::new(false),
             history: UnsafeCell::new(History { last_thread: 0, streak: 0, seats: Vec::new() }),
         }
     }
@@ -76,6 +78,11 @@ impl BiasedLock {
     fn owner(&self) -> &'static Seat {
         // SAFETY: it always points to a seat, and none is freed.
         unsafe { &*self.owner.load(Acquire) }
+    }
+
+    /// Whether more than one thread has ever taken it.
+    pub fn has_several_users(&self) -> bool {
+        self.has_several_users.load(Relaxed)
     }
 
     fn set_owner(&self, seat: &'static Seat) {
@@ -113,6 +120,9 @@ impl BiasedLock {
         // SAFETY: the mutex is held.
         let history = unsafe { &mut *self.history.get() };
         let thread = this_thread();
+        if ![0, thread].contains(&history.last_thread) {
+            self.has_several_users.store(true, Relaxed);
+        }
         history.streak = if history.last_thread == thread { history.streak + 1 } else { 0 };
         history.last_thread = thread;
         if history.streak == STREAK {

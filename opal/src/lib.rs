@@ -45,5 +45,5 @@ pub use host::{Host, random};
 pub use peer::{Fault, PeerId, Table};
 pub use quiet::Quiet;
 pub use ready::Ready;
-pub use runtime::{Job, Runtime};
+pub use runtime::{Job, PathChange, Runtime};
 pub use transports::{Bench, Rail, Rails, Transports, declare_overrides};

@@ -94,7 +94,7 @@ pub fn abort_on_panic<T>(action: impl FnOnce() -> T) -> T {
 
 /// Starts a thread that gets none of the program's signals and none of its floating-point traps.
 /// If it panics, the process ends: peers would wait for ever for what the thread does.
-pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     let builder = std::thread::Builder::new().name(name.into());
     with_signals_blocked(|| without_float_traps(|| builder.spawn(|| abort_on_panic(body))))
         .map_err(crate::limits::name_for_thread)

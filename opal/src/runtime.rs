@@ -1,9 +1,11 @@
 //! What all the components of one context share.
 
 use crate::{Diagnostics, Events, Helper, Host, WorkerId};
+use parking_lot::Mutex;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 /// What the embedder knows about the job that this process belongs to.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +19,9 @@ pub struct Job {
     pub size: Option<u32>,
     /// Whether every peer is on this host. Network components then stay closed unless parameters call for them.
     pub one_host: bool,
+    /// Whether another job has started this one. Its hooks then write in a folder of their own.
+    #[doc(hidden)]
+    pub is_spawned: bool,
 }
 
 /// The services of one context.
@@ -35,7 +40,23 @@ pub struct Runtime {
     /// The worker of rank 0, once it is known. It tells apart two jobs that have one name.
     #[doc(hidden)]
     pub first_worker: Arc<OnceLock<WorkerId>>,
+    /// The first few hundred, for reports.
+    #[doc(hidden)]
+    pub path_changes: Arc<Mutex<Vec<PathChange>>>,
     needs_network: AtomicBool,
+}
+
+/// A rail to a peer has failed, or is back.
+#[doc(hidden)]
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct PathChange {
+    pub when: Instant,
+    pub rank: u32,
+    pub peer: u32,
+    pub path: String,
+    /// `None` if it is back.
+    pub cause: Option<String>,
 }
 
 impl Runtime {
@@ -46,7 +67,16 @@ impl Runtime {
         let diagnostics = Diagnostics::new(&job.name, &host.name, job.rank);
         let needs_network = AtomicBool::new(!job.one_host);
         let (events, helper) = (Events::new()?, Helper::new()?);
-        Ok(Self { job, host, diagnostics, events, helper, first_worker: Arc::default(), needs_network })
+        Ok(Self {
+            job,
+            host,
+            diagnostics,
+            events,
+            helper,
+            first_worker: Arc::default(),
+            path_changes: Arc::default(),
+            needs_network,
+        })
     }
 
     pub(crate) fn needs_network(&self) -> bool {

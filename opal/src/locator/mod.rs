@@ -3,7 +3,7 @@
 //! It holds the worker's id, a key, and a few UDP addresses. A peer asks all of those and a Unix socket at once, and
 //! the worker's helper thread answers. Only a holder of the key is answered, and only one can read the answer.
 
-mod seal;
+pub mod seal;
 mod server;
 
 pub use server::Server;

@@ -3,9 +3,10 @@
 use crate::Address;
 use blake3::{Hash, Hasher, OUT_LEN};
 
+/// What both ends hold.
 pub type Key = [u8; 16];
 
-pub const LONGEST_ANSWER: usize = OUT_LEN + Address::LARGEST;
+pub(super) const LONGEST_ANSWER: usize = OUT_LEN + Address::LARGEST;
 
 fn hasher(purpose: &str, key: &Key, bytes: &[u8]) -> Hasher {
     let mut hasher = Hasher::new_keyed(&blake3::derive_key(purpose, key));
@@ -13,12 +14,12 @@ fn hasher(purpose: &str, key: &Key, bytes: &[u8]) -> Hasher {
     hasher
 }
 
-pub fn request(key: &Key) -> [u8; OUT_LEN] {
+pub(super) fn request(key: &Key) -> [u8; OUT_LEN] {
     hasher("weftline locator request", key, &[]).finalize().into()
 }
 
 /// The comparison takes constant time.
-pub fn is_request(key: &Key, bytes: &[u8]) -> bool {
+pub(super) fn is_request(key: &Key, bytes: &[u8]) -> bool {
     Hash::from(request(key)) == *bytes
 }
 
@@ -33,6 +34,7 @@ fn crypt(key: &Key, tag: &[u8], bytes: &[u8]) -> Vec<u8> {
     stream.iter().zip(bytes).map(|(mask, byte)| mask ^ byte).collect()
 }
 
+/// Seals any bytes, so that only a holder of the key can read them or make them.
 pub fn answer(key: &Key, address: &[u8]) -> Vec<u8> {
     let tag = tag(key, address);
     [tag.as_bytes(), &crypt(key, tag.as_bytes(), address)[..]].concat()
