@@ -1,6 +1,7 @@
 //! The contract between a hook and the layers around it.
 
 use crate::{Card, Environment, ParamError, PeerId, Registry, btl, mtl};
+use std::time::Duration;
 
 /// The worker that a hook belongs to.
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +51,42 @@ pub struct Access {
     pub length: usize,
 }
 
+/// What a call was waiting in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WaitKind {
+    /// A send, a receive or a probe.
+    Messages,
+    /// A collective.
+    Collective,
+    /// A call on a window.
+    Window,
+}
+
+/// A wait, from a few microseconds after it began. A long one comes in parts.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Wait {
+    /// The call.
+    pub kind: WaitKind,
+    /// Whom it was for, unless any of several would have done.
+    pub peer: Option<PeerId>,
+    /// How long it has lasted, until now.
+    pub duration: Duration,
+}
+
+/// A collective that has just ended on this worker.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Collective {
+    /// Such as `allreduce`.
+    pub name: &'static str,
+    /// The bytes of this member's vector or block.
+    pub length: usize,
+    /// How long it took.
+    pub duration: Duration,
+}
+
 /// One worker's instance of a hook. It overrides only what it needs.
 ///
 /// The calls come in the order in which they stand here. An error is a sentence for the user.
@@ -76,6 +113,10 @@ pub trait Hook: Send {
     /// A peer is used for the first time.
     fn connected(&mut self, _peer: PeerId, _rank: u32) {}
 
+    /// That peer is of another job, which has this name.
+    #[doc(hidden)]
+    fn connected_to_job(&mut self, _peer: PeerId, _job: &str) {}
+
     /// A send has begun, by the rail at this index of [`Identity::cards`].
     fn sent(&mut self, _message: Message, _rail: usize) {}
 
@@ -87,6 +128,12 @@ pub trait Hook: Send {
 
     /// A one-sided operation has begun. It is told even if it is a load or a store, which no module sees.
     fn accessed(&mut self, _access: Access) {}
+
+    /// A call has waited.
+    fn waited(&mut self, _wait: Wait) {}
+
+    /// A collective has ended. Its messages and its waits have been told too.
+    fn collective(&mut self, _collective: Collective) {}
 
     /// The worker is about to close. If any hook fails here, the worker may go on with all of them and close
     /// again, so a hook lets go of nothing until it is dropped.

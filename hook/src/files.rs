@@ -21,6 +21,11 @@ impl Kind {
         format!("{}-{rank}.json", self.0)
     }
 
+    /// The folder, within its parent's, of a job that was spawned.
+    pub fn folder_of_spawned(job: &str) -> String {
+        format!("spawned-{}", job.replace(|c: char| !c.is_ascii_alphanumeric(), "-"))
+    }
+
     /// The rank that a file of this kind is named for.
     pub fn rank_of(self, file: &Path) -> Option<u32> {
         file.file_name()?
@@ -45,6 +50,9 @@ pub struct Origin {
     pub ranks: Option<u32>,
     pub rank: u32,
     pub host: String,
+    /// Whether the rank had not closed yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_snapshot: bool,
 }
 
 /// Past the limit on a file's size it only counts, so that the error can say how much would do.
@@ -79,6 +87,7 @@ pub fn write_whole(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result
 }
 
 /// Where one hook of one rank will write.
+#[derive(Clone)]
 pub struct Destination {
     kind: Kind,
     folder: PathBuf,
@@ -92,6 +101,8 @@ impl Destination {
         let job = &env.runtime.job;
         let origin =
             Origin { version: Kind::VERSION, job: job.name.clone(), ranks: job.size, ..Origin::default() };
+        let folder =
+            &if job.is_spawned { folder.join(Kind::folder_of_spawned(&job.name)) } else { folder.into() };
         // The program may change its working folder.
         let this = Self {
             kind,

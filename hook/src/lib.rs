@@ -10,10 +10,11 @@ mod forward;
 mod guard;
 mod noop;
 mod perf;
+mod snapshots;
 mod stack;
 mod trace;
 
-pub use contract::{Access, AccessKind, Component, Hook, Identity, Message};
+pub use contract::{Access, AccessKind, Collective, Component, Hook, Identity, Message, Wait, WaitKind};
 pub use forward::{Frames, Frames as BtlWrapper, Matcher, Matcher as MtlWrapper};
 pub use inventory;
 pub use weftline_btl as btl;
@@ -22,12 +23,12 @@ pub use weftline_mtl as mtl;
 pub use weftline_opal::{Card, Environment, PeerId};
 
 #[doc(hidden)]
-pub use stack::{Hooks, Stack};
+pub use stack::{Hooks, Stack, Totals};
 
 /// What `perf` and `trace` write.
 #[doc(hidden)]
 pub mod formats {
     pub use crate::files::{Kind, Origin, write_whole};
-    pub use crate::perf::{Call, Counts, Row};
+    pub use crate::perf::{Accesses, Call, CollectiveRow, Counts, Failover, Row, Time};
     pub use crate::trace::{Slice, Timeline};
 }

@@ -2,10 +2,11 @@
 
 use crate::guard::{Guard, Side};
 use crate::{
-    Access, AccessKind, Card, Component, Environment, Frames, Hook, Identity, Matcher, Message, ParamError,
-    PeerId, Registry, btl, mtl,
+    Access, AccessKind, Card, Collective, Component, Environment, Frames, Hook, Identity, Matcher, Message,
+    ParamError, PeerId, Registry, Wait, WaitKind, btl, mtl,
 };
 use slog::{Logger, info};
+use std::time::Duration;
 use weftline_mca_params::{Declaration, Kind};
 use weftline_opal::{Profile, Rail, Runtime, declare_log, log_settings, process};
 
@@ -63,6 +64,7 @@ impl Hooks {
         let stack = Stack {
             hooks: names.iter().map(open).collect::<Result<_, String>>()?,
             has_untrusted: names.iter().flat_map(|name| find(name)).any(|component| !component.is_trusted),
+            ..Stack::default()
         };
         warn_of_unused_settings(&stack, params, runtime);
         Ok(stack)
@@ -91,6 +93,31 @@ fn refusal(name: &str, why: &str) -> String {
 pub struct Stack {
     hooks: Vec<(&'static str, Box<dyn Hook>)>,
     has_untrusted: bool,
+    /// The worker's job, as profiles name it.
+    job: String,
+    /// They are kept with or without hooks.
+    pub totals: Totals,
+}
+
+/// What a worker has done so far.
+#[derive(Clone, Copy, Default)]
+#[allow(missing_docs)]
+pub struct Totals {
+    pub messages_sent: u64,
+    pub bytes_sent: u64,
+    pub messages_received: u64,
+    pub bytes_received: u64,
+    pub unexpected_peak: u64,
+    pub waited_ns: u64,
+}
+
+impl Totals {
+    /// A send has begun.
+    #[inline(always)]
+    pub fn count_sent(&mut self, length: usize) {
+        self.messages_sent += 1;
+        self.bytes_sent += length as u64;
+    }
 }
 
 #[allow(missing_docs, reason = "each passes on the call of `Hook` that has its name")]
@@ -130,12 +157,18 @@ impl Stack {
     }
 
     pub fn start(&mut self, own: &Profile) -> Result<(), String> {
+        self.job.clone_from(&own.job);
         let own = Identity { rank: own.rank, host: &own.host.name, cards: &own.cards };
         self.hooks.iter_mut().try_for_each(|(name, hook)| hook.start(own).map_err(|why| refusal(name, &why)))
     }
 
-    pub fn connected(&mut self, peer: PeerId, rank: u32) {
-        self.hooks.iter_mut().for_each(|(_, hook)| hook.connected(peer, rank));
+    pub fn connected(&mut self, peer: PeerId, profile: &Profile) {
+        for (_, hook) in &mut self.hooks {
+            hook.connected(peer, profile.rank);
+            if profile.job != self.job {
+                hook.connected_to_job(peer, &profile.job);
+            }
+        }
     }
 
     #[inline]
@@ -149,6 +182,8 @@ impl Stack {
         fn tell(stack: &mut Stack, message: Message) {
             stack.hooks.iter_mut().for_each(|(_, hook)| hook.matched(message));
         }
+        self.totals.messages_received += 1;
+        self.totals.bytes_received += length as u64;
         if !self.is_empty() {
             tell(self, Message { peer, envelope, length });
         }
@@ -156,11 +191,21 @@ impl Stack {
 
     #[inline(always)]
     pub fn unexpected(&mut self, waiting: usize) {
+        self.totals.unexpected_peak = self.totals.unexpected_peak.max(waiting as u64);
         self.hooks.iter_mut().for_each(|(_, hook)| hook.unexpected(waiting));
     }
 
     pub fn accessed(&mut self, peer: PeerId, kind: AccessKind, length: usize) {
         self.hooks.iter_mut().rev().for_each(|(_, hook)| hook.accessed(Access { peer, kind, length }));
+    }
+
+    pub fn waited(&mut self, kind: WaitKind, peer: Option<PeerId>, duration: Duration) {
+        self.totals.waited_ns += duration.as_nanos() as u64;
+        self.hooks.iter_mut().for_each(|(_, hook)| hook.waited(Wait { kind, peer, duration }));
+    }
+
+    pub fn collective(&mut self, name: &'static str, length: usize, duration: Duration) {
+        self.hooks.iter_mut().for_each(|(_, hook)| hook.collective(Collective { name, length, duration }));
     }
 
     /// Every hook is asked, and they go only once all have succeeded.

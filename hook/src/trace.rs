@@ -1,11 +1,19 @@
-//! `trace`: a timeline of sends and matches, in the JSON format that Perfetto opens.
+//! `trace`: a timeline of messages, waits and collectives, in the JSON format that Perfetto opens.
 
 use crate::files::{Destination, Kind, Origin};
-use crate::{Card, Component, Environment, Hook, Identity, Message, PeerId, params};
+use crate::snapshots::{Record, Snapshots};
+use crate::{
+    Access, AccessKind, Card, Collective, Component, Environment, Hook, Identity, Message, PeerId, Wait,
+    WaitKind, params,
+};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::time::{Duration, UNIX_EPOCH};
 use weftline_opal::Diagnostics;
 
@@ -13,7 +21,7 @@ params! {
     struct Params: "hook_trace" {
         /// The folder in which each rank leaves trace-RANK.json. It is created if need be.
         dir: PathBuf = "weftline-perf";
-        /// The sends and receives that each rank keeps, at 48 bytes each. Later ones are only counted.
+        /// The events that each rank keeps, at 56 bytes each. Later ones are only counted.
         events: u32 = "262144";
     }
 }
@@ -37,7 +45,7 @@ pub struct Timeline<E> {
     pub trace_events: E,
 }
 
-/// A send or a receive. The two ends of a message have the same `bind_id`.
+/// One event. The two ends of a message have the same `bind_id`.
 #[derive(Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Slice {
@@ -47,104 +55,228 @@ pub struct Slice {
     pub tid: u32,
     pub ts: f64,
     pub dur: f64,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub bind_id: String,
     pub flow_out: bool,
     pub flow_in: bool,
     pub args: serde_json::Value,
 }
 
-/// With a rail, it is a send.
-struct Record {
+#[derive(Clone, Copy)]
+enum What {
+    /// With its rail.
+    Send(Message, u32),
+    Receive(Message),
+    Access(Access),
+    Wait(Wait),
+    Collective(Collective),
+}
+
+#[derive(Clone, Copy)]
+struct Event {
+    /// When it ended.
     nanoseconds: u64,
-    message: Message,
-    rail: Option<u32>,
+    thread: u8,
+    what: What,
+}
+
+#[derive(Clone, Default)]
+struct Log {
+    own: u32,
+    events: Vec<Event>,
+    dropped: u64,
+    /// Each peer's rank, and whether that is of another job.
+    ranks: HashMap<PeerId, (u32, bool)>,
+    paths: Vec<String>,
 }
 
 struct Trace {
-    records: Vec<Record>,
+    log: Arc<Mutex<Log>>,
     capacity: usize,
-    dropped: u64,
-    ranks: HashMap<PeerId, u32>,
-    paths: Vec<String>,
     destination: Destination,
+    snapshots: Option<Snapshots<Mutex<Log>>>,
     diagnostics: Diagnostics,
 }
 
 fn open(env: &Environment<'_>) -> Result<Box<dyn Hook>, String> {
     let params = Params::read(env.params).map_err(|error| error.to_string())?;
     Ok(Box::new(Trace {
-        records: Vec::new(),
+        log: Arc::default(),
         capacity: params.events as usize,
-        dropped: 0,
-        ranks: HashMap::new(),
-        paths: Vec::new(),
         destination: Destination::new(env, Kind("trace"), &params.dir)?,
+        snapshots: None,
         diagnostics: env.runtime.diagnostics.clone(),
     }))
 }
 
+static THREADS: AtomicU8 = AtomicU8::new(0);
+
+thread_local! {
+    /// Each thread has a track of its own, since the slices of one track must nest.
+    static THREAD: u8 = THREADS.fetch_add(1, Relaxed) % 127;
+}
+
 impl Trace {
-    fn record(&mut self, message: Message, rail: Option<u32>) {
-        if self.records.len() == self.capacity {
-            return self.dropped += 1;
+    fn record(&mut self, what: What) {
+        let mut log = self.log.lock();
+        if log.events.len() == self.capacity {
+            return log.dropped += 1;
         }
         let nanoseconds = (UNIX_EPOCH + EPOCH).elapsed().unwrap_or_default().as_nanos() as u64;
-        self.records.push(Record { nanoseconds, message, rail });
+        log.events.push(Event { nanoseconds, thread: THREAD.with(|&thread| thread), what });
     }
 }
 
-/// Each slice is made as it is written. Messages with one envelope match in order, so both ends count alike.
-impl Serialize for Trace {
+/// The messages so far with one sender, receiver, context and tag, and whether these are their sends.
+type Seen = HashMap<((u32, u32, u32, i32), bool), u64>;
+
+impl Log {
+    fn name(&self, peer: PeerId) -> String {
+        match self.ranks.get(&peer).copied().unwrap_or_default() {
+            (rank, false) => rank.to_string(),
+            (rank, true) => format!("{rank} of another job"),
+        }
+    }
+
+    /// Messages with one envelope match in order, so both ends count alike. One of another job has no arrow.
+    fn bind_id(&self, Message { peer, envelope, .. }: Message, is_send: bool, seen: &mut Seen) -> String {
+        let Some(&(other, false)) = self.ranks.get(&peer) else { return String::new() };
+        let (from, to) = if is_send { (self.own, other) } else { (other, self.own) };
+        let key = (from, to, envelope.context, envelope.tag);
+        let nth = *seen.entry((key, is_send)).and_modify(|count| *count += 1).or_default();
+        format!("{:#x}", BuildHasherDefault::<DefaultHasher>::new().hash_one((key, nth)) >> 1)
+    }
+
     #[expect(
         clippy::float_arithmetic,
-        reason = "hooks close with the program's floating-point state set aside"
+        reason = "files are written with the program's floating-point state set aside"
     )]
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (own, mut seen) = (self.destination.origin().rank, HashMap::<_, u64>::new());
-        serializer.collect_seq(self.records.iter().map(|&Record { nanoseconds, message: Message { peer, envelope, length }, rail }| {
-            let (other, is_send) = (self.ranks.get(&peer).copied().unwrap_or_default(), rail.is_some());
-            let key = (if is_send { (own, other) } else { (other, own) }, envelope.context, envelope.tag);
-            let nth = *seen.entry((key, is_send)).and_modify(|count| *count += 1).or_default();
-            let path = rail.map(|rail| &self.paths[rail as usize]);
-            Slice {
-                name: if is_send { format!("send to {other}") } else { format!("receive from {other}") },
-                // Perfetto takes process 0 for the idle task.
-                ph: 'X', pid: own + 1, tid: own + 1, ts: nanoseconds as f64 / 1e3, dur: 0.0,
-                bind_id: format!("{:#x}", BuildHasherDefault::<DefaultHasher>::new().hash_one((key, nth)) >> 1),
-                flow_out: is_send, flow_in: !is_send,
-                args: serde_json::json!({ "rank": own, "context": envelope.context, "tag": envelope.tag, "bytes": length, "path": path }),
+    fn slice(&self, &Event { nanoseconds, thread, what }: &Event, seen: &mut Seen) -> Slice {
+        let about = |Message { envelope, length, .. }, path: Option<&String>| json!({ "rank": self.own, "context": envelope.context, "tag": envelope.tag, "bytes": length, "path": path });
+        let (name, duration, args) = match what {
+            What::Send(message, rail) => (
+                format!("send to {}", self.name(message.peer)),
+                Duration::ZERO,
+                about(message, self.paths.get(rail as usize)),
+            ),
+            What::Receive(message) => {
+                (format!("receive from {}", self.name(message.peer)), Duration::ZERO, about(message, None))
             }
-        }))
+            What::Access(Access { peer, kind, length }) => {
+                let verb = match kind {
+                    AccessKind::Put => "put to",
+                    AccessKind::Get => "get from",
+                    AccessKind::Atomic => "atomic on",
+                };
+                (
+                    format!("{verb} {}", self.name(peer)),
+                    Duration::ZERO,
+                    json!({ "rank": self.own, "bytes": length }),
+                )
+            }
+            What::Wait(Wait { kind, peer, duration }) => {
+                let call = match kind {
+                    WaitKind::Messages => "messages",
+                    WaitKind::Collective => "a collective",
+                    WaitKind::Window => "a window",
+                };
+                (
+                    peer.map_or("wait".into(), |peer| format!("wait for {}", self.name(peer))),
+                    duration,
+                    json!({ "rank": self.own, "in": call }),
+                )
+            }
+            What::Collective(Collective { name, length, duration }) => {
+                (name.into(), duration, json!({ "rank": self.own, "bytes": length }))
+            }
+        };
+        let (bind_id, is_send) = match what {
+            What::Send(message, _) => (self.bind_id(message, true, seen), true),
+            What::Receive(message) => (self.bind_id(message, false, seen), false),
+            _ => (String::new(), false),
+        };
+        let (dur, has_arrow) = (duration.as_nanos() as f64 / 1e3, !bind_id.is_empty());
+        // Perfetto takes process 0 for the idle task.
+        let (pid, ts) = (self.own + 1, nanoseconds as f64 / 1e3 - dur);
+        let (flow_out, flow_in) = (has_arrow && is_send, has_arrow && !is_send);
+        Slice {
+            name,
+            ph: 'X',
+            pid,
+            tid: pid + (u32::from(thread) << 24),
+            ts,
+            dur,
+            bind_id,
+            flow_out,
+            flow_in,
+            args,
+        }
+    }
+}
+
+/// Each slice is made as it is written.
+impl Serialize for Log {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut seen = Seen::new();
+        serializer.collect_seq(self.events.iter().map(|event| self.slice(event, &mut seen)))
+    }
+}
+
+impl Record for Mutex<Log> {
+    fn write(&self, origin: Origin, destination: &Destination) -> Result<(), String> {
+        let log = self.lock().clone();
+        destination.write(&Timeline { origin, dropped: log.dropped, trace_events: log })
     }
 }
 
 impl Hook for Trace {
     fn start(&mut self, own: Identity<'_>) -> Result<(), String> {
-        self.destination.identify(own);
-        self.paths = own.cards.iter().map(Card::label).collect();
+        self.log.lock().own = own.rank;
+        self.log.lock().paths = own.cards.iter().map(Card::label).collect();
+        if self.snapshots.is_none() {
+            self.destination.identify(own);
+            self.snapshots = Some(Snapshots::start(self.log.clone(), self.destination.clone())?);
+        }
         Ok(())
     }
 
     fn connected(&mut self, peer: PeerId, rank: u32) {
-        self.ranks.insert(peer, rank);
+        self.log.lock().ranks.insert(peer, (rank, false));
+    }
+
+    fn connected_to_job(&mut self, peer: PeerId, _: &str) {
+        self.log.lock().ranks.entry(peer).or_default().1 = true;
     }
 
     fn sent(&mut self, message: Message, rail: usize) {
-        self.record(message, Some(rail as u32));
+        self.record(What::Send(message, rail as u32));
     }
 
     fn matched(&mut self, message: Message) {
-        self.record(message, None);
+        self.record(What::Receive(message));
+    }
+
+    fn accessed(&mut self, access: Access) {
+        self.record(What::Access(access));
+    }
+
+    fn waited(&mut self, wait: Wait) {
+        self.record(What::Wait(wait));
+    }
+
+    fn collective(&mut self, collective: Collective) {
+        self.record(What::Collective(collective));
     }
 
     fn close(&mut self) -> Result<(), String> {
-        let (origin, dropped) = (self.destination.origin(), self.dropped);
+        let (rank, dropped) = (self.destination.origin().rank, self.log.lock().dropped);
         if dropped > 0 {
             self.diagnostics.warn(format_args!(
-                "the trace of rank {} lacks its last {dropped} events; raise hook_trace_events",
-                origin.rank
+                "the trace of rank {rank} lacks its last {dropped} events; raise hook_trace_events"
             ));
         }
-        self.destination.write(&Timeline { origin, dropped, trace_events: &*self })
+        self.snapshots.as_ref().map_or(Ok(()), Snapshots::close)
     }
 }
+
+const _: () = assert!(size_of::<Event>() <= 56);

@@ -23,11 +23,12 @@ mod wire;
 
 pub use buffer::{Buffer, Mover};
 pub use credit::first_credit;
-pub use engine::{Engine, Membership, Setup};
+pub use engine::{Engine, Inquiry, Membership, Setup};
 pub use layer::{FIRST_OTHER_KIND, Layer, OTHER_TOKEN};
 pub use matcher::Pattern;
 pub use params::Params;
 pub use records::Room;
 pub use types::{Failure, Handle, Message, Mode, Outcome, SenderLoad, Started};
 pub use weftline_bml::Loss;
+pub use weftline_inspect::Call as WaitingCall;
 pub use weftline_mtl::Envelope;

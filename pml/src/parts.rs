@@ -92,7 +92,7 @@ impl Parts {
 
 impl Handler for Parts {
     fn opened(&mut self, peer: PeerId, Opened { profile, path }: Opened) {
-        self.hooks.connected(peer, profile.rank);
+        self.hooks.connected(peer, &profile);
         match path {
             Path::None => return,
             Path::Matching { .. } => self.receiver.open(peer, false),

@@ -40,7 +40,7 @@ impl Engine {
                 Some(source) => source == peer,
                 None => has_died && could_send(pattern.context()),
             },
-            Stage::Matched(source) | Stage::Offloaded(source) => source == peer,
+            Stage::Matched(source) | Stage::Offloaded(source, _) => source == peer,
             Stage::Claimed(source) => source == peer && *fault != Fault::Closed,
             Stage::Ended => false,
         })

@@ -2,10 +2,12 @@
 
 mod any_source;
 mod failure;
+mod inquiry;
 mod receive;
 mod send;
 
 pub use any_source::Membership;
+pub use inquiry::Inquiry;
 
 use crate::credit::Budget;
 use crate::layer::{Layer, Other};
@@ -48,6 +50,7 @@ pub struct Engine {
     /// The index of our card for each peer's best rail.
     rails: PeerMap<usize>,
     losses: Losses,
+    inquiry: Option<Box<Inquiry>>,
 }
 
 impl Engine {
@@ -68,6 +71,7 @@ impl Engine {
             parts,
             rails: PeerMap::default(),
             losses: Losses::default(),
+            inquiry: None,
         }
     }
 
@@ -269,6 +273,9 @@ impl Engine {
     /// Ends a request that has no room, if it is complete.
     #[inline]
     pub fn take(&mut self, Handle(handle): Handle) -> Option<Outcome> {
+        if self.inquiry.is_some() {
+            self.note_request(Some(Handle(handle)));
+        }
         if handle & SEND == 0 {
             self.parts.receiver.take(handle)
         } else {

@@ -77,6 +77,9 @@ impl Engine {
             return Some((self.parts.receiver.describe(key)?, key));
         }
         self.parts.receiver.count_probe(pattern);
+        if let Some(inquiry) = self.inquiry() {
+            inquiry.add_pattern(pattern);
+        }
         self.check_source(pattern).map(|failure| (Outcome::failed(failure), 0))
     }
 
@@ -112,7 +115,7 @@ impl Engine {
         let Parts { receiver, outbox, .. } = &mut self.parts;
         match receiver.receives.get(key).map(|receive| receive.stage) {
             Some(Stage::Posted(_)) => receiver.fail(key, Failure::Cancelled, outbox),
-            Some(Stage::Offloaded(peer)) => {
+            Some(Stage::Offloaded(peer, _)) => {
                 if let Some(module) = self.offload.module_of(peer) {
                     module.cancel(key);
                 }

@@ -19,10 +19,18 @@ impl Engine {
         let (key, data) = (matcher::key(envelope.context, envelope.tag), envelope.rank);
         let is_sent =
             self.parts.sender.try_send(&mut self.bml, peer, wire::eager(key, data, bytes.len()), bytes);
-        if is_sent && !self.parts.hooks.is_empty() {
-            self.tell_hooks(peer, key, data, bytes.len());
+        if is_sent {
+            self.count_sent(peer, key, data, bytes.len());
         }
         is_sent
+    }
+
+    #[inline(always)]
+    fn count_sent(&mut self, peer: PeerId, key: u64, data: u32, length: usize) {
+        self.parts.hooks.totals.count_sent(length);
+        if !self.parts.hooks.is_empty() {
+            self.tell_hooks(peer, key, data, length);
+        }
     }
 
     #[inline(never)]
@@ -57,9 +65,7 @@ impl Engine {
             Ok(key) => key,
             Err(failure) => return Started::Done(Outcome::failed(failure)),
         };
-        if !self.parts.hooks.is_empty() {
-            self.tell_hooks(peer, matcher::key(envelope.context, envelope.tag), envelope.rank, buffer.len());
-        }
+        self.count_sent(peer, matcher::key(envelope.context, envelope.tag), envelope.rank, buffer.len());
         self.work();
         if mode == Mode::Buffered {
             return done;

@@ -157,7 +157,7 @@ impl Offload {
             .module_of(peer)
             .is_some_and(|module| unsafe { module.receive(peer, pattern.context(), tag, into, key) });
         if is_posted {
-            receive.stage = Stage::Offloaded(peer);
+            receive.stage = Stage::Offloaded(peer, pattern);
         } else {
             self.unstage(key);
         }
@@ -327,7 +327,7 @@ impl Offload {
         else {
             return;
         };
-        let (Stage::Offloaded(peer) | Stage::Claimed(peer)) = stage else { return };
+        let (Stage::Offloaded(peer, _) | Stage::Claimed(peer)) = stage else { return };
         let mut outcome = Outcome::received(envelope, length, buffer.len());
         buffer.mark_written(outcome.length);
         if !buffer.is_contiguous() {

@@ -125,7 +125,7 @@ impl Receiver {
         let was_probed = std::mem::replace(&mut origin.probes_seen, probes) != probes;
         let needs_peer = |receive: &Receive| match receive.stage {
             Stage::Posted(pattern) => pattern.source().is_none_or(|source| source == peer),
-            Stage::Matched(source) | Stage::Offloaded(source) | Stage::Claimed(source) => source == peer,
+            Stage::Matched(source) | Stage::Offloaded(source, _) | Stage::Claimed(source) => source == peer,
             Stage::Ended => false,
         };
         self.is_closing || was_probed || self.receives.iter().any(needs_peer)

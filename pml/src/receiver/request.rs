@@ -15,7 +15,7 @@ pub enum Stage {
     /// Its data is coming from this peer.
     Matched(PeerId),
     /// This peer's module has it, to match.
-    Offloaded(PeerId),
+    Offloaded(PeerId, Pattern),
     /// This peer's module has it, for a message that was claimed.
     Claimed(PeerId),
     Ended,

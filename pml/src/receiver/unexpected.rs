@@ -18,6 +18,14 @@ impl Receiver {
         self.waiting.count() > 0
     }
 
+    pub fn unmatched(&self) -> impl Iterator<Item = &Unexpected> {
+        self.unexpected.iter().map(|(_, message)| message)
+    }
+
+    pub fn unmatched_count(&self) -> usize {
+        self.waiting.count()
+    }
+
     /// A worker that is closing drops the message at once.
     #[inline(always)]
     pub fn queue_unexpected(&mut self, message: Unexpected, hooks: &mut Stack, outbox: &mut Outbox) -> u64 {

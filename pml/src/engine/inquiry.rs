@@ -1,0 +1,111 @@
+//! Finding out what a wait is for.
+//!
+//! While an inquiry is open, each test of a request or a probe that fails notes what it lacks. So a waiter learns its own
+//! needs by testing once more, and no call pays for describing itself.
+
+use super::Engine;
+use crate::matcher::Pattern;
+use crate::types::{Handle, SEND};
+use crate::{receiver, sender};
+use weftline_btl::PeerId;
+use weftline_inspect::{Action, Board, Call, Need, Unmatched};
+
+/// What one test has lacked.
+#[derive(Default)]
+pub struct Inquiry {
+    /// A collective or a window says here that the wait is its own.
+    pub call: Call,
+    /// The first few. A peer of `None` is any.
+    pub needs: Vec<Need<Option<PeerId>>>,
+    /// Whether there are more.
+    pub is_cut: bool,
+}
+
+impl Inquiry {
+    fn add(&mut self, action: Action, peer: Option<PeerId>, context: u32, tag: Option<i32>) {
+        self.is_cut |= self.needs.len() == Board::MOST_LISTED;
+        if !self.is_cut {
+            self.needs.push(Need { action, peer, context, tag });
+        }
+    }
+
+    /// The wait needs a peer's next step, which is no message.
+    pub fn add_step(&mut self, peer: PeerId) {
+        self.add(Action::Step, Some(peer), 0, None);
+    }
+
+    pub(super) fn add_pattern(&mut self, pattern: Pattern) {
+        self.add(Action::Receive, pattern.source(), pattern.context(), pattern.tag().flatten());
+    }
+
+    fn add_receive(&mut self, receive: &receiver::Receive) {
+        match receive.stage {
+            receiver::Stage::Posted(pattern) => self.add_pattern(pattern),
+            receiver::Stage::Offloaded(_, pattern) => self.add_pattern(pattern),
+            receiver::Stage::Matched(peer) | receiver::Stage::Claimed(peer) => {
+                self.add(Action::Transfer, Some(peer), 0, None)
+            }
+            receiver::Stage::Ended => {}
+        }
+    }
+
+    fn add_send(&mut self, send: &sender::Send) {
+        let action = match send.stage {
+            sender::Stage::Ended => return,
+            sender::Stage::AwaitingReceiver | sender::Stage::Offloaded if send.accepts == 0 => Action::Send,
+            _ => Action::Transfer,
+        };
+        self.add(action, Some(send.peer), send.envelope.context, Some(send.envelope.tag));
+    }
+}
+
+impl Engine {
+    /// Opens an inquiry.
+    pub fn begin_inquiry(&mut self) {
+        self.inquiry = Some(Box::default());
+    }
+
+    /// The one that is open.
+    #[inline(always)]
+    pub fn inquiry(&mut self) -> Option<&mut Inquiry> {
+        self.inquiry.as_deref_mut()
+    }
+
+    /// Closes it.
+    pub fn end_inquiry(&mut self) -> Inquiry {
+        *self.inquiry.take().unwrap_or_default()
+    }
+
+    /// Notes a request in it, or with `None` all that are pending.
+    #[cold]
+    pub fn note_request(&mut self, request: Option<Handle>) {
+        let Some(inquiry) = &mut self.inquiry else { return };
+        let (receiver, sends) = (&mut self.parts.receiver, &mut self.parts.sender.sends.all);
+        match request {
+            Some(Handle(key)) if key & SEND == 0 => {
+                receiver.receives.get(key).into_iter().for_each(|receive| inquiry.add_receive(receive))
+            }
+            Some(Handle(key)) => sends.get(key & !SEND).into_iter().for_each(|send| inquiry.add_send(send)),
+            None => {
+                receiver.hash_latest();
+                receiver.receives.iter().for_each(|receive| inquiry.add_receive(receive));
+                sends.iter().for_each(|send| inquiry.add_send(send));
+            }
+        }
+    }
+
+    /// The messages that wait for their receives, in no order.
+    pub fn unmatched(&self) -> impl Iterator<Item = Unmatched<PeerId>> {
+        self.parts.receiver.unmatched().map(|message| Unmatched {
+            peer: message.peer,
+            context: message.envelope.context,
+            tag: message.envelope.tag,
+            bytes: message.length as u64,
+        })
+    }
+
+    /// How many they are.
+    pub fn unmatched_count(&self) -> usize {
+        self.parts.receiver.unmatched_count()
+    }
+}
