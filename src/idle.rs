@@ -90,6 +90,12 @@ impl Idle {
         Rest::Sleep(if is_first { FIRST_SLEEP } else { waited.min(LONGEST_SLEEP) })
     }
 
+    /// When it first looked at the clock, a few hundred polls after something last happened.
+    #[inline(always)]
+    pub fn since(&self) -> Option<Instant> {
+        self.since
+    }
+
     /// How long nothing has happened.
     pub fn duration(&self) -> Duration {
         self.since.map_or(Duration::ZERO, |since| since.elapsed())

@@ -51,6 +51,7 @@ mod types;
 #[cfg(feature = "serde")]
 mod values;
 mod vocabulary;
+mod wait_watch;
 mod waiting;
 mod worker;
 mod world;
@@ -87,10 +88,12 @@ pub mod raw {
     pub use crate::one_sided::RawWindow;
     pub use crate::ports::PortInfo;
     pub use crate::senders::{Awaited, Member, Roster, SenderWatch};
+    pub use crate::wait_watch::{Circumstances, WaitWatch};
     pub use weftline_btl::{PeerId, conformance, probe_single_copy};
     pub use weftline_coll as coll;
     pub use weftline_common_verbs::{fabric, rules::NoPorts};
     pub use weftline_hook::formats;
+    pub use weftline_inspect as inspect;
     pub use weftline_mca_params::{
         Declaration, Kind, Level, Origin, Parameter, Setting, Sources, Value, read_text,
     };

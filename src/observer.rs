@@ -2,12 +2,28 @@
 
 use crate::agreement::Agreement;
 use std::sync::Arc;
+use std::time::Instant;
 use weftline_bml::{Change, Observer};
-use weftline_opal::Runtime;
+use weftline_opal::{PathChange, Runtime};
+
+const MOST_CHANGES: usize = 256;
 
 /// The observer for the worker with this rank.
 pub fn observer(runtime: &Runtime, own: u32, agreement: Agreement, log: slog::Logger) -> Observer {
     let (events, diagnostics) = (runtime.events.clone(), runtime.diagnostics.clone());
+    let changes = runtime.path_changes.clone();
+    let record = move |peer, path: &str, cause: Option<&str>| {
+        let mut changes = changes.lock();
+        if changes.len() < MOST_CHANGES {
+            changes.push(PathChange {
+                when: Instant::now(),
+                rank: own,
+                peer,
+                path: path.into(),
+                cause: cause.map(Into::into),
+            });
+        }
+    };
     Arc::new(move |peer, change| match change {
         Change::Connected { path } => {
             agreement.check(peer).iter().for_each(|difference| diagnostics.warn(difference));
@@ -19,10 +35,12 @@ pub fn observer(runtime: &Runtime, own: u32, agreement: Agreement, log: slog::Lo
         }
         Change::PathDown { path, cause } => {
             diagnostics.warn(format_args!("rank {own} lost the path {path} to {}: {cause}", peer.profile()));
+            record(peer.rank(), path, Some(cause));
             events.path_changed(peer.rank(), path.into(), Some(cause.into()));
         }
         Change::PathUp { path } => {
             diagnostics.warn(format_args!("rank {own} has the path {path} to {} back", peer.profile()));
+            record(peer.rank(), path, None);
             events.path_changed(peer.rank(), path.into(), None);
         }
     })

@@ -2,6 +2,8 @@
 
 use crate::idle::{Idle, Nap, Rest};
 use crate::senders::{Awaited, Member, Roster, SenderWatch};
+use crate::wait_watch::{Circumstances, WaitWatch};
+use crate::worker::INTERNAL;
 use crate::{Rank, Worker};
 use std::time::{Duration, Instant};
 use weftline_btl::Bytes;
@@ -103,24 +105,54 @@ impl Worker {
         mut give_up: impl FnMut(&mut Self, &Idle) -> Option<T>,
     ) -> T {
         self.adopt_orphans();
-        let mut idle = Idle::default();
+        let (mut idle, mut watch) = (Idle::default(), WaitWatch::default());
         abort_on_panic(|| {
-            loop {
+            let value = loop {
                 if let Some(value) = ready(&mut self.engine) {
-                    return value;
+                    break value;
                 }
                 if self.turn() {
                     idle = Idle::default();
-                } else if let Rest::Sleep(longest) = idle.rest() {
+                    continue;
+                }
+                let rest = idle.rest();
+                let is_sleepy = matches!(rest, Rest::Sleep(_));
+                if watch.is_due(&idle, is_sleepy)
+                    && let Some(value) =
+                        self.look_at_wait(&mut watch, (&idle, is_sleepy, deadline), &mut ready)
+                {
+                    break value;
+                }
+                if let Rest::Sleep(longest) = rest {
                     match give_up(self, &idle) {
-                        Some(value) => return value,
+                        Some(value) => break value,
                         None => {
                             self.nap(&idle, deadline.map_or(longest, |end| longest.min(end - Instant::now())))
                         }
                     }
                 }
+            };
+            if watch.is_long() {
+                watch.end(self);
             }
+            value
         })
+    }
+
+    /// Gives the wait's value, if the test that this takes finds it.
+    #[inline(always)]
+    fn look_at_wait<T>(
+        &mut self,
+        watch: &mut WaitWatch,
+        (idle, is_sleepy, deadline): (&Idle, bool, Option<Instant>),
+        ready: &mut impl FnMut(&mut Engine) -> Option<T>,
+    ) -> Option<T> {
+        watch.begin_look(self, idle, is_sleepy).then_some(())?;
+        let value = ready(&mut self.engine);
+        // A handler may send, and a timeout may end the wait.
+        let is_certain = self.handlers.all.is_empty() && deadline.is_none();
+        watch.end_look(self, Circumstances { is_certain, internal_context: Some(INTERNAL) });
+        value
     }
 
     fn nap(&mut self, idle: &Idle, longest: Duration) {

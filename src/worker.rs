@@ -5,6 +5,7 @@ use crate::orphans::{Orphan, Orphans};
 use crate::rosters::Rosters;
 use crate::{Address, Candidate, Context, Error, Rank, Result, Status, StillOpen, Tag};
 use weftline_btl::{Fault, PeerId};
+use weftline_inspect::Inspector;
 use weftline_opal::fork::Birth;
 use weftline_opal::process::abort_on_panic;
 use weftline_pml::{Buffer, Engine, Envelope, Failure, Handle, Loss, Mode, Outcome, Pattern, Started};
@@ -37,6 +38,9 @@ pub struct Worker {
     /// No group of this worker has this number, or a higher one.
     pub(crate) next_group: u32,
     pub(crate) rosters: Rosters,
+    pub(crate) inspector: Option<Inspector>,
+    /// The caller's own polls since one found anything, or since that was posted.
+    pub(crate) idle_polls: u32,
     pub(crate) directory: Option<Directory>,
     peers: Vec<Option<PeerId>>,
     address: Address,
@@ -53,13 +57,13 @@ fn checked(tag: Tag) -> Result<i32> {
 impl Context {
     /// Opens the transports for a new worker, which its peers will know as `rank`.
     pub fn worker(&self, rank: Rank) -> Result<Worker> {
-        let (engine, address) = self.open_engine(rank)?;
-        Worker::new(self.clone(), engine, address)
+        let (engine, address, inspector) = self.open_engine(rank)?;
+        Worker::new(self.clone(), engine, address, inspector)
     }
 }
 
 impl Worker {
-    fn new(context: Context, engine: Engine, address: Address) -> Result<Self> {
+    fn new(context: Context, engine: Engine, address: Address, inspector: Option<Inspector>) -> Result<Self> {
         let (rank, birth) = (Rank(address.profile().rank), Birth::here());
         let orphans = Orphans::default();
         let mut worker = Self {
@@ -70,6 +74,8 @@ impl Worker {
             scoped: Vec::new(),
             next_group: FIRST_GROUP,
             rosters: Rosters::default(),
+            inspector,
+            idle_polls: 0,
             directory: None,
             peers: Vec::new(),
             address,
@@ -103,6 +109,7 @@ impl Worker {
         let rank = Some(Rank(address.rank()))
             .filter(|&rank| rank <= Rank::MAX)
             .ok_or(Error::BadRank(Rank(address.rank())))?;
+        self.link(&address);
         if self.peers.len() <= rank.0 as usize {
             self.peers.resize(rank.0 as usize + 1, None);
         }
@@ -132,7 +139,12 @@ impl Worker {
     /// Moves messages on without waiting, and says whether anything happened.
     pub fn progress(&mut self) -> bool {
         self.adopt_orphans();
-        !self.is_inherited() && abort_on_panic(|| self.turn())
+        !self.is_inherited()
+            && abort_on_panic(|| {
+                let happened = self.turn();
+                self.count_poll(happened, Some(INTERNAL));
+                happened
+            })
     }
 
     /// One turn of progress, handlers included.

@@ -2,13 +2,14 @@
 
 use crate::explain::describe_job;
 use crate::launcher::{self, Launcher};
-use crate::worker::{INTERNAL, WORLD_TAG};
+use crate::worker::{INTERNAL, USER, WORLD_TAG};
 use crate::{Address, Config, Context, Error, Pending, Pod, Rank, Result, Status, StillOpen, Tag, Worker};
 use std::borrow::{Borrow, BorrowMut};
 use std::io::Write;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, PoisonError};
-use weftline_pml::Mode;
+use weftline_inspect::{Call, Inspector};
+use weftline_pml::{Mode, Started};
 
 type SharedLauncher = Arc<Mutex<Box<dyn Launcher>>>;
 
@@ -32,6 +33,9 @@ impl World {
         let mut worker = Context::new(config.job(job))?.worker(rank)?;
         let launcher = launcher.map(|launcher| Self::exchange(&mut worker, size, launcher)).transpose()?;
         let mut world = Self { worker, size, launcher };
+        for rank in world.inspector().into_iter().flat_map(Inspector::ranks_to_link).collect::<Vec<_>>() {
+            world.peer(Rank(rank))?;
+        }
         if world.context().has_hooks() {
             let first = world.peer_address(Rank(0))?;
             world.context().meet_rank_0(&first);
@@ -84,7 +88,16 @@ impl World {
             // SAFETY: an empty buffer is never touched.
             let receiving = unsafe { self.start_receive(INTERNAL, &mut [], Some(from), Some(tag)) }?;
             self.send_bytes(INTERNAL, &[], to, tag, Mode::Standard)?;
-            self.finish(receiving)?;
+            let outcome = self.wait_until(|engine| {
+                if let Some(inquiry) = engine.inquiry() {
+                    inquiry.call = Call::Collective { name: "barrier".into(), context: USER, number: None };
+                }
+                match receiving {
+                    Started::Done(outcome) => Some(outcome),
+                    Started::Pending(handle) => engine.take(handle),
+                }
+            });
+            self.status(outcome)?;
         }
         Ok(())
     }

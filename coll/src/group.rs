@@ -81,6 +81,10 @@ impl Group {
         self.rank
     }
 
+    pub(crate) fn context(&self) -> u32 {
+        self.context
+    }
+
     /// The group of some members, this one among them. It has the same tags, so its calls must keep their order with ours.
     pub(crate) fn part(&self, ranks: &[u32]) -> Self {
         let peers = ranks.iter().map(|&rank| self.peers[rank as usize]).collect();

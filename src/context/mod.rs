@@ -69,6 +69,7 @@ struct Parts {
     pml: weftline_pml::Params,
     pml_log: Logger,
     forced: Forced,
+    inspection: weftline_inspect::Params,
     map: Arc<FabricMap>,
 }
 
@@ -79,6 +80,7 @@ impl Parts {
         let hooks = Hooks::register(params, runtime)?;
         let pml_log = declare_log("pml", params, runtime)?;
         weftline_pml::Params::declare(params)?;
+        let inspection = weftline_inspect::Params::register(params)?;
         let help =
             "Has rank 0 print the paths between all ranks when the job starts, as `weftline explain` does.";
         params.declare(Declaration::new("pml", "explain", Kind::Boolean, "false", help))?;
@@ -102,6 +104,7 @@ impl Parts {
             hooks,
             pml: weftline_pml::Params::read(params)?,
             pml_log,
+            inspection,
             forced: weftline_coll::read_forced(params)?,
             map: Arc::new(read_map(params)?),
         })

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 use weftline_bml::{Bml, Surroundings};
 use weftline_hook::Stack;
+use weftline_inspect::Inspector;
 use weftline_opal::{Absent, Profile, Rails, Reach, WorkerId, random};
 use weftline_pml::{Engine, Setup, first_credit};
 
@@ -21,14 +22,15 @@ fn enlist<M>(rails: Rails<M>, profile: &mut Profile) -> Vec<M> {
 }
 
 impl Context {
-    /// The engine and the address of a new worker.
-    pub(crate) fn open_engine(&self, rank: Rank) -> Result<(Engine, Address)> {
+    /// The engine, the address and the inspector of a new worker.
+    pub(crate) fn open_engine(&self, rank: Rank) -> Result<(Engine, Address, Option<Inspector>)> {
         let Shared { parts: Parts { pml, .. }, runtime, .. } = &*self.0;
         let (mut hooks, rails, matching) = self.open_rails().map_err(Error::Parameter)?;
         let mut profile = self.new_profile(rank)?;
         let modules = enlist(rails, &mut profile);
         let mut matchers = enlist(matching, &mut profile);
         hooks.start(&profile).map_err(Error::Hook)?;
+        let inspector = self.start_inspector(&mut profile);
         let mut address = Address::new(&profile)?;
 
         let mut bml = Bml::new(pml.peer_timeout, self.surroundings(&profile));
@@ -44,7 +46,14 @@ impl Context {
                 .warn(format_args!("sm is unusable on {host}, so the network is used: {reason}"));
             address = self.open_network(&mut engine, &address)?;
         }
-        Ok((engine, address))
+        Ok((engine, address, inspector))
+    }
+
+    /// A job runs all the same if it cannot be inspected.
+    fn start_inspector(&self, profile: &mut Profile) -> Option<Inspector> {
+        let Parts { inspection, pml_log, .. } = &self.0.parts;
+        let started = self.with_environment(|env| Inspector::start(env, inspection, profile));
+        started.inspect_err(|error| slog::info!(pml_log, "this rank cannot be inspected: {error}")).ok()?
     }
 
     fn new_profile(&self, rank: Rank) -> Result<Profile> {

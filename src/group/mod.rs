@@ -53,7 +53,8 @@ impl Group {
             i32::try_from(number).map_err(|_| Error::Group("the job has made too many groups".into()))?;
         let (group, forced) =
             (weftline_coll::Group::new(peers, rank.0 as usize, INTERNAL, tag), worker.context().forced());
-        let communicator = worker.drive(|engine| Communicator::new(group, engine, forced));
+        let communicator =
+            worker.drive(|engine| Communicator::new(group, engine, forced).labelled(Some(number)));
         Ok(Self { communicator, members, number, owner: worker.address().worker() })
     }
 

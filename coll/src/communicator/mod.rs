@@ -6,12 +6,13 @@ use crate::call::Call;
 use crate::driver::Driver;
 use crate::execution::Execution;
 use crate::group::{Error, Group};
-use crate::schedule::{Blocks, Collective, Forced, Layout};
+use crate::schedule::{Blocks, Collective, Forced, Kind, Layout};
 use crate::segment::Segment;
 use bytemuck::Pod;
 use setup::Setup;
 use slog::{Logger, info};
-use weftline_pml::{Engine, Failure};
+use std::time::Instant;
+use weftline_pml::{Engine, Failure, Inquiry, WaitingCall};
 
 /// A segment costs as much as many small collectives, and many groups have only a few.
 const CALLS_WITHOUT_SEGMENT: u32 = 8;
@@ -21,6 +22,14 @@ pub struct Communicator {
     execution: Execution,
     calls_until_segment: u32,
     setup: Option<Box<Setup>>,
+    /// The calls that have begun, and the last of them.
+    calls: u64,
+    kind: Kind,
+    /// The communicator's number for users, or `None` if its calls are a window's.
+    label: Option<u32>,
+    /// Whether the worker has hooks, and then the bytes of the call and when it began.
+    is_observed: bool,
+    observed: Option<(usize, Instant)>,
     log: Logger,
 }
 
@@ -31,7 +40,25 @@ impl Communicator {
         let has_neighbours = layout.ranks_on(layout.host_of(group.rank())).len() > 1;
         let calls_until_segment = if has_neighbours { CALLS_WITHOUT_SEGMENT + 1 } else { 0 };
         let log = engine.bml().surroundings().log.clone();
-        Self { log, execution: Execution::new(group, layout, forced), calls_until_segment, setup: None }
+        let (label, is_observed) = (Some(group.context()), !engine.hooks().is_empty());
+        Self {
+            calls: 0,
+            kind: Kind::Barrier,
+            label,
+            is_observed,
+            observed: None,
+            log,
+            execution: Execution::new(group, layout, forced),
+            calls_until_segment,
+            setup: None,
+        }
+    }
+
+    /// Gives it another number in diagnoses than its context, or with `None` makes its calls a window's.
+    pub fn labelled(mut self, label: Option<u32>) -> Self {
+        self.is_observed &= label.is_some();
+        self.label = label;
+        self
     }
 
     /// Its members.
@@ -56,6 +83,12 @@ impl Communicator {
     /// be valid for all that the collective names on this member until it has ended, and its reducer safe to call.
     #[inline(always)]
     pub unsafe fn start(&mut self, call: &Call, driver: &mut impl Driver) -> Result<(), Failure> {
+        (self.calls, self.kind) =
+            (self.calls + u64::from(!call.collective.is_empty()), call.collective.kind());
+        if self.is_observed {
+            self.observed =
+                Some((call.collective.bytes(self.group().rank(), self.layout().size()), Instant::now()));
+        }
         if self.calls_until_segment > 0 && self.count_call(call, driver)? {
             return Ok(());
         }
@@ -96,11 +129,34 @@ impl Communicator {
         if self.setup.is_some() && !self.advance_setup(driver)? {
             return Ok(None);
         }
-        self.execution.advance(driver)
+        let result = self.execution.advance(driver)?;
+        if self.is_observed && result.is_some() {
+            self.tell_hooks(driver)?;
+        }
+        Ok(result)
+    }
+
+    #[cold]
+    fn tell_hooks(&mut self, driver: &mut impl Driver) -> Result<(), Failure> {
+        let Some((bytes, began)) = self.observed.take() else { return Ok(()) };
+        driver.with(|engine| engine.hooks().collective(self.kind.name(), bytes, began.elapsed()))
+    }
+
+    #[cold]
+    fn name_call(&self, inquiry: &mut Inquiry) {
+        inquiry.call = match self.label {
+            Some(context) => {
+                WaitingCall::Collective { name: self.kind.name().into(), context, number: Some(self.calls) }
+            }
+            None => WaitingCall::Fence { context: self.group().context(), number: self.calls },
+        };
     }
 
     #[inline(always)]
     fn is_ready(&mut self, engine: &mut Engine) -> bool {
+        if let Some(inquiry) = engine.inquiry() {
+            self.name_call(inquiry);
+        }
         self.setup.as_mut().map_or(&mut self.execution, |setup| &mut setup.execution).is_ready(engine)
     }
 

@@ -5,7 +5,7 @@ use super::{Execution, Stage};
 use crate::driver::Driver;
 use crate::schedule::{Source, Use};
 use std::time::{Duration, Instant};
-use weftline_pml::{Engine, Failure};
+use weftline_pml::{Engine, Failure, Inquiry};
 
 /// After this, a waiter asks to be woken and watches for its member's death. No waiter sleeps before twice this, so the
 /// request needs no fence at the other end.
@@ -48,9 +48,34 @@ impl Execution {
         }
     }
 
+    /// That member, and those whose slots the round will need after its own.
+    #[cold]
+    fn name_awaited(&self, member: usize, inquiry: &mut Inquiry) {
+        let first = self.rank_of_neighbour(member);
+        inquiry.add_step(self.group.peers()[first]);
+        let (Stage::AwaitsSlot(index), Some(segment)) = (self.stage, &self.segment) else { return };
+        for source in
+            self.round.uses[index..].iter().flat_map(|used| used.left.into_iter().chain([used.right]))
+        {
+            if let Source::Peer(rank, _) = source
+                && rank != first
+                && segment.slot(self.layout.index_on_host(rank)).is_none()
+            {
+                inquiry.add_step(self.group.peers()[rank]);
+            }
+        }
+    }
+
     /// Says whether a wait for a member is over after all, or since that is lost.
     #[inline(never)]
     pub(super) fn look_after(&mut self, member: usize, engine: &mut Engine) -> bool {
+        if engine.inquiry().is_some() {
+            // The hooks hear of a peer when it is first used.
+            engine.endpoint(self.group.peers()[self.rank_of_neighbour(member)]);
+        }
+        if let Some(inquiry) = engine.inquiry() {
+            self.name_awaited(member, inquiry);
+        }
         let now = Instant::now();
         let is_long = now - *self.watch.since.get_or_insert(now) >= LONG_WAIT;
         let Some(segment) = self.segment.as_ref().filter(|_| is_long) else { return false };

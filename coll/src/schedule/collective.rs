@@ -112,6 +112,36 @@ pub enum Collective {
 }
 
 impl Collective {
+    /// Which it is.
+    #[inline(always)]
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Barrier => Kind::Barrier,
+            Self::Broadcast { .. } => Kind::Broadcast,
+            Self::Reduce { .. } => Kind::Reduce,
+            Self::Allreduce { .. } => Kind::Allreduce,
+            Self::ReduceScatter { .. } => Kind::ReduceScatter,
+            Self::Gather { .. } => Kind::Gather,
+            Self::Scatter { .. } => Kind::Scatter,
+            Self::Allgather { .. } => Kind::Allgather,
+            Self::Alltoall { .. } => Kind::Alltoall,
+        }
+    }
+
+    /// The bytes of a member's vector, or of its own block, or in an alltoall of all that it sends.
+    pub fn bytes(&self, member: usize, members: usize) -> usize {
+        match self {
+            Self::Barrier => 0,
+            Self::Broadcast { length, .. } | Self::Reduce { length, .. } | Self::Allreduce { length } => {
+                *length
+            }
+            Self::Gather { blocks, .. } | Self::Scatter { blocks, .. } | Self::Allgather { blocks } => {
+                blocks.length(member)
+            }
+            Self::ReduceScatter { blocks } | Self::Alltoall { sent: blocks, .. } => blocks.total(members),
+        }
+    }
+
     /// Whether every member can tell that it moves nothing, so that some may leave the call out.
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
@@ -158,6 +188,11 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Its name for users.
+    pub fn name(self) -> &'static str {
+        Self::NAMED[self as usize].0
+    }
+
     /// Each with its name for users.
     pub const NAMED: [(&str, Self); 9] = [
         ("barrier", Self::Barrier),

@@ -22,6 +22,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
 use weftline_btl::SharedMemory;
 use weftline_coll::{Communicator, Driver, Expected, ForeignLoop, Group};
+use weftline_pml::WaitingCall;
 use weftline_pml::{Engine, Failure};
 
 /// A batch has the size of the path's frames, within these bounds.
@@ -178,6 +179,10 @@ impl Window {
         mut ready: impl FnMut(&mut Link) -> Option<T>,
     ) -> Result<Option<T>, Error> {
         Ok(driver.wait(|engine| {
+            if let Some(inquiry) = engine.inquiry() {
+                inquiry.call = WaitingCall::Window;
+                inquiry.add_step(self.group.peers()[rank]);
+            }
             match engine.layer::<Origin>().and_then(|(origin, _)| origin.links.get(self.key(rank))) {
                 Some(link) => ready(link).map(Some),
                 None => Some(None),

@@ -140,8 +140,9 @@ impl Window {
             Flavor::Create(memory) => heap::find(memory),
             _ => None,
         };
-        let mut collectives =
-            driver.with(|engine| Communicator::new(setup.group.clone(), engine, Forced::default()))?;
+        let mut collectives = driver.with(|engine| {
+            Communicator::new(setup.group.clone(), engine, Forced::default()).labelled(None)
+        })?;
         let neighbours = Neighbours::of(&setup.group, collectives.layout(), setup.is_shared());
         let records = collectives.allgather(driver, setup.record(chunk.as_ref()));
         let records = records.inspect_err(|_| {
