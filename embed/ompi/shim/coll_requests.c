@@ -13,6 +13,7 @@ extern opal_class_t ompi_coll_base_nbc_request_t_class;
 static opal_mutex_t turn = OPAL_MUTEX_STATIC_INIT;
 /* The lanes that have a job. */
 static lane *_Atomic busy;
+static uint32_t pending;
 static bool is_registered;
 
 static lane *first_busy(void) { return atomic_load_explicit(&busy, memory_order_relaxed); }
@@ -64,6 +65,7 @@ static job **advance(lane *l, job **end) {
         job *j = *end = l->first;
         if (!j->error) j->error = error_of(code);
         end = &j->next;
+        core_note_pending_collectives(--pending);
         if (!(l->first = j->next)) break;
     }
     *end = NULL;
@@ -121,6 +123,7 @@ int shim_begin_job(job *j, coll_module *module, ompi_communicator_t *comm, ompi_
     set_up(*out = request, comm);
     OPAL_THREAD_LOCK(&turn);
     uint32_t code = enqueue(j, l);
+    if (code == CORE_PENDING) core_note_pending_collectives(++pending);
     OPAL_THREAD_UNLOCK(&turn);
     if (code == CORE_PENDING) return OMPI_SUCCESS;
     if (!j->error) j->error = error_of(code);

@@ -17,10 +17,16 @@ static void explain(void) {
     free(peers), free(world);
 }
 
-static void meet_rank_0(void) {
-    opal_process_name_t name = {.jobid = OMPI_PROC_MY_NAME->jobid, .vpid = 0};
+static uint32_t look_up_rank(uint32_t rank) {
+    opal_process_name_t name = {.jobid = OMPI_PROC_MY_NAME->jobid, .vpid = rank};
     ompi_proc_t *proc = (ompi_proc_t *)ompi_proc_for_name(name);
-    if (proc) core_meet_rank_0(shim_look_up(proc));
+    return proc ? shim_look_up(proc) : CORE_ANY_PEER;
+}
+
+static void meet_first_peers(void) {
+    uint32_t rank;
+    for (size_t index = 0; core_rank_to_link(index, &rank); index++) look_up_rank(rank);
+    if (core_has_hooks()) core_meet_rank_0(look_up_rank(0));
 }
 
 /* The first call comes once the job's addresses can be fetched. */
@@ -28,7 +34,7 @@ static int add_procs(ompi_proc_t **procs, size_t count) {
     static bool begun;
     int error = mca_pml_base_pml_check_selected("weftline", procs, count);
     if (error) return error;
-    if (!begun && core_has_hooks()) meet_rank_0();
+    if (!begun) meet_first_peers();
     if (!begun && core_explains()) explain();
     begun = true;
     return shim_welcome(procs, count);
@@ -121,7 +127,10 @@ int shim_check_series(void) { return is_own_series((char[MPI_MAX_LIBRARY_VERSION
 /* Of the components, only this one says why it is refused. */
 static int register_component(void) {
     char version[MPI_MAX_LIBRARY_VERSION_STRING] = "";
-    if (is_own_series(version)) return shim_register_parameters();
+    if (is_own_series(version)) {
+        shim_register_counters();
+        return shim_register_parameters();
+    }
     fprintf(stderr, "weftline: this plug-in was built for Open MPI %d, not for %.*s\n  build one with `cargo xtask install --mpicc PATH`\n",
             OMPI_MAJOR_VERSION, (int)strcspn(version, ","), version);
     return OMPI_ERR_NOT_AVAILABLE;

@@ -87,12 +87,17 @@ bool core_welcome(const unsigned char *address, size_t length,
                   void (*publish)(const char *name, const unsigned char *address, size_t length));
 /* Whether the process of another job at `address` publishes a second address for this one, and under what name. */
 bool core_second_address(const unsigned char *address, size_t length, char name[static 64]);
+/* The ranks of the job whose addresses `weftline inspect` needs this one to have. False past the last. */
+bool core_rank_to_link(size_t index, uint32_t *rank);
+/* The program has called MPI_Finalize, and will send nothing more. */
+void core_note_finalizing(void);
 /* Hooks mark their files with something of rank 0's, since two jobs can have one name. */
 bool core_has_hooks(void);
 void core_meet_rank_0(uint32_t peer);
 /* Whether this rank is to print the paths between the job's ranks, and doing so. */
 bool core_explains(void);
 void core_explain(const uint32_t *peers, size_t count);
+uint64_t core_counter(size_t index);
 void core_forget_context(uint32_t context);
 
 /* Shortcuts for contiguous memory and no wildcards. With false, they have done nothing. */
@@ -114,8 +119,9 @@ void core_unlock(void *held);
 int core_progress(void);
 /* A non-blocking collective has begun or ended a request, so a wait should run Open MPI's progress at once. */
 void core_note_foreign_work(void);
-/* `foreign` means that what is awaited may depend on other parts of Open MPI. A `room` is that of a
- * request without which the wait cannot end. */
-void core_wait(bool (*ready)(void *state), void *state, bool foreign, core_room *room);
+void core_note_pending_collectives(uint32_t count);
+/* `foreign` means that what is awaited may depend on other parts of Open MPI, and `single` that it is one request.
+ * A `room` is that of a request without which the wait cannot end. */
+void core_wait(bool (*ready)(void *state), void *state, bool foreign, bool single, core_room *room);
 
 #endif

@@ -1,6 +1,7 @@
 /* Sharing Open MPI's progress loop with its other components. */
 #include "shim.h"
 
+#include "ompi/runtime/mpiruntime.h"
 #include "ompi/win/win.h"
 #include "opal/runtime/opal_progress.h"
 
@@ -24,6 +25,7 @@ int shim_progress(void) {
         skip(turns - 1);
         if (turns == 1 || !shim_live_requests) return 0;
     }
+    if (OPAL_UNLIKELY(ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT)) core_note_finalizing();
     int happened = core_progress();
     if (OPAL_UNLIKELY(!happened && !shim_live_requests && !shim_windows && shim_has_other_windows())) skip(IDLE_TURNS - 1);
     return happened;

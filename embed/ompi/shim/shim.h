@@ -34,6 +34,9 @@ int shim_check_series(void);
     .mca_component_name = "weftline", MCA_BASE_MAKE_VERSION(component, WEFTLINE_MAJOR, WEFTLINE_MINOR, WEFTLINE_PATCH), \
     .mca_register_component_params = first_call
 
+/* counters.c */
+void shim_register_counters(void);
+
 /* osc.c */
 /* The windows that are Weftline's. */
 extern volatile int32_t shim_windows;

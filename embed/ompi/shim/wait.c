@@ -49,7 +49,7 @@ HOT void await(bool (*ready)(void *), void *state, bool foreign, core_room *room
         shim_run_progress(true);
         if (ready(state)) return;
     }
-    core_wait(ready, state, foreign, room);
+    core_wait(ready, state, foreign, ready != any_is_complete, room);
 }
 
 static void await_any(size_t count, ompi_request_t **requests) {

@@ -5,6 +5,7 @@
 
 mod blocks;
 mod collectives;
+mod counters;
 mod driver;
 mod lifecycle;
 mod messages;

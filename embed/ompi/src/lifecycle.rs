@@ -12,6 +12,7 @@ unsafe extern "C" fn core_open(described: &Job, address: &mut *const u8, length:
     // SAFETY: the shim passes a C string.
     job.name = unsafe { text(described.name) };
     (job.rank, job.size, job.one_host) = (described.rank, Some(described.size), described.one_host);
+    job.is_spawned = std::env::var_os("OMPI_PARENT_PORT").is_some();
     let diagnostics = Diagnostics::new(&job.name, "", job.rank);
     match Context::new(parameters::config().job(job)).and_then(|context| context.worker(Rank(described.rank)))
     {
@@ -53,7 +54,10 @@ unsafe extern "C" fn core_add_peer(address: *const u8, length: usize, rank: u32)
     // SAFETY: the shim passes what it fetched.
     let address = unsafe { address_at(address, length) };
     with(|plugin| match address {
-        Ok(address) => plugin.engine().add_peer(address).0,
+        Ok(address) => {
+            plugin.worker.link(&address);
+            plugin.engine().add_peer(address).0
+        }
         Err(problem) => {
             plugin.worker.context().diagnostics().error(format_args!("cannot reach rank {rank}: {problem}"));
             ANY_PEER
@@ -73,6 +77,14 @@ extern "C" fn core_bound(context: &mut u32, tag: &mut i32) {
 extern "C" fn core_forget_context(context: u32) {
     let _errno = SavedErrno::now();
     with(|plugin| plugin.engine().forget_context(context));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn core_rank_to_link(index: usize, rank: &mut u32) -> bool {
+    with(|plugin| plugin.worker.inspector()?.ranks_to_link().nth(index))
+        .flatten()
+        .map(|found| *rank = found)
+        .is_some()
 }
 
 #[unsafe(no_mangle)]

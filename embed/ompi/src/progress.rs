@@ -26,9 +26,9 @@ pub fn wake_sleepers(plugin: &mut Plugin) {
     }
 }
 
-/// Polls once, and then gives what `look` finds. `None` if there is no worker.
+/// Polls once, and then gives what `look` finds, which is told whether anything happened. `None` if there is no worker.
 #[inline(always)]
-pub fn poll<T>(mut look: impl FnMut(&mut Plugin) -> T) -> Option<(bool, T)> {
+pub fn poll<T>(mut look: impl FnMut(&mut Plugin, bool) -> T) -> Option<(bool, T)> {
     let without_completions = with(|plugin| {
         let happened = plugin.engine().progress();
         if plugin.engine().has_completions() {
@@ -37,16 +37,23 @@ pub fn poll<T>(mut look: impl FnMut(&mut Plugin) -> T) -> Option<(bool, T)> {
         if happened {
             wake_sleepers(plugin);
         }
-        Some((happened, look(plugin)))
+        Some((happened, look(plugin, happened)))
     })?;
     without_completions.or_else(|| {
         complete_requests();
-        with(|plugin| (true, look(plugin)))
+        with(|plugin| (true, look(plugin, true)))
     })
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn core_progress() -> c_int {
     let _errno = SavedErrno::now();
-    poll(|_| ()).is_some_and(|(happened, ())| happened).into()
+    poll(|plugin, happened| plugin.worker.count_poll(happened, None))
+        .is_some_and(|(happened, ())| happened)
+        .into()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn core_note_finalizing() {
+    with(|plugin| plugin.worker.inspector().map(|inspector| inspector.board().post_finalizing()));
 }

@@ -133,6 +133,11 @@ pub fn is_threaded() -> bool {
     THREADED.load(Relaxed)
 }
 
+/// Whether more than one thread has called.
+pub fn has_threads() -> bool {
+    LOCK.has_several_users()
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn core_lock() -> Held {
     LOCK.lock()

@@ -2,14 +2,14 @@
 
 use crate::progress::{core_progress, poll, wake_sleepers};
 use crate::senders::Communicators;
-use crate::state::{Status, is_threaded, with};
+use crate::state::{Status, has_threads, is_threaded, with};
 use crate::waiters::{Test, Ticket};
 use std::cell::Cell;
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use weftline::Worker;
-use weftline::raw::{Awaited, Failure, Idle, Rest, Room, SavedErrno, SenderWatch};
+use weftline::raw::{Awaited, Circumstances, Failure, Idle, Rest, Room, SavedErrno, SenderWatch, WaitWatch};
 
 /// Non-blocking collectives move only in Open MPI's progress, which no descriptor announces.
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
@@ -40,6 +40,14 @@ pub fn note_foreign_step() {
     HAS_STEPPED.store(true, Relaxed);
 }
 
+/// Weftline's non-blocking collectives that have not ended.
+static PENDING_COLLECTIVES: AtomicU32 = AtomicU32::new(0);
+
+#[unsafe(no_mangle)]
+extern "C" fn core_note_pending_collectives(count: u32) {
+    PENDING_COLLECTIVES.store(count, Relaxed);
+}
+
 thread_local! {
     /// Whether this thread holds a ticket.
     static IS_WAITING: Cell<bool> = const { Cell::new(false) };
@@ -53,9 +61,14 @@ struct Waiter {
     /// exists, that progress runs at every poll, and the wait never sleeps.
     has_windows: bool,
     awaited: Option<Awaited>,
-    /// The request that is awaited, until its handle is needed.
+    /// The shim's request that is awaited.
     room: Option<Room>,
     senders: SenderWatch,
+    watch: WaitWatch,
+    /// Whether its test is the shim's, which does not ask the engine.
+    is_shims: bool,
+    /// Whether that test is of one request.
+    is_single: bool,
     /// Whether what is awaited may depend on other parts of Open MPI.
     is_foreign: bool,
     /// Under `MPI_THREAD_MULTIPLE`, once the first poll has not been enough.
@@ -72,7 +85,7 @@ impl Waiter {
     fn wait(mut self, mut is_over: impl FnMut(&mut Worker, Option<Failure>) -> bool) {
         let mut failure = None;
         loop {
-            let polled = poll(|plugin| {
+            let polled = poll(|plugin, _| {
                 let is_over = is_over(&mut plugin.worker, failure);
                 match self.ticket {
                     Some(_) if is_over => {
@@ -87,7 +100,7 @@ impl Waiter {
                 }
                 (is_over, plugin.waiters.has_others())
             });
-            let Some((happened, (false, has_others))) = polled else { return };
+            let Some((happened, (false, has_others))) = polled else { break };
             let has_slept = if has_others || self.is_overtaken() {
                 self.share(happened, has_others, &mut |worker| is_over(worker, failure))
             } else {
@@ -96,7 +109,44 @@ impl Waiter {
             if has_slept {
                 failure = self.check_senders();
             }
+            if self.watch.is_due(&self.idle, has_slept) {
+                self.look_at_wait(has_slept, &mut |worker| is_over(worker, failure));
+            }
         }
+        if self.watch.is_long() {
+            with(|plugin| self.watch.end(&mut plugin.worker));
+        }
+    }
+
+    /// The test keeps what it finds for the next poll.
+    #[inline(never)]
+    fn look_at_wait(&mut self, has_slept: bool, is_over: &mut Test<'_>) {
+        let began = with(|plugin| {
+            self.watch
+                .begin_look(&mut plugin.worker, &self.idle, has_slept)
+                .then_some(plugin.callbacks.progress)
+        });
+        let Some(progress) = began.flatten() else { return };
+        if self.is_foreign {
+            // SAFETY: no lock is held. A non-blocking collective of ours names itself when it is tested.
+            unsafe { progress(false) };
+        }
+        with(|plugin| {
+            is_over(&mut plugin.worker);
+            let engine = plugin.engine();
+            let is_named = engine.inquiry().is_some_and(|inquiry| !inquiry.needs.is_empty());
+            if self.is_shims && !is_named {
+                // SAFETY: the request was pending when the wait began, and the user holds it meanwhile.
+                match self.room.map(|room| unsafe { engine.handle_of(room) }) {
+                    Some(None) => {}
+                    request => engine.note_request(request.flatten()),
+                }
+            }
+            // Any other non-blocking collective moves on meanwhile, and may be what a peer is waiting for.
+            let is_alone = PENDING_COLLECTIVES.load(Relaxed) == u32::from(self.is_foreign);
+            let is_certain = !has_threads() && is_alone && (!self.is_foreign || (is_named && self.is_single));
+            self.watch.end_look(&mut plugin.worker, Circumstances { is_certain, internal_context: None });
+        });
     }
 
     #[inline(always)]
@@ -190,7 +240,7 @@ impl Waiter {
     /// Gives the failure once nobody is left who could send what is awaited.
     #[cold]
     fn check_senders(&mut self) -> Option<Failure> {
-        if let Some(room) = self.room.take() {
+        if let Some(room) = self.room.filter(|_| self.awaited.is_none()) {
             // SAFETY: the request was pending when the wait began, and the user holds it meanwhile.
             self.awaited =
                 with(|plugin| unsafe { plugin.engine().handle_of(room) }).flatten().map(Awaited::Request);
@@ -256,13 +306,16 @@ unsafe extern "C" fn core_wait(
     ready: unsafe extern "C" fn(*mut c_void) -> bool,
     state: *mut c_void,
     foreign: bool,
+    single: bool,
     room: Option<Room>,
 ) {
     let _errno = SavedErrno::now();
     let mut is_over = false;
-    Waiter { room, is_foreign: foreign, ..Waiter::default() }.wait(|_, _| {
-        // SAFETY: the shim passes a function with its state, which reads only requests and so may run on any thread.
-        is_over = is_over || unsafe { ready(state) };
-        is_over
-    });
+    Waiter { room, is_shims: true, is_single: single, is_foreign: foreign, ..Waiter::default() }.wait(
+        |_, _| {
+            // SAFETY: the shim passes a function with its state, which reads only requests and so may run on any thread.
+            is_over = is_over || unsafe { ready(state) };
+            is_over
+        },
+    );
 }

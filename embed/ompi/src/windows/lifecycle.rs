@@ -8,6 +8,9 @@ use weftline::raw::coll::{ForeignLoop, Group};
 use weftline::raw::osc::{Flavor, Part, Setup, Window, heap};
 use weftline::raw::{PeerId, SavedErrno};
 
+/// Negative, as are the two after it, so that no diagnosis takes them for the program's.
+const TAG: i32 = -6;
+
 const CREATE: u32 = 0;
 const ALLOCATE: u32 = 1;
 const SHARED: u32 = 2;
@@ -45,7 +48,7 @@ unsafe extern "C" fn core_window_new(wanted: &Wanted, window: &mut *mut Window) 
         SHARED => Flavor::Shared { length, is_apart },
         _ => Flavor::Dynamic,
     };
-    let group = Group::new(peers, wanted.rank as usize, wanted.context, 0);
+    let group = Group::new(peers, wanted.rank as usize, wanted.context, TAG);
     let setup = Setup { group, flavor, unit, foreign: Some(wanted.reduce), helper: context.helper() };
     // SAFETY: MPI's rules give the memory to the window.
     match unsafe { Window::new(&mut Core, setup) } {
