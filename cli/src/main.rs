@@ -6,6 +6,7 @@ mod doctor;
 mod explain;
 mod fabric;
 mod info;
+mod inspect;
 mod manuals;
 mod mpirun;
 mod open_mpi;
@@ -41,6 +42,8 @@ enum Command {
     Bench(bench::Args),
     /// Show the paths between the ranks of a job, and why they were chosen
     Explain(explain::Args),
+    /// Show what the ranks of your running jobs are doing, and why one hangs
+    Inspect(inspect::Args),
     /// List the components, and whether each is usable here
     Info(info::Args),
     /// List the parameters, with their values and where those come from
@@ -53,7 +56,7 @@ enum Command {
     Doctor(doctor::Args),
     /// Measure this host's crossovers and module costs, and write them as a parameter file
     Tune(tune::Args),
-    /// Show who sent how much to whom, from the files of the perf hook
+    /// Show who kept whom waiting and who sent how much, from the files of the perf hook
     Report(report::Args),
     /// Write the manual pages and shell completions
     #[command(hide = true)]
@@ -66,6 +69,7 @@ fn main() -> ExitCode {
         Command::Mpirun(args) => mpirun::main(args),
         Command::Bench(args) => bench::main(args),
         Command::Explain(args) => explain::main(args),
+        Command::Inspect(args) => inspect::main(args),
         Command::Ports(args) => ports::main(args),
         Command::Doctor(args) => doctor::main(args),
         Command::Report(args) => report::main(args),
