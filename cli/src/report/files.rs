@@ -35,12 +35,14 @@ pub fn read<T: DeserializeOwned>(
     // The newest file says which job is meant: a larger one may have used the folder before.
     files.sort_by(|a, b| b.cmp(a));
     let (mut job, mut problems, mut seen) = (None::<Origin>, Vec::new(), BTreeSet::new());
+    let mut snapshots = 0;
     for (_, rank, path) in files {
         let checked = parse(&path).and_then(|contents| {
             let own = origin(&contents);
             ensure!(own.rank == rank && !seen.contains(&rank), "it holds rank {}", own.rank);
             let [newest, own] = [&*job.get_or_insert_with(|| own.clone()), own].map(job_of);
             ensure!(newest == own, "it is from an earlier job, {own}, and the newest is {newest}");
+            snapshots += usize::from(origin(&contents).is_snapshot);
             Ok(contents)
         });
         seen.insert(rank);
@@ -59,6 +61,10 @@ pub fn read<T: DeserializeOwned>(
     );
     problems.extend(
         Some(missing.count()).filter(|&more| more > 0).map(|more| format!("{more} more files are missing")),
+    );
+    problems.extend(
+        (snapshots > 0)
+            .then(|| format!("{snapshots} ranks have not closed, so their last few seconds are missing")),
     );
     problems.iter().for_each(|problem| eprintln!("weftline: warning: {problem}"));
     ensure!(job.is_some(), "no file in {} can be used", folder.display());

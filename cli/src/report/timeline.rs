@@ -46,7 +46,7 @@ pub fn merge(folder: &Path) -> Result<Merged> {
     for slice in slices.iter_mut().filter(|slice| slice.flow_in) {
         slice.ts = sent.get(&slice.bind_id).map_or(slice.ts, |sent| slice.ts.max(sent.next_up()));
     }
-    slices.sort_by(|a, b| a.ts.total_cmp(&b.ts));
+    slices.sort_by(|a, b| a.ts.total_cmp(&b.ts).then(b.dur.total_cmp(&a.dur)));
     merged.trace_events.extend(slices.into_iter().map(Entry::Slice));
     Ok(merged)
 }
