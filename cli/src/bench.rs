@@ -33,6 +33,9 @@ struct Row {
     latency_ns: f64,
     messages_per_second: f64,
     bytes_per_second: f64,
+    /// As for an [`Estimate`](crate::statistics::Estimate). The second is that of the bandwidth too.
+    latency_spread: f64,
+    rate_spread: f64,
 }
 
 #[derive(Serialize)]
@@ -62,12 +65,13 @@ pub fn main(args: Args) -> Result<ExitCode> {
     labels.sort();
     labels.dedup();
     print(format!(
-        "path: {}\n{:>8} {:>14} {:>16} {:>16}",
+        "path: {}\n{:>8} {:>14} {:>16} {:>16} {:>14}",
         labels.join(", "),
         "bytes",
         "latency (us)",
         "rate (M msg/s)",
-        "bandwidth (GB/s)"
+        "bandwidth (GB/s)",
+        "spread"
     ))?;
 
     let (mut pair, mut rows) = (Pair::new(&mut world, BATCH), Vec::new());
@@ -75,10 +79,11 @@ pub fn main(args: Args) -> Result<ExitCode> {
         progress.set_message(format!("{bytes} bytes"));
         let row = measure(&mut pair, bytes)?;
         print(format!(
-            "{bytes:>8} {:>14.3} {:>16.3} {:>16.3}",
+            "{bytes:>8} {:>14.3} {:>16.3} {:>16.3} {:>14}",
             row.latency_ns / 1e3,
             row.messages_per_second / 1e6,
-            row.bytes_per_second / 1e9
+            row.bytes_per_second / 1e9,
+            format!("±{:.0}%, ±{:.0}%", 100.0 * row.latency_spread, 100.0 * row.rate_spread)
         ))?;
         rows.push(row);
         progress.inc(1);
@@ -100,6 +105,13 @@ pub fn main(args: Args) -> Result<ExitCode> {
 }
 
 fn measure(pair: &mut Pair<'_>, bytes: usize) -> Result<Row> {
-    let (latency_ns, messages_per_second) = (pair.latency(bytes)? * 1e9, pair.rate(bytes)?);
-    Ok(Row { bytes, latency_ns, messages_per_second, bytes_per_second: messages_per_second * bytes as f64 })
+    let (latency, rate) = (pair.latency(bytes)?, pair.rate(bytes)?);
+    Ok(Row {
+        bytes,
+        latency_ns: latency.value * 1e9,
+        messages_per_second: rate.value,
+        bytes_per_second: rate.value * bytes as f64,
+        latency_spread: latency.spread,
+        rate_spread: rate.spread,
+    })
 }

@@ -2,6 +2,7 @@
 #![allow(clippy::float_arithmetic, reason = "this is a program, not a library")]
 
 mod bench;
+mod compare;
 mod doctor;
 mod explain;
 mod fabric;
@@ -17,6 +18,7 @@ mod ports;
 mod report;
 mod run;
 mod settings;
+mod statistics;
 mod tune;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -38,6 +40,9 @@ enum Command {
     /// Run Open MPI's mpirun with Weftline carrying the messages
     #[command(after_help = mpirun::HELP)]
     Mpirun(mpirun::Args),
+    /// Time an MPI job with Weftline and without
+    #[command(after_help = compare::HELP)]
+    Compare(compare::Args),
     /// Measure latency, message rate and bandwidth between two ranks
     Bench(bench::Args),
     /// Show the paths between the ranks of a job, and why they were chosen
@@ -67,6 +72,7 @@ fn main() -> ExitCode {
     let result = match Cli::parse_from(settings::with_long_mca(std::env::args_os())).command {
         Command::Run(args) => run::main(args),
         Command::Mpirun(args) => mpirun::main(args),
+        Command::Compare(args) => compare::main(args),
         Command::Bench(args) => bench::main(args),
         Command::Explain(args) => explain::main(args),
         Command::Inspect(args) => inspect::main(args),

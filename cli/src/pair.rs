@@ -1,5 +1,6 @@
 //! Timing messages between ranks 0 and 1. Both make the same calls.
 
+use crate::statistics::Estimate;
 use anyhow::{Result, ensure};
 use std::time::{Duration, Instant};
 use weftline::{Rank, Tag, Worker};
@@ -27,19 +28,19 @@ impl<'a> Pair<'a> {
     }
 
     /// The seconds for half a round trip.
-    pub fn latency(&mut self, bytes: usize) -> Result<f64> {
+    pub fn latency(&mut self, bytes: usize) -> Result<Estimate> {
         let (outbox, mut inbox) = buffers(bytes);
-        Ok(self.time(&outbox, &mut inbox, true, Self::ping_pong)? / 2.0)
+        Ok(self.time(&outbox, &mut inbox, true, Self::ping_pong)?.map(|seconds| seconds / 2.0))
     }
 
     /// Messages a second.
-    pub fn rate(&mut self, bytes: usize) -> Result<f64> {
+    pub fn rate(&mut self, bytes: usize) -> Result<Estimate> {
         let window = if bytes <= 1024 { 64 } else { 16 };
         let (outbox, mut inbox) = buffers(window * bytes);
-        Ok(window as f64
-            / self.time(&outbox, &mut inbox, !self.leads, |pair, outbox, inbox| {
-                pair.stream(outbox, inbox, bytes)
-            })?)
+        let each = self.time(&outbox, &mut inbox, !self.leads, |pair, outbox, inbox| {
+            pair.stream(outbox, inbox, bytes)
+        })?;
+        Ok(each.map(|seconds| window as f64 / seconds))
     }
 
     fn meet(&mut self) -> weftline::Result<()> {
@@ -77,7 +78,7 @@ impl<'a> Pair<'a> {
         inbox: &mut [u8],
         receives: bool,
         mut round: impl FnMut(&mut Self, &[u8], &mut [u8]) -> weftline::Result<()>,
-    ) -> Result<f64> {
+    ) -> Result<Estimate> {
         const WARM_UP: usize = 3;
         let (mut rounds, mut samples) = ([2_u64], Vec::new());
         for batch in 0..WARM_UP + BATCHES {
@@ -96,7 +97,6 @@ impl<'a> Pair<'a> {
                 self.worker.recv(&mut rounds, self.peer, CONTROL)?;
             }
         }
-        samples.sort_by(f64::total_cmp);
-        Ok(samples[BATCHES / 2])
+        Ok(Estimate::of(samples))
     }
 }

@@ -3,6 +3,7 @@
 use crate::pair::Pair;
 use crate::run;
 use crate::settings::Settings;
+use crate::statistics::Estimate;
 use anyhow::{Context as _, Result, ensure};
 use indicatif::ProgressBar;
 use serde::Serialize;
@@ -41,6 +42,8 @@ struct Tuner<'a> {
     world: World,
     settings: &'a Settings,
     found: Vec<Tuned>,
+    /// What is no better than the default beyond the noise.
+    left: Vec<Tuned>,
 }
 
 pub fn main(args: Args) -> Result<ExitCode> {
@@ -49,8 +52,10 @@ pub fn main(args: Args) -> Result<ExitCode> {
     }
     let world = World::init_with(args.settings.config())?;
     ensure!(world.size() == 2, "tune needs exactly 2 ranks, not {}", world.size());
-    let (leads, mut tuner) =
-        (world.rank() == Rank(0), Tuner { world, settings: &args.settings, found: Vec::new() });
+    let (leads, mut tuner) = (
+        world.rank() == Rank(0),
+        Tuner { world, settings: &args.settings, found: Vec::new(), left: Vec::new() },
+    );
     let progress = if leads { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
     progress.enable_steady_tick(Duration::from_millis(200));
     let mut rails = tuner.rails()?;
@@ -69,10 +74,16 @@ pub fn main(args: Args) -> Result<ExitCode> {
             out,
             "# Measured by weftline tune. Use it with --tune FILE, or as ~/.weftline/mca-params.conf."
         )?;
-        tuner
-            .found
-            .iter()
-            .try_for_each(|Tuned { name, value, reason }| writeln!(out, "\n# {reason}\n{name} = {value}"))
+        for Tuned { name, value, reason } in &tuner.found {
+            writeln!(out, "\n# {reason}\n{name} = {value}")?;
+        }
+        for Tuned { name, value, reason } in &tuner.left {
+            writeln!(
+                out,
+                "\n# {reason}. That is within the noise of the default, which stays.\n# {name} = {value}"
+            )?;
+        }
+        Ok(())
     };
     match &args.output {
         Some(path) => write_whole(path, write).with_context(|| format!("cannot write {}", path.display()))?,
@@ -127,48 +138,86 @@ impl Tuner<'_> {
         vec![(Self::parameter(rail, "exclusivity"), u32::MAX.to_string())]
     }
 
+    fn note(&mut self, is_beyond_noise: bool, tuned: Tuned) {
+        if is_beyond_noise { &mut self.found } else { &mut self.left }.push(tuned);
+    }
+
     fn rate(&mut self, rail: &Candidate) -> Result<()> {
         let (seconds, rate) =
             self.with(&Self::only(rail), |pair| Ok((pair.latency(8)?, pair.rate(LARGE)?)))?;
-        let figures = [
-            ("latency", format!("{:.0}ns", seconds * 1e9), "half a round trip of 8 bytes"),
-            (
-                "bandwidth",
-                format!("{:.0}", (rate * LARGE as f64 * 8e-6).max(1.0)),
-                "Mbit/s in messages of 1 MiB",
-            ),
-        ];
-        self.found.extend(figures.map(|(what, value, how)| Tuned {
-            name: Self::parameter(rail, what),
-            value,
-            reason: format!("{}: {how}", rail.label()),
-        }));
+        let (latency, bandwidth) =
+            (seconds.map(|seconds| seconds * 1e9), rate.map(|rate| (rate * LARGE as f64 * 8e-6).max(1.0)));
+        for (what, measured, unit, assumed, how) in [
+            ("latency", latency, "ns", rail.score, "half a round trip of 8 bytes"),
+            ("bandwidth", bandwidth, "", rail.bandwidth_mbps.map(f64::from), "Mbit/s in messages of 1 MiB"),
+        ] {
+            let differs =
+                assumed.is_none_or(|assumed| (measured.value / assumed).ln().abs() > noise(measured.spread));
+            let reason = format!("{}: {how}, {}", rail.label(), measured.percent());
+            self.note(
+                differs,
+                Tuned {
+                    name: Self::parameter(rail, what),
+                    value: format!("{:.0}{unit}", measured.value),
+                    reason,
+                },
+            );
+        }
         Ok(())
     }
 
-    /// The limit under which the sizes together lose least, in latency and in rate, against their faster protocol.
+    /// For each size, the latency over the rate, with its spread.
+    fn costs(&mut self, rail: &Candidate, limit: Option<(&str, String)>) -> Result<Vec<Estimate>> {
+        let values: Vec<_> =
+            Self::only(rail).into_iter().chain(limit.map(|(name, value)| (name.into(), value))).collect();
+        self.with(&values, |pair| {
+            let cost = |&bytes| {
+                let (latency, rate) = (pair.latency(bytes)?, pair.rate(bytes)?);
+                Ok(Estimate { value: latency.value / rate.value, spread: latency.spread + rate.spread })
+            };
+            SIZES.iter().map(cost).collect()
+        })
+    }
+
+    /// The limit under which the sizes together lose least, in latency and in rate, against their faster protocol. It is then
+    /// raced against the default, since the best of several noisy figures flatters itself.
     fn find_eager_limit(&mut self, rail: &Candidate) -> Result<()> {
         let name = format!("btl_{}_eager_limit", rail.component);
         if self.world.context().registry().find(&name).is_err() {
             return Ok(());
         }
-        let [eager, offered] = ["1m", "0"].map(|limit| {
-            let values = [Self::only(rail), vec![(name.clone(), limit.into())]].concat();
-            self.with(&values, |pair| {
-                SIZES
-                    .iter()
-                    .map(|&bytes| Ok((pair.latency(bytes)? / pair.rate(bytes)?).ln()))
-                    .collect::<Result<Vec<_>>>()
-            })
-        });
-        let gains = offered?.into_iter().zip(eager?).scan(0.0_f64, |sum, (offered, eager)| {
-            *sum += offered - eager;
+        let (eager, offered) =
+            (self.costs(rail, Some((&name, "1m".into())))?, self.costs(rail, Some((&name, "0".into())))?);
+        let gains = offered.into_iter().zip(eager).scan(0.0_f64, |sum, (offered, eager)| {
+            *sum += (offered.value / eager.value).ln();
             Some(*sum)
         });
-        let limit = gains.zip(SIZES).max_by(|a, b| a.0.total_cmp(&b.0)).map_or(SIZES[0], |(_, bytes)| bytes);
-        let reason =
-            format!("{}: up to this size, sending at once beats waiting for the receive", rail.label());
-        self.found.push(Tuned { name, value: format!("{}k", limit >> 10), reason });
+        let mut limit =
+            [gains.zip(SIZES).max_by(|a, b| a.0.total_cmp(&b.0)).map_or(SIZES[0], |(_, bytes)| bytes)];
+        self.world.group()?.broadcast(&mut self.world, &mut limit, Rank(0))?;
+        let value = format!("{}k", limit[0] >> 10);
+
+        let (tuned, default) = (self.costs(rail, Some((&name, value.clone())))?, self.costs(rail, None)?);
+        // A cost has two figures, and there is one for each size.
+        let mean = |each: fn(&Estimate, &Estimate) -> f64| {
+            tuned.iter().zip(&default).map(|(a, b)| each(a, b)).sum::<f64>() / (2 * SIZES.len()) as f64
+        };
+        let (gain, spread) = (
+            mean(|tuned, default| (default.value / tuned.value).ln()),
+            mean(|a, b| (a.spread + b.spread) / 2.0),
+        );
+        let reason = format!(
+            "{}: sending at once up to this size gains {:.0}% ±{:.0}% over the default",
+            rail.label(),
+            100.0 * gain.exp_m1(),
+            100.0 * spread
+        );
+        self.note(gain > noise(spread), Tuned { name, value, reason });
         Ok(())
     }
+}
+
+/// The least relative difference that counts. Two runs differ by more than the batches of one do.
+fn noise(spread: f64) -> f64 {
+    (2.0 * spread).max(0.05)
 }

@@ -151,7 +151,14 @@ fn tune_writes_a_file_that_a_job_uses_and_bench_draws() {
         .prints("btl_sm_eager_limit = ")
         .prints("btl_sm_latency = ")
         .prints("btl_tcp_bandwidth_lo = ");
-    lab.sh("weftline params --changed --tune tuned").quiet().prints("btl_tcp_eager_limit");
+    let written = std::fs::read_to_string(lab.folder.path().join("tuned")).unwrap();
+    let changed = lab.sh("weftline params --changed --tune tuned");
+    for (reason, line) in written.split("\n\n").skip(1).filter_map(|entry| entry.split_once('\n')) {
+        let (name, is_left) =
+            (line.trim_start_matches("# ").split(' ').next().unwrap(), line.starts_with('#'));
+        assert!(reason.contains('±') && is_left == reason.contains("within the noise"), "{reason}");
+        assert!(!(is_left && changed.quiet().out.contains(&format!("{name} "))), "{name}");
+    }
     lab.sh("weftline bench --tune tuned --plot p.svg && cat p.svg")
         .quiet()
         .prints("<svg")

@@ -5,9 +5,10 @@ mod hints;
 mod options;
 mod tune;
 
+pub use options::Options;
+
 use crate::open_mpi::{self, plugin};
 use anyhow::{Context, Result, ensure};
-use options::Options;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
@@ -35,9 +36,7 @@ pub struct Args {
 }
 
 pub fn main(mut args: Args) -> Result<ExitCode> {
-    let launcher = open_mpi::launcher().context(
-        "there is no mpirun of Open MPI on PATH; install it (Debian: openmpi-bin) or load its module",
-    )?;
+    let launcher = open_mpi::launcher().context(open_mpi::NO_LAUNCHER)?;
     let options = Options::find(&args.arguments);
     let tuned = tune::read(&options.tune);
     let forwarded = Forwarded::encode(&tuned)?;

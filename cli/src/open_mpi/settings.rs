@@ -45,6 +45,11 @@ fn gather() -> Sources {
     sources
 }
 
+/// The list of PMLs that a job would get from them.
+pub fn pml() -> Option<String> {
+    gather().iter().filter(|(name, _)| name == "pml").last().map(|(_, setting)| setting.text.clone())
+}
+
 /// Adds those that reach Weftline, each as strong as it is in a job.
 pub fn add_to(mut config: Config) -> Config {
     let (sources, mut inherited) = (gather(), BTreeMap::new());
