@@ -26,6 +26,10 @@ pub fn lay_out(shell: &Shell, built: &Path, prefix: &Path, choice: &Choice) -> R
     place(&built.join("weftline"), &prefix.join("bin/weftline"))?;
     place(&root.join("embed/c/include/weftline.h"), &prefix.join("include/weftline.h"))?;
     place(&root.join("btl/include/weftline_btl.h"), &prefix.join("include/weftline_btl.h"))?;
+    place(
+        &root.join("cli/modulefile"),
+        &prefix.join("share/modulefiles/weftline").join(env!("CARGO_PKG_VERSION")),
+    )?;
     libraries(shell, built, &prefix.join("lib"))?;
     cmd!(shell, "{built}/weftline manuals {prefix}/share").quiet().run()?;
     plugin::build(shell, choice, built)?

@@ -21,6 +21,8 @@ const NEEDED: &[&str] = &[
     "qemu-system-x86",
     "valgrind",
     "xz-utils",
+    "chromium",
+    "environment-modules",
     "hpcc",
     "iproute2",
     "libmpich-dev",
