@@ -17,6 +17,7 @@ mod groups;
 mod guard;
 mod guest;
 mod hooks;
+mod inspection;
 mod launcher;
 mod libfabric;
 mod limits;
