@@ -127,7 +127,7 @@ fn a_failed_close_leaves_the_worker_and_its_hooks_alive() {
             .unwrap()
             .worker(Rank(0))
             .unwrap();
-        std::fs::remove_dir("out").and_then(|()| std::fs::write("out", "")).unwrap();
+        std::fs::remove_dir_all("out").and_then(|()| std::fs::write("out", "")).unwrap();
         let mut failure = worker_sends(&mut worker).map(|()| worker).unwrap().close().unwrap_err();
         assert!(matches!(&failure.error, Error::Hook(text) if text.contains("the hook perf cannot close")));
         worker_sends(&mut failure.open).unwrap();

@@ -28,5 +28,6 @@ mod open_mpi;
 mod panics;
 mod parameters;
 mod released;
+mod timing;
 mod verbs;
 mod windows;
