@@ -3,8 +3,8 @@
 //! A rank is *free* if it may yet act by itself, or waits only for ranks that are free. The others are deadlocked, and only
 //! among those is a cycle or a mismatch named: a healthy job has messages that come out of order, too.
 
+use crate::names::{call_name, name_ranks, seconds};
 use crate::status::{Action, Call, JobStatus, Need, Peer, State, Unmatched, Wait};
-use crate::text::{call_name, name_ranks, seconds};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 

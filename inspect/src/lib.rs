@@ -7,6 +7,7 @@
 mod board;
 mod diagnosis;
 mod inspector;
+mod names;
 mod server;
 mod status;
 mod survey;
