@@ -22,7 +22,7 @@ use weftline_opal::process::abort_on_panic;
 /// let mut half = all.split(&mut world, all.rank().0 % 2, 0)?;
 /// let mut sums = [1.0, 0.5];
 /// half.allreduce(&mut world, &mut sums, Op::Sum)?;
-/// assert_eq!(sums[0], half.size().into());
+/// assert_eq!(sums[0], f64::from(half.size()));
 /// # Ok::<(), weftline::Error>(())
 /// ```
 ///
