@@ -228,6 +228,10 @@ impl Client {
 }
 
 fn is_same(first: &Status, second: &Status) -> bool {
+    // A rank still counts as polling for a moment after its last poll.
+    if (first.state, second.state) == (State::Polling, State::Computing) {
+        return true;
+    }
     let timeless = |status: &Status| {
         status.waits.iter().map(|wait| Wait { milliseconds: 0, ..wait.clone() }).collect::<Vec<_>>()
     };
