@@ -41,7 +41,7 @@ static int add_procs(ompi_proc_t **procs, size_t count) {
 }
 
 static int del_procs(ompi_proc_t **procs, size_t count) {
-    for (size_t i = 0; i < count; i++) procs[i]->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML] = NULL;
+    for (size_t i = 0; i < count; i++) shim_forget_peer(procs[i]);
     return OMPI_SUCCESS;
 }
 
@@ -97,7 +97,7 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
     shim_pass_parameters();
     if (!core_open(&job, &address, &length)) return NULL;
     OPAL_MODEX_SEND(sent, SERIES_EVERYWHERE, &mca_pml_weftline_component.pmlm_version, address, length);
-    if (sent != OPAL_SUCCESS || SERIES_BSEND_INIT(mpi_threads) != OMPI_SUCCESS) {
+    if (sent != OPAL_SUCCESS || !shim_open_peers() || SERIES_BSEND_INIT(mpi_threads) != OMPI_SUCCESS) {
         core_close();
         return NULL;
     }
@@ -111,6 +111,7 @@ static int finalize(void) {
     shim_unwrap_waits();
     core_close();
     shim_free_requests();
+    shim_close_peers();
     return SERIES_BSEND_FINI();
 }
 

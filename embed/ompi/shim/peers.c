@@ -1,7 +1,10 @@
 /* Open MPI's processes as the core's peers. */
 #include "shim.h"
 
+#include "opal/class/opal_hash_table.h"
+
 #include <errno.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -23,6 +26,51 @@ const char *shim_job_name(void) {
 }
 
 static bool is_of_another_job(ompi_proc_t *proc) { return proc->super.proc_name.jobid != OMPI_PROC_MY_NAME->jobid; }
+
+/* ---- the tables ---- */
+
+struct shim_ranks shim_ranks;
+/* The same for the processes of other jobs, by name. */
+static opal_hash_table_t others;
+static pthread_mutex_t others_lock = PTHREAD_MUTEX_INITIALIZER;
+
+bool shim_open_peers(void) {
+    shim_ranks = (struct shim_ranks){OMPI_PROC_MY_NAME->jobid, calloc(ompi_process_info.num_procs, sizeof(uint32_t))};
+    OBJ_CONSTRUCT(&others, opal_hash_table_t);
+    return shim_ranks.peers && opal_hash_table_init(&others, 16) == OPAL_SUCCESS;
+}
+
+void shim_close_peers(void) {
+    free(shim_ranks.peers);
+    shim_ranks.peers = NULL;
+    OBJ_DESTRUCT(&others);
+}
+
+static uint64_t key_of(ompi_proc_t *proc) { return (uint64_t)proc->super.proc_name.jobid << 32 | proc->super.proc_name.vpid; }
+
+static uint32_t recall(ompi_proc_t *proc) {
+    if (!is_of_another_job(proc)) return shim_ranks.peers[proc->super.proc_name.vpid] - 1;
+    void *entry = NULL;
+    pthread_mutex_lock(&others_lock);
+    opal_hash_table_get_value_uint64(&others, key_of(proc), &entry);
+    pthread_mutex_unlock(&others_lock);
+    return (uint32_t)(uintptr_t)entry - 1;
+}
+
+static void remember(ompi_proc_t *proc, uint32_t peer) {
+    if (!is_of_another_job(proc)) {
+        shim_ranks.peers[proc->super.proc_name.vpid] = peer + 1;
+        return;
+    }
+    pthread_mutex_lock(&others_lock);
+    if (peer == CORE_ANY_PEER) opal_hash_table_remove_value_uint64(&others, key_of(proc));
+    else opal_hash_table_set_value_uint64(&others, key_of(proc), (void *)(uintptr_t)(peer + 1));
+    pthread_mutex_unlock(&others_lock);
+}
+
+void shim_forget_peer(ompi_proc_t *proc) { remember(proc, CORE_ANY_PEER); }
+
+/* ---- addresses ---- */
 
 static shim_bytes first_address(ompi_proc_t *proc) {
     shim_bytes address = {NULL, 0};
@@ -68,11 +116,13 @@ static shim_bytes latest_address(ompi_proc_t *proc) {
 
 /* Peers are looked up on first use, so that start-up doesn't grow with the job. */
 uint32_t shim_look_up(ompi_proc_t *proc) {
+    uint32_t peer = recall(proc);
+    if (peer != CORE_ANY_PEER) return peer;
     int saved_errno = errno;
     shim_bytes address = latest_address(proc);
-    uint32_t peer = core_add_peer(address.bytes, address.length, proc->super.proc_name.vpid);
+    peer = core_add_peer(address.bytes, address.length, proc->super.proc_name.vpid);
     free(address.bytes);
-    proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML] = (void *)(uintptr_t)(uint32_t)(peer + 1);
+    remember(proc, peer);
     errno = saved_errno;
     return peer;
 }

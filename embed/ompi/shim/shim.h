@@ -14,6 +14,9 @@
 #include "core.h"
 #include "series.h"
 
+/* A process has a slot for the pml only where Open MPI was configured with UCX. */
+#pragma GCC poison proc_endpoints
+
 #define HOT static inline __attribute__((always_inline))
 
 typedef struct {
@@ -47,6 +50,14 @@ void shim_publish(const char *name, const unsigned char *bytes, size_t length);
 shim_bytes shim_fetch_published(const char *name);
 
 /* peers.c */
+/* The peer of each rank of this job, plus 1. With 0 it has not been looked up. */
+extern struct shim_ranks {
+    opal_jobid_t job;
+    uint32_t *peers;
+} shim_ranks;
+bool shim_open_peers(void);
+void shim_close_peers(void);
+void shim_forget_peer(ompi_proc_t *proc);
 int shim_welcome(ompi_proc_t **procs, size_t count);
 const char *shim_job_name(void);
 uint32_t shim_look_up(ompi_proc_t *proc);
@@ -55,8 +66,9 @@ bool shim_is_sender(uint32_t context, const char *job, uint32_t rank);
 
 HOT uint32_t shim_peer(ompi_communicator_t *comm, int rank) {
     ompi_proc_t *proc = ompi_comm_peer_lookup(comm, rank);
-    uintptr_t known = (uintptr_t)proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML];
-    return OPAL_LIKELY(known) ? (uint32_t)known - 1 : shim_look_up(proc);
+    opal_process_name_t name = proc->super.proc_name;
+    uint32_t known = OPAL_LIKELY(name.jobid == shim_ranks.job) ? shim_ranks.peers[name.vpid] : 0;
+    return OPAL_LIKELY(known) ? known - 1 : shim_look_up(proc);
 }
 
 /* parameters.c */
