@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static void explain(void) {
     size_t count;
@@ -78,6 +79,14 @@ static mca_pml_base_module_t module = {
     .pml_max_tag = INT_MAX,
 };
 
+/* A launcher that tolerates faults would take ranks that merely exit for one, and could wait for ever. */
+static void refuse_ulfm(uint32_t rank) {
+    if (rank) sleep(30);
+    fputs("weftline: this job asks for ULFM, but Weftline cannot revoke or shrink a communicator\n"
+          "  leave out --with-ft, or run it with --mca pml ob1\n", stderr);
+    SERIES_ABORT();
+}
+
 static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mpi_threads) {
     core_job job = {
         .name = shim_job_name(),
@@ -94,6 +103,7 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
     const unsigned char *address;
     size_t length;
     int sent;
+    if (SERIES_HAS_ULFM) refuse_ulfm(job.rank);
     shim_pass_parameters();
     if (!core_open(&job, &address, &length)) return NULL;
     OPAL_MODEX_SEND(sent, SERIES_EVERYWHERE, &mca_pml_weftline_component.pmlm_version, address, length);

@@ -16,6 +16,8 @@
 #define SERIES_BSEND_INIT(threads) mca_pml_base_bsend_init(threads)
 #define SERIES_BSEND_FINI() mca_pml_base_bsend_fini()
 #define SERIES_IN_JOB (OMPI_PROC_MY_NAME->jobid != ORTE_JOBID_INVALID)
+#define SERIES_HAS_ULFM false
+#define SERIES_ABORT() abort()
 #pragma weak mca_pml_base_bsend_fini
 #pragma weak ompi_group_get_proc_ptr_raw
 #pragma weak opal_pmix
@@ -36,6 +38,15 @@
 #define SERIES_BSEND_INIT(threads) mca_pml_base_bsend_init()
 #define SERIES_BSEND_FINI() OMPI_SUCCESS
 #define SERIES_IN_JOB (OMPI_PROC_MY_NAME->jobid != OPAL_JOBID_INVALID)
+#if OPAL_ENABLE_FT_MPI
+#include "ompi/runtime/params.h"
+#define SERIES_HAS_ULFM ompi_ftmpi_enabled
+#pragma weak ompi_ftmpi_enabled
+#else
+#define SERIES_HAS_ULFM false
+#endif
+#define SERIES_ABORT() ompi_rte_abort(1, NULL)
+#pragma weak ompi_rte_abort
 #pragma weak PMIx_Get
 #pragma weak PMIx_Lookup
 #pragma weak PMIx_Publish
