@@ -5,6 +5,7 @@
 mod lab;
 
 mod api;
+mod builds;
 mod collectives;
 mod comings;
 mod components;

@@ -23,7 +23,7 @@ int shim_open_lane(coll_module *module, lane *which, ompi_communicator_t *comm) 
     if (!peers) return OMPI_ERR_OUT_OF_RESOURCE;
     while (found < size && (peers[found] = shim_peer(comm, found)) != CORE_ANY_PEER) found++;
     int tag = which == &module->blocking ? BLOCKING_TAG : NONBLOCKING_TAG;
-    if (found == size) which->core = core_communicator_new(peers, size, ompi_comm_rank(comm), SERIES_CONTEXT(comm), tag);
+    if (found == size) which->core = core_communicator_new(peers, size, ompi_comm_rank(comm), shim_context(comm), tag);
     free(peers);
     return which->core ? OMPI_SUCCESS : OMPI_ERR_UNREACH;
 }

@@ -30,14 +30,16 @@ static void meet_first_peers(void) {
     if (core_has_hooks()) core_meet_rank_0(look_up_rank(0));
 }
 
+/* A program that uses sessions may start and end the component many times. */
+static bool has_begun;
+
 /* The first call comes once the job's addresses can be fetched. */
 static int add_procs(ompi_proc_t **procs, size_t count) {
-    static bool begun;
     int error = mca_pml_base_pml_check_selected("weftline", procs, count);
     if (error) return error;
-    if (!begun) meet_first_peers();
-    if (!begun && core_explains()) explain();
-    begun = true;
+    if (!has_begun) meet_first_peers();
+    if (!has_begun && core_explains()) explain();
+    has_begun = true;
     return shim_welcome(procs, count);
 }
 
@@ -51,17 +53,6 @@ static int enable(bool on) {
     return OMPI_SUCCESS;
 }
 
-/* A message for a communicator that doesn't exist yet just waits, so there is nothing to set up. */
-static int add_comm(ompi_communicator_t *comm) {
-    (void)comm;
-    return OMPI_SUCCESS;
-}
-
-static int del_comm(ompi_communicator_t *comm) {
-    core_forget_context(SERIES_CONTEXT(comm));
-    return OMPI_SUCCESS;
-}
-
 static int dump(ompi_communicator_t *comm, int verbose) {
     (void)comm, (void)verbose;
     return OMPI_ERR_NOT_SUPPORTED;
@@ -72,11 +63,9 @@ static mca_pml_base_module_t module = {
     .pml_del_procs = del_procs,
     .pml_enable = enable,
     .pml_progress = shim_progress,
-    .pml_add_comm = add_comm,
-    .pml_del_comm = del_comm,
+    .pml_add_comm = shim_add_communicator,
+    .pml_del_comm = shim_remove_communicator,
     .pml_dump = dump,
-    .pml_max_contextid = INT_MAX,
-    .pml_max_tag = INT_MAX,
 };
 
 /* A launcher that tolerates faults would take ranks that merely exit for one, and could wait for ever. */
@@ -112,7 +101,10 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
         return NULL;
     }
     shim_offer_messages(&module);
+    module.pml_max_contextid = module.pml_max_tag = INT_MAX;
     core_bound(&module.pml_max_contextid, &module.pml_max_tag);
+    shim_divide_contexts(&module);
+    has_begun = false;
     *priority = 100;
     return &module;
 }

@@ -22,7 +22,7 @@ HOT void unhold(ompi_communicator_t *comm) {
 
 /* False if the rank has no address. */
 HOT bool find_route(core_route *route, ompi_communicator_t *comm, int rank, int tag) {
-    *route = (core_route){rank == MPI_ANY_SOURCE ? CORE_ANY_PEER : shim_peer(comm, rank), SERIES_CONTEXT(comm), tag, comm->c_my_rank};
+    *route = (core_route){rank == MPI_ANY_SOURCE ? CORE_ANY_PEER : shim_peer(comm, rank), shim_context(comm), tag, comm->c_my_rank};
     return rank == MPI_ANY_SOURCE || route->peer != CORE_ANY_PEER;
 }
 

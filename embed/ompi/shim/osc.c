@@ -68,7 +68,7 @@ static int open_window(window_module *module, void **base, core_wanted wanted) {
     ompi_communicator_t *comm = module->comm;
     wanted.size = ompi_comm_size(comm);
     wanted.rank = ompi_comm_rank(comm);
-    wanted.context = SERIES_CONTEXT(comm);
+    wanted.context = shim_context(comm);
     uint32_t *peers = malloc(wanted.size * sizeof *peers);
     if (!peers) return OMPI_ERR_OUT_OF_RESOURCE;
     for (uint32_t rank = 0; rank < wanted.size; rank++) peers[rank] = shim_peer(comm, rank);

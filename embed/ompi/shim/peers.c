@@ -128,7 +128,7 @@ uint32_t shim_look_up(ompi_proc_t *proc) {
 }
 
 /* A receive or a probe holds its communicator, so that exists whenever the core asks. */
-static ompi_group_t *senders_on(uint32_t context) { return ompi_comm_lookup(context)->c_remote_group; }
+static ompi_group_t *senders_on(uint32_t context) { return shim_communicator(context)->c_remote_group; }
 
 bool shim_is_sender(uint32_t context, const char *job, uint32_t rank) {
     ompi_group_t *group = senders_on(context);
@@ -140,7 +140,7 @@ bool shim_is_sender(uint32_t context, const char *job, uint32_t rank) {
 }
 
 bool shim_sender(uint32_t context, uint32_t index, uint32_t *peer) {
-    ompi_communicator_t *comm = ompi_comm_lookup(context);
+    ompi_communicator_t *comm = shim_communicator(context);
     uint32_t size = ompi_group_size(comm->c_remote_group);
     /* Another thread of this process may be about to send. */
     if (opal_using_threads() && !OMPI_COMM_IS_INTER(comm)) return *peer = CORE_ANY_PEER, true;

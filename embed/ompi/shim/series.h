@@ -12,7 +12,10 @@
 #define SERIES_COLL_COMPONENT mca_coll_base_component_2_0_0_t
 #define SERIES_INFO_TEXT char
 #define SERIES_EVERYWHERE OPAL_PMIX_GLOBAL
-#define SERIES_CONTEXT(comm) ((comm)->c_contextid)
+#define SERIES_INDEX(comm) ((comm)->c_contextid)
+#define SERIES_HAS_INDEX(comm) true
+#define SERIES_SERIAL(comm) 0
+#define SERIES_SESSIONS_FLAG 0
 #define SERIES_BSEND_INIT(threads) mca_pml_base_bsend_init(threads)
 #define SERIES_BSEND_FINI() mca_pml_base_bsend_fini()
 #define SERIES_IN_JOB (OMPI_PROC_MY_NAME->jobid != ORTE_JOBID_INVALID)
@@ -33,8 +36,16 @@
 #define SERIES_COLL_COMPONENT mca_coll_base_component_2_4_0_t
 #define SERIES_INFO_TEXT const char
 #define SERIES_EVERYWHERE PMIX_GLOBAL
-/* All ranks agree on this index, as long as the module does not claim to support extended ids. */
-#define SERIES_CONTEXT(comm) ((comm)->c_index)
+#define SERIES_INDEX(comm) ((comm)->c_index)
+#define SERIES_SERIAL(comm) ((comm)->c_contextid.cid_base)
+/* With the flag, earlier releases would agree on no index for any communicator. */
+#if OMPI_MINOR_VERSION > 0 || OMPI_RELEASE_VERSION >= 7
+#define SERIES_HAS_INDEX(comm) OMPI_COMM_IS_GLOBAL_INDEX(comm)
+#define SERIES_SESSIONS_FLAG MCA_PML_BASE_FLAG_SUPPORTS_EXT_CID
+#else
+#define SERIES_HAS_INDEX(comm) true
+#define SERIES_SESSIONS_FLAG 0
+#endif
 #define SERIES_BSEND_INIT(threads) mca_pml_base_bsend_init()
 #define SERIES_BSEND_FINI() OMPI_SUCCESS
 #define SERIES_IN_JOB (OMPI_PROC_MY_NAME->jobid != OPAL_JOBID_INVALID)

@@ -37,6 +37,20 @@ int shim_check_series(void);
     .mca_component_name = "weftline", MCA_BASE_MAKE_VERSION(component, WEFTLINE_MAJOR, WEFTLINE_MINOR, WEFTLINE_PATCH), \
     .mca_register_component_params = first_call
 
+/* contexts.c */
+extern struct shim_serial_contexts {
+    uint32_t first, count;
+} shim_serial_contexts;
+void shim_divide_contexts(mca_pml_base_module_t *module);
+ompi_communicator_t *shim_communicator(uint32_t context);
+int shim_add_communicator(ompi_communicator_t *comm);
+int shim_remove_communicator(ompi_communicator_t *comm);
+
+HOT uint32_t shim_context(ompi_communicator_t *comm) {
+    if (OPAL_LIKELY(SERIES_HAS_INDEX(comm))) return SERIES_INDEX(comm);
+    return shim_serial_contexts.first + SERIES_SERIAL(comm) % shim_serial_contexts.count;
+}
+
 /* counters.c */
 void shim_register_counters(void);
 
