@@ -10,19 +10,6 @@ int mca_coll_base_reduce_local(const void *left, void *right, int count, ompi_da
 
 static ptrdiff_t extent_of(const ompi_datatype_t *type) { return type->super.ub - type->super.lb; }
 
-/* Packs or unpacks the first `length` bytes of the data. */
-static void move(data d, bool is_packing, const char *packed, size_t length) {
-    if (!length) return;
-    packing state;
-    core_buffer buffer = buffer_of(d, is_packing, &state);
-    if (!buffer.mover) {
-        memcpy(is_packing ? (void *)packed : buffer.base, is_packing ? buffer.base : packed, length);
-        return;
-    }
-    buffer.mover(buffer.base, 0, (unsigned char *)packed, length);
-    shim_end_packing(&state);
-}
-
 /* ---- tables and copies ---- */
 
 static void *allocate(job *j, size_t bytes) {
@@ -63,7 +50,7 @@ static void move_blocks(job *j, const area *a, bool is_packing, char *copy, int 
         ptrdiff_t first = a->displacements ? a->displacements[block] : next;
         data d = {(const char *)a->address + first * extent_of(a->type), count, a->type};
         size_t length = packed_length(j, a, block);
-        if (only == ALL_BLOCKS || only == block || (only < NO_BLOCK && only != ALL_BUT(block))) move(d, is_packing, copy, length);
+        if (only == ALL_BLOCKS || only == block || (only < NO_BLOCK && only != ALL_BUT(block))) shim_move(d, is_packing, copy, length);
         copy += length;
         next += count;
     }
@@ -117,9 +104,9 @@ void shim_reduce_job(void *state, const char *left, const char *right, char *int
     }
     char *result = memory - lowest - (last < 0 ? last : 0);
     const char *operand = is_plain ? left - lowest : result + span;
-    if (!is_plain) move((data){operand, count, type}, false, left, length);
-    move((data){result, count, type}, false, right, length);
+    if (!is_plain) shim_move((data){operand, count, type}, false, left, length);
+    shim_move((data){result, count, type}, false, right, length);
     mca_coll_base_reduce_local(operand, result, count, type, j->op, NULL);
-    move((data){result, count, type}, true, into, length);
+    shim_move((data){result, count, type}, true, into, length);
     if (memory != few) free(memory);
 }

@@ -24,7 +24,7 @@ HOT void use(job *j, enum side side, area a, int packed) {
     data whole = {a.address, (size_t)a.blocks * a.count, a.type};
     bool has_no_gaps = a.type->super.flags & OPAL_DATATYPE_FLAG_NO_GAPS;
     bool is_plain = a.counts ? has_no_gaps : is_contiguous(whole) && (a.blocks == 1 || bytes_of(a.count, a.type) == j->call.length);
-    if (OPAL_UNLIKELY(!is_plain)) {
+    if (OPAL_UNLIKELY(!is_plain || is_on_device(whole))) {
         shim_stage(j, side, &(area){a.address, a.type, a.blocks, a.count, a.counts, a.displacements}, packed);
         return;
     }

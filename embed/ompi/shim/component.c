@@ -100,6 +100,7 @@ static mca_pml_base_module_t *init(int *priority, bool progress_threads, bool mp
         core_close();
         return NULL;
     }
+    shim_has_devices = shim_finds_devices();
     shim_offer_messages(&module);
     module.pml_max_contextid = module.pml_max_tag = INT_MAX;
     core_bound(&module.pml_max_contextid, &module.pml_max_tag);

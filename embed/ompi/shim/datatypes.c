@@ -1,7 +1,9 @@
-/* Buffers with gaps: evenly spaced blocks go to the core's own mover, and the rest through a convertor. */
+/* Buffers that are not direct: evenly spaced blocks on the host go to the core's own mover, and the rest through a convertor. */
 #include "datatypes.h"
 
 #include "opal/datatype/opal_datatype_internal.h"
+
+#include <string.h>
 
 static size_t move(int32_t (*convert)(opal_convertor_t *, struct iovec *, uint32_t *, size_t *), void *convertor,
                    unsigned char *bytes, size_t length) {
@@ -34,7 +36,7 @@ bool shim_as_blocks(data d, core_blocks *blocks) {
 
 core_buffer shim_begin_packing(data d, bool sending, packing *state) {
     state->held = NULL;
-    if (shim_as_blocks(d, &state->blocks))
+    if (!is_on_device(d) && shim_as_blocks(d, &state->blocks))
         return (core_buffer){&state->blocks, length_of(d), sending ? core_pack_blocks : core_unpack_blocks};
     OBJ_CONSTRUCT(&state->convertor, opal_convertor_t);
     OMPI_DATATYPE_RETAIN(d.type); /* the user may free it while it is in use */
@@ -48,4 +50,16 @@ void shim_end_packing(packing *state) {
     if (!state->held) return;
     OBJ_DESTRUCT(&state->convertor);
     OMPI_DATATYPE_RELEASE(state->held);
+}
+
+void shim_move(data d, bool is_packing, const char *packed, size_t length) {
+    if (!length) return;
+    packing state;
+    core_buffer buffer = buffer_of(d, is_packing, &state);
+    if (!buffer.mover) {
+        memcpy(is_packing ? (void *)packed : buffer.base, is_packing ? buffer.base : packed, length);
+        return;
+    }
+    buffer.mover(buffer.base, 0, (unsigned char *)packed, length);
+    shim_end_packing(&state);
 }

@@ -24,6 +24,8 @@ typedef struct {
 bool shim_as_blocks(data d, core_blocks *blocks);
 core_buffer shim_begin_packing(data d, bool sending, packing *state);
 void shim_end_packing(packing *state);
+/* Packs or unpacks the first `length` bytes of the data. */
+void shim_move(data d, bool is_packing, const char *packed, size_t length);
 
 HOT size_t length_of(data d) { return d.count * d.type->super.size; }
 
@@ -37,9 +39,14 @@ HOT bool is_contiguous(data d) {
     return OPAL_LIKELY(flags & OPAL_DATATYPE_FLAG_NO_GAPS) || (d.count == 1 && (flags & OPAL_DATATYPE_FLAG_CONTIGUOUS)) || !length_of(d);
 }
 
+HOT bool is_on_device(data d) { return OPAL_UNLIKELY(shim_has_devices) && d.address && shim_is_device_address(start_of(d)); }
+
+/* Whether the core may take the buffer by its address. */
+HOT bool is_direct(data d) { return is_contiguous(d) && !(is_on_device(d) && length_of(d)); }
+
 /* The caller ends the packing if the buffer has a mover. */
 HOT core_buffer buffer_of(data d, bool sending, packing *state) {
-    return is_contiguous(d) ? (core_buffer){start_of(d), length_of(d), NULL} : shim_begin_packing(d, sending, state);
+    return is_direct(d) ? (core_buffer){start_of(d), length_of(d), NULL} : shim_begin_packing(d, sending, state);
 }
 
 #endif

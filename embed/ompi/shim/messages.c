@@ -35,7 +35,7 @@ HOT core_buffer buffer_for(request *r, data d, bool sending) {
 /* ---- sending ---- */
 
 HOT bool try_send(const core_route *to, data d, int mode) {
-    return mode != MCA_PML_BASE_SEND_SYNCHRONOUS && mode != MCA_PML_BASE_SEND_BUFFERED && is_contiguous(d) &&
+    return mode != MCA_PML_BASE_SEND_SYNCHRONOUS && mode != MCA_PML_BASE_SEND_BUFFERED && is_direct(d) &&
            core_try_send(to->peer, to->context, to->tag, to->rank, start_of(d), length_of(d));
 }
 
@@ -111,7 +111,7 @@ static __attribute__((noinline)) void receive_slowly(request *r, core_route from
 }
 
 HOT void start_receive(request *r, const core_route *from, data d) {
-    if (from->peer == CORE_ANY_PEER || from->tag == CORE_ANY_TAG || !is_contiguous(d) ||
+    if (from->peer == CORE_ANY_PEER || from->tag == CORE_ANY_TAG || !is_direct(d) ||
         !core_try_receive(from->peer, from->context, from->tag, start_of(d), length_of(d), &r->room))
         receive_slowly(r, *from, d);
 }

@@ -101,6 +101,7 @@ static int select_window(ompi_win_t *win, void **base, size_t length, int unit, 
     module->base.osc_win_detach = detach;
     module->base.osc_free = free_window;
     shim_offer_access(&module->base);
+    if (shim_has_devices) shim_offer_staged_access(&module->base);
     shim_offer_epochs(&module->base);
     win->w_osc_module = &module->base;
     *model = MPI_WIN_UNIFIED;
@@ -111,10 +112,19 @@ static int select_window(ompi_win_t *win, void **base, size_t length, int unit, 
     return OMPI_SUCCESS;
 }
 
+/* Whether any member's part is on a GPU, or may come to be. Members on hosts without one have to take part. */
+static bool involves_a_device(void **base, size_t length, ompi_communicator_t *comm, int flavor) {
+    if (!SERIES_MAY_HAVE_DEVICES || (flavor != MPI_WIN_FLAVOR_CREATE && flavor != MPI_WIN_FLAVOR_DYNAMIC)) return false;
+    int own = flavor == MPI_WIN_FLAVOR_DYNAMIC ? shim_has_devices : length && is_on_device((data){*base, length, MPI_BYTE});
+    int any = own;
+    comm->c_coll->coll_allreduce(&own, &any, 1, MPI_INT, MPI_MAX, comm, comm->c_coll->coll_allreduce_module);
+    return any;
+}
+
 static int query(ompi_win_t *win, void **base, size_t length, int unit, ompi_communicator_t *comm, struct opal_info_t *info,
                  int flavor) {
-    (void)win, (void)base, (void)length, (void)unit, (void)info;
-    if (!core_is_open()) return -1;
+    (void)win, (void)unit, (void)info;
+    if (!core_is_open() || involves_a_device(base, length, comm, flavor)) return -1;
     /* Open MPI's own components give the error for a shared window across hosts. */
     return flavor == MPI_WIN_FLAVOR_SHARED && ompi_group_have_remote_peers(comm->c_local_group) ? -1 : PRIORITY;
 }

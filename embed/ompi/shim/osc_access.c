@@ -125,8 +125,7 @@ int shim_finish_window_requests(void) {
     return count;
 }
 
-/* Makes the request for an operation that has just been started, unless that has failed. */
-static int request_for(int error, int rank, ompi_win_t *win, ompi_request_t **out) {
+int shim_request_for(int error, int rank, ompi_win_t *win, ompi_request_t **out) {
     if (error) return error;
     ompi_request_t *request = OBJ_NEW(ompi_request_t);
     if (!request) return OMPI_ERR_OUT_OF_RESOURCE;
@@ -147,25 +146,25 @@ static int request_for(int error, int rank, ompi_win_t *win, ompi_request_t **ou
 
 static int rput(const void *address, int count, ompi_datatype_t *type, int rank, ptrdiff_t displacement, int target_count,
                 ompi_datatype_t *target_type, ompi_win_t *win, ompi_request_t **out) {
-    return request_for(put(address, count, type, rank, displacement, target_count, target_type, win), rank, win, out);
+    return shim_request_for(win->w_osc_module->osc_put(address, count, type, rank, displacement, target_count, target_type, win), rank, win, out);
 }
 
 static int rget(void *address, int count, ompi_datatype_t *type, int rank, ptrdiff_t displacement, int target_count,
                 ompi_datatype_t *target_type, ompi_win_t *win, ompi_request_t **out) {
-    return request_for(get(address, count, type, rank, displacement, target_count, target_type, win), rank, win, out);
+    return shim_request_for(win->w_osc_module->osc_get(address, count, type, rank, displacement, target_count, target_type, win), rank, win, out);
 }
 
 static int raccumulate(const void *address, int count, ompi_datatype_t *type, int rank, ptrdiff_t displacement,
                        int target_count, ompi_datatype_t *target_type, MPI_Op op, ompi_win_t *win, ompi_request_t **out) {
-    return request_for(accumulate(address, count, type, rank, displacement, target_count, target_type, op, win), rank, win, out);
+    return shim_request_for(win->w_osc_module->osc_accumulate(address, count, type, rank, displacement, target_count, target_type, op, win), rank, win, out);
 }
 
 static int rget_accumulate(const void *address, int count, ompi_datatype_t *type, void *result, int result_count,
                            ompi_datatype_t *result_type, int rank, ptrdiff_t displacement, int target_count,
                            ompi_datatype_t *target_type, MPI_Op op, ompi_win_t *win, ompi_request_t **out) {
-    int error = get_accumulate(address, count, type, result, result_count, result_type, rank, displacement, target_count,
-                               target_type, op, win);
-    return request_for(error, rank, win, out);
+    int error = win->w_osc_module->osc_get_accumulate(address, count, type, result, result_count, result_type, rank, displacement,
+                                                      target_count, target_type, op, win);
+    return shim_request_for(error, rank, win, out);
 }
 
 void shim_offer_access(ompi_osc_base_module_t *module) {

@@ -54,6 +54,12 @@ HOT uint32_t shim_context(ompi_communicator_t *comm) {
 /* counters.c */
 void shim_register_counters(void);
 
+/* devices.c */
+/* Whether Open MPI has found a GPU, and what that call gave at the start. */
+bool shim_finds_devices(void);
+extern bool shim_has_devices;
+bool shim_is_device_address(const void *address);
+
 /* osc.c */
 /* The windows that are Weftline's. */
 extern volatile int32_t shim_windows;

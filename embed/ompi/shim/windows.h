@@ -101,7 +101,13 @@ HOT int window_error(window_code code) {
 
 /* osc_access.c */
 void shim_offer_access(ompi_osc_base_module_t *module);
+/* Makes the request for an operation that has just been started, unless that has failed. */
+int shim_request_for(int error, int rank, ompi_win_t *win, ompi_request_t **out);
 int shim_finish_window_requests(void);
+
+/* osc_staging.c */
+/* Wraps what shim_offer_access has offered. */
+void shim_offer_staged_access(ompi_osc_base_module_t *module);
 
 /* osc_epochs.c */
 void shim_offer_epochs(ompi_osc_base_module_t *module);
