@@ -4,7 +4,7 @@
 
 use crate::idle::Idle;
 use crate::{Address, Worker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use weftline_btl::PeerId;
 use weftline_hook::WaitKind;
 use weftline_inspect::{Board, Call, Need, Peer, Unmatched, Wait};
@@ -12,6 +12,8 @@ use weftline_pml::Inquiry;
 
 /// The unmatched messages that are searched for those of the awaited peers.
 const MOST_SEARCHED: usize = 4096;
+/// Posting allocates, and on a crowded host most waits go to sleep.
+const SHORTEST_POSTED: Duration = Duration::from_millis(100);
 
 /// What only the embedding knows of a wait.
 #[derive(Clone, Copy)]
@@ -64,7 +66,7 @@ impl WaitWatch {
         let is_wanted = match long.posted {
             _ if !is_sleepy => !worker.engine.hooks().is_empty(),
             Some((_, renewed)) => renewed.elapsed() >= Board::RENEWAL,
-            None => true,
+            None => long.began.elapsed() >= SHORTEST_POSTED || !worker.engine.hooks().is_empty(),
         };
         if is_wanted {
             worker.engine.begin_inquiry();

@@ -178,7 +178,9 @@ fn rdma_allocates_nothing_and_survives_remapping_a_fork_and_a_tight_limit() {
         Ok(())
     });
     let (lab, _turn) = in_vm(lab!("qemu-system-x86_64"));
-    let run = "weftline run -n 2 --mca btl verbs --mca btl_verbs_if_include rxe0 --mca btl_verbs_receive_buffers 64 @RANK";
+    // On this slow machine a wait can last long enough to be described for `weftline inspect`, which allocates.
+    let run = "weftline run -n 2 --mca btl verbs --mca btl_verbs_if_include rxe0 --mca btl_verbs_receive_buffers 64 \
+        --mca pml_inspect 0 @RANK";
     let ran = lab
         .ranks(&format!("{run} && echo tight && ulimit -l 3000 && setpriv --bounding-set -ipc_lock {run}"));
     ran.ok().says("verbs/rxe0:1 copies large messages");
