@@ -11,6 +11,7 @@ mod tests;
 
 use crate::dispatcher::{Answer, Dispatcher, End, Limits, Ticket};
 use std::cmp::Ordering::{Equal, Greater, Less};
+use std::collections::VecDeque;
 use std::hash::Hash;
 use std::time::{Duration, Instant};
 
@@ -76,6 +77,8 @@ struct Link<T> {
     target: Option<T>,
     ticket: Option<Ticket>,
     deferrals: u8,
+    /// Whether it counts toward the limit on links.
+    has_place: bool,
 }
 
 /// The states of one module's links. `T` is what the windows count calls by, such as a host.
@@ -84,6 +87,10 @@ pub struct Connector<T> {
     dials: Dispatcher<T, usize>,
     /// The links that are deferred, and until when.
     redials: Vec<(Instant, usize)>,
+    /// The links that dial once there is a place for them. Some may have moved on.
+    without_place: VecDeque<usize>,
+    places_taken: usize,
+    places: usize,
     is_connectionless: bool,
     born: Instant,
 }
@@ -104,14 +111,39 @@ impl<T: Clone + Eq + Hash> Connector<T> {
             links: Vec::new(),
             dials: Dispatcher::new(limits),
             redials: Vec::new(),
+            without_place: VecDeque::new(),
+            places_taken: 0,
+            places: usize::MAX,
             is_connectionless,
             born: now,
         }
     }
 
+    /// No more than `most` links, at least 2, have a connection or a call at once. Others wait, and their peers are declined.
+    pub fn limit_links(&mut self, most: usize) {
+        self.places = most;
+    }
+
+    /// Some places are kept for callers, or two ends that each have only calls out would decline each other for ever.
+    fn may_dial(&self) -> bool {
+        self.places_taken < self.places - self.places.div_ceil(16)
+    }
+
+    fn set_place(&mut self, index: usize, has_place: bool) {
+        let had_place = std::mem::replace(&mut self.links[index].has_place, has_place);
+        self.places_taken = self.places_taken + usize::from(has_place) - usize::from(had_place);
+    }
+
     fn link(&mut self, index: usize) -> &mut Link<T> {
         if self.links.len() <= index {
-            let idle = || Link { state: State::Idle, epoch: 0, target: None, ticket: None, deferrals: 0 };
+            let idle = || Link {
+                state: State::Idle,
+                epoch: 0,
+                target: None,
+                ticket: None,
+                deferrals: 0,
+                has_place: false,
+            };
             self.links.resize_with(index + 1, idle);
         }
         &mut self.links[index]
@@ -134,10 +166,22 @@ impl<T: Clone + Eq + Hash> Connector<T> {
     }
 
     fn queue_dial(&mut self, index: usize, now: Instant) {
-        let link = &mut self.links[index];
-        link.state = State::Dialling;
-        link.ticket =
-            link.target.clone().and_then(|target| self.dials.submit(target, index, now - self.born).ok());
+        self.links[index].state = State::Dialling;
+        self.without_place.push_back(index);
+        self.give_places(now);
+    }
+
+    fn give_places(&mut self, now: Instant) {
+        while self.may_dial()
+            && let Some(index) = self.without_place.pop_front()
+        {
+            let link = &mut self.links[index];
+            if link.state == State::Dialling && !link.has_place {
+                let submit = |target| self.dials.submit(target, index, now - self.born).ok();
+                link.ticket = link.target.clone().and_then(submit);
+                self.set_place(index, true);
+            }
+        }
     }
 
     /// Ends whatever dialling is under way.
@@ -147,6 +191,7 @@ impl<T: Clone + Eq + Hash> Connector<T> {
         if let Some(ticket) = link.ticket.take() {
             self.dials.answer(ticket, Answer::Done, now - self.born);
         }
+        self.set_place(index, state == State::Connected);
         if before == State::Deferred {
             self.redials.retain(|&(_, deferred)| deferred != index);
         }
@@ -158,6 +203,7 @@ impl<T: Clone + Eq + Hash> Connector<T> {
             let (_, index) = self.redials.swap_remove(position);
             self.queue_dial(index, now);
         }
+        self.give_places(now);
         let time = now - self.born;
         self.dials.expire(time);
         while let Some((ticket, index, end)) = self.dials.take_ended() {
@@ -205,8 +251,10 @@ impl<T: Clone + Eq + Hash> Connector<T> {
     /// Of two calls that cross, both ends keep the one with the later epoch, and else that of the lower worker id.
     pub fn judge(&mut self, index: usize, epoch: Epoch, has_lower_id: bool) -> Verdict {
         let is_connectionless = self.is_connectionless;
+        let is_full = self.places_taken >= self.places;
         let link = self.link(index);
         match (link.state, epoch.wrapping_sub(link.epoch).cast_signed().cmp(&0)) {
+            _ if is_full && !link.has_place => Verdict::Decline,
             (_, Less) if is_connectionless => Verdict::Decline,
             (_, Equal) if is_connectionless => Verdict::Accept,
             // The peer may have answered ours, and sent data.
