@@ -103,6 +103,9 @@ pub struct Limits {
     pub eager: usize,
     /// The largest payload that [`Module::post`] always takes.
     pub bulk: usize,
+    /// The connections that the module can have at once, if they are limited. The layer above then closes idle ones.
+    #[doc(hidden)]
+    pub connections: Option<usize>,
 }
 
 impl Limits {
@@ -111,7 +114,7 @@ impl Limits {
 
     /// Limits with these sizes.
     pub fn new(frame: usize, eager: usize) -> Self {
-        Self { frame, eager, bulk: frame }
+        Self { frame, eager, bulk: frame, connections: None }
     }
 
     /// Allows larger payloads in posted frames.

@@ -31,9 +31,21 @@ pub enum Report {
     Up,
 }
 
+/// How far the closing of an idle connection has come. Both ends may ask at once.
+#[derive(Default)]
+pub struct Release {
+    pub has_asked: bool,
+    /// The peer has agreed to our request.
+    pub is_granted: bool,
+    pub owes_grant: bool,
+    /// The peer may close the connection at any moment, which is then no failure.
+    pub has_granted: bool,
+}
+
 #[derive(Default)]
 pub struct Connection {
     state: State,
+    pub release: Release,
     /// Why it failed, until it is back.
     fault: Option<Fault>,
     /// Whether the present connection has carried a frame.
@@ -51,6 +63,10 @@ pub struct Connection {
 impl Connection {
     pub fn fault(&self) -> Option<&Fault> {
         self.fault.as_ref()
+    }
+
+    pub fn is_unused(&self) -> bool {
+        self.state == State::Unused
     }
 
     #[inline]
@@ -125,7 +141,13 @@ impl Connection {
         self.fault = None;
     }
 
+    /// Both ends have agreed to close it. A refusal of the next call means that the peer has ended meanwhile.
+    pub fn retire(&mut self) {
+        *self = Self { has_hung_up: true, is_reported_down: self.is_reported_down, ..Self::default() };
+    }
+
     pub fn fail(&mut self, fault: Fault, now: u64) {
+        self.release = Release::default();
         // A peer that has finished refuses calls, and its close frame may be lying unread on another rail.
         let is_news = self.has_worked || !matches!(fault, Fault::Missed(_));
         if is_news && self.fault.is_none() && self.pending_report.is_none() {

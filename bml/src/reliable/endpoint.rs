@@ -20,7 +20,10 @@ pub struct Endpoint {
     pub limits: Limits,
     /// The length of the message that the next frame is a piece of.
     message_length: Option<usize>,
-    has_heard: bool,
+    /// Whether the peer has spoken over a connection that still stands. If so, its end without a close frame is a death.
+    pub has_heard: bool,
+    /// Whether a rail has a step of its [release](super::release) left to do.
+    pub is_releasing: bool,
     outage: Option<Outage>,
     peer_timeout: u64,
     /// Whether it is on the list of those with something to send or to deliver.
@@ -41,6 +44,7 @@ impl Endpoint {
             limits: Limits::new(Limits::LEAST_FRAME, 0),
             message_length: None,
             has_heard: false,
+            is_releasing: false,
             outage: None,
             peer_timeout,
             is_pending: false,
@@ -69,6 +73,13 @@ impl Endpoint {
         let is_control = wire::has(header, CONTROL);
         if is_control && wire::has(header, ACK_REQUEST) {
             self.receive_window.hear_ack_request(Sequence::of(header));
+        }
+        if is_control && header.0[0] != 0 {
+            self.is_releasing = true;
+            if let Some(rail) = self.rails.of_module(module) {
+                rail.connection.release.owes_grant |= header.0[0] == wire::RELEASE_REQUEST;
+                rail.connection.release.is_granted |= header.0[0] == wire::RELEASE_GRANT;
+            }
         }
         if wire::has(header, CLOSE) {
             self.ending = Some(Fault::Closed);
@@ -232,7 +243,7 @@ impl Endpoint {
         moved
     }
 
-    fn send_control(&mut self, rail: usize, header: Header, modules: &mut Modules) -> bool {
+    pub fn send_control(&mut self, rail: usize, header: Header, modules: &mut Modules) -> bool {
         let header = wire::with_ack(header, self.receive_window.expected);
         let is_sent = self.rails.send_control(modules, rail, header);
         if is_sent {
@@ -242,7 +253,11 @@ impl Endpoint {
     }
 
     fn send_by_any_rail(&mut self, header: Header, modules: &mut Modules) -> bool {
-        (0..self.rails.all.len()).any(|rail| self.send_control(rail, header, modules))
+        let is_sent = (0..self.rails.all.len()).any(|rail| self.send_control(rail, header, modules));
+        if !is_sent {
+            self.rails.wake();
+        }
+        is_sent
     }
 
     pub fn send_close(&mut self, modules: &mut Modules) {
@@ -284,12 +299,17 @@ impl Endpoint {
         }
     }
 
-    /// A module no longer reaches the peer, so its frames go again by the rails that are left.
-    pub fn fail_over(&mut self, module: usize, fault: Fault, now: u64) {
+    /// A module has let go of everything that it had for the peer.
+    pub fn take_back(&mut self, module: usize) {
         self.receive_window.forget_writer(module);
         self.reads.forget_reader(module);
-        self.receive_window.is_ack_urgent |= self.has_heard;
         self.send_window.retransmit(module);
+    }
+
+    /// A module no longer reaches the peer, so its frames go again by the rails that are left.
+    pub fn fail_over(&mut self, module: usize, fault: Fault, now: u64) {
+        self.take_back(module);
+        self.receive_window.is_ack_urgent |= self.has_heard;
         if matches!(fault, Fault::Closed | Fault::Peer(_)) {
             self.end(fault.clone());
         }

@@ -4,11 +4,14 @@
 //! still be delivered in order, and when a rail fails, those that it held go again by the next.
 
 mod connection;
+mod dormant;
 mod endpoint;
 mod outage;
+mod pool;
 mod rails;
 mod reads;
 mod receive_window;
+mod release;
 mod send_window;
 mod table;
 mod wire;
@@ -61,9 +64,9 @@ impl Reliable {
         self.table.is_tick_due
     }
 
-    /// Connects failed rails again and reports changes. Says how soon it is next due.
+    /// Connects failed rails again, closes idle connections and reports changes. Says how soon it is next due.
     pub fn tick(&mut self) -> Option<Duration> {
-        let next = self.table.tick(&self.modules);
+        let next = self.table.tick(&mut self.modules);
         self.table.progress(&mut self.modules, None);
         next
     }
@@ -82,7 +85,8 @@ impl Reliable {
         }
     }
 
-    /// When a tick has asked for it, gives up the peers that have been cut off and awaited for too long.
+    /// When a tick has asked for it, gives up the peers that have been cut off and awaited for too long, and connects
+    /// again to dormant ones that are awaited.
     #[inline]
     pub fn review_if_due(&mut self, is_awaited: impl FnMut(PeerId) -> bool) {
         if self.table.is_review_due {

@@ -12,11 +12,21 @@ const LEAST_STRIPE: usize = 64 << 10;
 
 pub type Modules = [Box<dyn Module>];
 
+/// A rail's entry in the pool of a module that limits its connections.
+#[derive(Default)]
+pub struct Membership {
+    pub is_counted: bool,
+    pub is_queued: bool,
+    /// The peer's frames in both directions when the pool last looked.
+    pub traffic: (Sequence, Sequence),
+}
+
 pub struct Rail {
     /// The index of its module.
     pub module: usize,
     pub connection: Connection,
     pub label: String,
+    pub membership: Membership,
     route: Route,
     peers_card: Card,
     /// The nanoseconds that the striped bytes given to it would take.
@@ -59,6 +69,7 @@ impl Rails {
                 label: ours.cards[route.local].label(),
                 peers_card: theirs.cards[route.remote].clone(),
                 route,
+                membership: Membership::default(),
                 load: 0,
             })
         };
@@ -104,7 +115,22 @@ impl Rails {
         let each = || self.all.iter().map(|rail| modules[rail.module].limits(self.peer));
         let best = each().next()?;
         let bulk = each().map(|limits| limits.bulk).min()?;
-        Some(Limits::new(best.frame.min(bulk), best.eager).with_bulk(bulk))
+        let mut limits = Limits::new(best.frame.min(bulk), best.eager).with_bulk(bulk);
+        limits.connections = each().filter_map(|limits| limits.connections).min();
+        Some(limits)
+    }
+
+    /// Whether every connection has been closed as idle.
+    pub fn is_dormant(&self) -> bool {
+        let mut live = self.connections().filter(|connection| connection.fault().is_none()).peekable();
+        live.peek().is_some() && live.all(Connection::is_unused)
+    }
+
+    /// Has the first rail connect again, if none is in use.
+    pub fn wake(&mut self) {
+        if self.is_dormant() {
+            self.reselect();
+        }
     }
 
     pub fn dial_those_due(&mut self, modules: &mut Modules) {

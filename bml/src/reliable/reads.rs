@@ -49,6 +49,10 @@ impl Reads {
         self.queued.push_back(self.transfers.insert(transfer));
     }
 
+    pub fn is_empty(&self) -> bool {
+        !self.has_work() && self.transfers.is_empty()
+    }
+
     pub fn has_work(&self) -> bool {
         !self.queued.is_empty() || !self.ended.is_empty()
     }

@@ -99,6 +99,14 @@ impl ReceiveWindow {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.held.is_empty()
+    }
+
+    pub fn shrink(&mut self) {
+        self.held.shrink_to_fit();
+    }
+
     pub fn is_ack_due(&self) -> bool {
         self.is_ack_urgent
             || self.unacknowledged_frames >= ACK_FRAMES

@@ -82,6 +82,10 @@ impl SendWindow {
         self.frames.is_empty()
     }
 
+    pub fn shrink(&mut self) {
+        self.frames.shrink_to_fit();
+    }
+
     pub fn next_number(&self) -> Sequence {
         self.first.plus(self.frames.len())
     }

@@ -1,7 +1,10 @@
 //! The endpoints of all peers, and which of them have work or a timer.
 
+use super::dormant::Dormant;
 use super::endpoint::Endpoint;
+use super::pool::{Pools, SWEEP_PERIOD};
 use super::rails::{Modules, Rails};
+use super::release;
 use super::send_window::Copies;
 use super::wire::{self, CONTROL, Sequence};
 use crate::{PeerMap, Surroundings};
@@ -16,9 +19,11 @@ pub struct Table {
     pending: Vec<PeerId>,
     /// The peers that have a failed rail.
     timed: Vec<PeerId>,
-    /// Whether a rail has failed since the last tick.
+    pools: Pools,
+    dormant: Dormant,
+    /// Whether a rail has failed or a pool has overflowed since the last tick.
     pub is_tick_due: bool,
-    /// Whether a peer is cut off, and the caller has yet to say since the last tick who waits for it.
+    /// Whether a peer is cut off or dormant, and the caller has yet to say since the last tick who waits for it.
     pub is_review_due: bool,
     copies: Copies,
     profile: Profile,
@@ -38,6 +43,8 @@ impl Table {
             endpoints: PeerMap::default(),
             pending: Vec::new(),
             timed: Vec::new(),
+            pools: Pools::default(),
+            dormant: Dormant::default(),
             is_tick_due: false,
             is_review_due: false,
             copies: Copies::default(),
@@ -72,6 +79,8 @@ impl Table {
     pub fn close(&mut self, modules: &mut Modules, peer: PeerId) {
         let Some(mut endpoint) = self.endpoints.remove(peer) else { return };
         endpoint.quiesce(modules);
+        endpoint.has_ended = true;
+        self.pools.update(&mut endpoint, modules);
         endpoint.send_window.discard(&mut self.copies);
     }
 
@@ -138,8 +147,16 @@ impl Table {
                 }
                 happened |= endpoint.deliver(above, &mut self.copies);
             }
+            let was_releasing = endpoint.is_releasing && !endpoint.has_ended;
+            let lacks_room = was_releasing && release::advance(endpoint, modules);
             happened |= endpoint.transmit(modules);
-            endpoint.is_pending = above.is_none() || endpoint.has_work();
+            if endpoint.limits.connections.is_some() {
+                self.is_tick_due |= self.pools.update(endpoint, modules);
+            }
+            if was_releasing && endpoint.rails.is_dormant() {
+                self.is_tick_due |= self.dormant.insert(peer);
+            }
+            endpoint.is_pending = above.is_none() || endpoint.has_work() || lacks_room;
             endpoint.is_pending
         });
         happened
@@ -159,11 +176,20 @@ impl Table {
                 endpoint.review(is_awaited(peer), now);
             }
         }
+        for peer in self.dormant.take_turn(now) {
+            match self.mark_pending(peer) {
+                Some((endpoint, _)) if endpoint.rails.is_dormant() && is_awaited(peer) => {
+                    endpoint.rails.wake()
+                }
+                Some((endpoint, _)) if endpoint.rails.is_dormant() => {}
+                _ => self.dormant.remove(peer),
+            }
+        }
         self.is_review_due = false;
     }
 
     /// Says how soon it is next due.
-    pub fn tick(&mut self, modules: &Modules) -> Option<Duration> {
+    pub fn tick(&mut self, modules: &mut Modules) -> Option<Duration> {
         let now = (self.world.clock)();
         let observer = self.world.observer.clone();
         let mut timed = std::mem::take(&mut self.timed);
@@ -172,8 +198,10 @@ impl Table {
         timed.retain(|&peer| self.get(peer).is_some_and(Endpoint::needs_timer));
         let due =
             timed.iter().filter_map(|&peer| Some(self.mark_pending(peer)?.0.tick(now, modules, &observer)));
-        let next = due.min();
-        self.is_review_due = timed.iter().any(|&peer| self.is_cut_off(peer));
+        let due = due.min();
+        let next_sweep = self.pools.sweep(&mut self.endpoints, modules, now).then_some(now + SWEEP_PERIOD);
+        let next = [due, next_sweep, self.dormant.next_tick(now)].into_iter().flatten().min();
+        self.is_review_due = self.dormant.is_due(now) || timed.iter().any(|&peer| self.is_cut_off(peer));
         self.timed = timed;
         self.is_tick_due = false;
         next.map(|next| Duration::from_nanos(next.saturating_sub(now)))
@@ -237,11 +265,16 @@ impl Sink for RailSink<'_> {
 
     fn down(&mut self, peer: PeerId, fault: Fault) {
         let Surroundings { clock, log, .. } = self.table.world.clone();
-        if let Some((endpoint, _)) = self.table.mark_pending(peer) {
-            info!(log, "lost a rail to rank {}: {fault}", endpoint.rails.address.rank());
-            endpoint.fail_over(self.module, fault, clock());
-            self.table.timed.push(peer);
-            self.table.is_tick_due = true;
+        let Some((endpoint, _)) = self.table.mark_pending(peer) else { return };
+        if release::is_expected(endpoint, self.module) && matches!(fault, Fault::Hangup(_) | Fault::Rail(_)) {
+            release::finish(endpoint, self.module);
+            // The next progress lists it if it is dormant.
+            endpoint.is_releasing = true;
+            return;
         }
+        info!(log, "lost a rail to rank {}: {fault}", endpoint.rails.address.rank());
+        endpoint.fail_over(self.module, fault, clock());
+        self.table.timed.push(peer);
+        self.table.is_tick_due = true;
     }
 }

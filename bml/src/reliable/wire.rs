@@ -13,6 +13,10 @@ pub const ACK_REQUEST: u64 = 1 << 31;
 /// The sender has closed.
 pub const CLOSE: u64 = 1 << 62;
 
+/// The first word of a control frame: the sender would like to close this rail's connection, or agrees to that.
+pub const RELEASE_REQUEST: u64 = 1;
+pub const RELEASE_GRANT: u64 = 2;
+
 /// A frame's number. Numbers wrap round.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Sequence(u32);
@@ -63,6 +67,10 @@ pub fn numbered(Header([first, second, _]): Header, number: Sequence, flags: u64
 
 pub fn control(number: Sequence, flags: u64) -> Header {
     numbered(Header::default(), number, CONTROL | flags)
+}
+
+pub fn release(step: u64) -> Header {
+    numbered(Header([step, 0, 0]), Sequence::default(), CONTROL)
 }
 
 #[inline]
