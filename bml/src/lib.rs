@@ -26,7 +26,7 @@ pub use endpoint::{Endpoint, SegmentKey, SingleCopy};
 pub use handler::{Handler, Loss, Opened, Path};
 pub use peer_map::PeerMap;
 pub use peer_queues::PeerQueues;
-use reliable::Reliable;
+pub use reliable::Reliable;
 pub use rma::{
     Access, Atomic, Call, Completion, LARGEST_CALL, Label, Refused, Registrar, Remote, RemoteKey, Service,
     Width,
