@@ -17,6 +17,8 @@ use std::time::{Duration, Instant};
 
 /// A peer that declines this many calls in a row has not merely been calling us.
 const MOST_DEFERRALS: u8 = 8;
+/// Where links are limited, a peer also declines until it has closed an idle one. It is called every 160 ms, for 20 s.
+const DEFERRALS_FOR_A_PLACE: u8 = 128;
 const FIRST_DEFERRAL: Duration = Duration::from_millis(20);
 
 /// Numbers a link's connections. It wraps.
@@ -237,11 +239,16 @@ impl<T: Clone + Eq + Hash> Connector<T> {
 
     /// The peer has declined our call, which is placed again later. False if it has done that too often.
     pub fn defer(&mut self, index: usize, now: Instant) -> bool {
+        let (most, doublings) = if self.places == usize::MAX {
+            (MOST_DEFERRALS, MOST_DEFERRALS)
+        } else {
+            (DEFERRALS_FOR_A_PLACE, 3)
+        };
         let link = self.link(index);
-        if link.deferrals == MOST_DEFERRALS {
+        if link.deferrals >= most {
             return false;
         }
-        let due = now + FIRST_DEFERRAL * (1 << link.deferrals);
+        let due = now + FIRST_DEFERRAL * (1 << link.deferrals.min(doublings));
         link.deferrals += 1;
         self.enter(index, State::Deferred, now);
         self.redials.push((due, index));
