@@ -200,9 +200,15 @@ impl Device {
         u16::from_str_radix(key.trim().trim_start_matches("0x"), 16).is_ok_and(|key| key > 0x8000)
     }
 
-    /// Whether its queue pairs can share their receive buffers.
-    pub fn has_shared_queues(&self) -> bool {
-        self.limits.max_srq > 0
+    /// The receive buffers that its queue pairs can share, beside as many completions of sends. It may be 0.
+    pub fn most_shared_receives(&self) -> usize {
+        let most = self.limits.max_srq_wr.min(self.limits.max_cqe / 2);
+        if self.limits.max_srq > 0 { most.max(0) as usize } else { 0 }
+    }
+
+    /// The queue pairs that it has for all processes together.
+    pub fn most_queue_pairs(&self) -> usize {
+        self.limits.max_qp.max(0) as usize
     }
 
     /// Whether this port has gone down since the last call. Any port's module may have taken the notice.

@@ -249,7 +249,7 @@ pub struct QueuePair {
     handle: Arc<Owned<ibv_qp>>,
     /// Its number.
     pub number: u32,
-    /// The longest send that it copies.
+    /// The longest send that it copies, as granted. Omni-Path grants nothing, and ignores the flag.
     pub inline: usize,
 }
 
@@ -289,7 +289,13 @@ impl QueuePair {
                     verbs.ibv_destroy_qp,
                     parents,
                 )?;
-                Ok(Self { verbs, number: (*handle.get()).qp_num, handle, inline: inline as usize })
+                let granted = wanted.cap;
+                Ok(Self {
+                    verbs,
+                    number: (*handle.get()).qp_num,
+                    handle,
+                    inline: granted.max_inline_data.min(inline) as usize,
+                })
             }
         };
         // No attribute says how much a device takes inline.
@@ -372,7 +378,9 @@ impl QueuePair {
             match work.operation {
                 Operation::Send => {
                     request.opcode = IBV_WR_SEND;
-                    request.send_flags |= if work.span.length <= self.inline { IBV_SEND_INLINE } else { 0 };
+                    if (1..=self.inline).contains(&work.span.length) {
+                        request.send_flags |= IBV_SEND_INLINE;
+                    }
                 }
                 Operation::Read(address, key) => {
                     request.opcode = IBV_WR_RDMA_READ;

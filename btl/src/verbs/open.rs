@@ -47,6 +47,7 @@ params! {
 
 /// A call's time is divided among this many attempts, since a datagram may be lost.
 const ATTEMPTS: u32 = 8;
+const FEWEST_BUFFERS: usize = 32;
 
 pub fn declare(params: &mut Registry) -> Result<(), ParamError> {
     weftline_common_verbs::declare(params)?;
@@ -116,7 +117,7 @@ fn module(
             None => "it has no address; give its interface one".into(),
         }));
     }
-    if !device.has_shared_queues() {
+    if device.most_shared_receives() < FEWEST_BUFFERS {
         return Err(Unavailable::Unusable(
             "it has no shared receive queues; reach it through libfabric with --mca btl self,sm,ofi".into(),
         ));
@@ -127,10 +128,11 @@ fn module(
         0 => 512,
         1..32 => {
             env.runtime.diagnostics.warn("btl_verbs_receive_buffers is too low, so 32 is used");
-            32
+            FEWEST_BUFFERS
         }
         chosen => chosen as usize,
     };
+    let buffers = buffers.min(device.most_shared_receives());
     let (label, limits) = (format!("verbs/{name}"), memory::Params::read(env.params)?);
     let adapter = Adapter::new(device.clone(), buffers, limits, label, env.runtime).map_err(|error| {
         Unavailable::Unusable(memory::explain_refusal(
