@@ -37,8 +37,9 @@ pub struct Adapter {
     pub free: Vec<u32>,
     /// The receive buffers that have been emptied.
     pub spent: Vec<u32>,
-    /// How many more requests may be posted.
-    pub room: isize,
+    /// How many more requests the completion queue could hold, and how many it holds in all.
+    pub room: usize,
+    pub budget: usize,
     pub cache: Cache<Region>,
     pub device: Arc<Device>,
     pub label: String,
@@ -56,11 +57,12 @@ impl Adapter {
     ) -> io::Result<Self> {
         let (first, end) = (SEND_BUFFERS as u32, (SEND_BUFFERS + receives) as u32);
         let completions = Completions::new(&device, receives + MOST_REQUESTS)?;
+        let budget = completions.capacity.saturating_sub(receives);
         let mut adapter = Self {
             buffers: Buffers::new(&device, end as usize, SLOT)?,
             shared: SharedQueue::new(&device, receives)?,
-            // The other half is for probes and credits, which are never refused.
-            room: completions.capacity.saturating_sub(receives) as isize / 2,
+            room: budget,
+            budget,
             completions,
             free: (0..first).collect(),
             spent: (first..end).collect(),
@@ -71,6 +73,19 @@ impl Adapter {
             diagnostics: runtime.diagnostics.clone(),
         };
         adapter.refill().map(|()| adapter)
+    }
+
+    /// Data leaves half of the budget to probes and credits.
+    #[inline]
+    pub fn has_room_for_data(&self) -> bool {
+        self.room > self.budget / 2
+    }
+
+    /// A send without a completion keeps its part of the budget until its connection sends again, which may be never. So
+    /// such sends get only half of what data has.
+    #[inline]
+    pub fn allows_unsignalled(&self) -> bool {
+        self.room > self.budget - self.budget / 4
     }
 
     /// Gives the spent buffers back to the adapter.

@@ -78,8 +78,7 @@ impl Queue {
     /// The requests up to this one have ended.
     pub fn complete(&mut self, id: u64, adapter: &mut Adapter, exchange: &mut Exchange<Region>) {
         let count = ((id & !REQUEST).saturating_sub(self.ended) as usize).min(self.held.len());
-        (self.ended, adapter.room, self.is_full) =
-            (self.ended + count as u64, adapter.room + count as isize, false);
+        (self.ended, adapter.room, self.is_full) = (self.ended + count as u64, adapter.room + count, false);
         for held in self.held.drain(..count) {
             match held {
                 Held::Nothing => {}
@@ -92,7 +91,7 @@ impl Queue {
     /// Destroys the pair, and only then frees what it held.
     pub fn close(self, adapter: &mut Adapter) {
         drop(self.pair);
-        adapter.room += self.held.len() as isize;
+        adapter.room += self.held.len();
         adapter.free.extend(
             self.held.iter().filter_map(|held| if let Held::Buffer(slot) = held { Some(slot) } else { None }),
         );
@@ -104,7 +103,7 @@ pub struct Sender<'a>(pub &'a mut Queue, pub &'a mut Adapter);
 
 impl Sender<'_> {
     fn has_room(&self) -> bool {
-        self.0.held.len() + 2 < DEPTH && self.1.room > 0
+        self.0.held.len() + 2 < DEPTH && self.1.has_room_for_data()
     }
 
     fn add(&mut self, operation: Operation, span: Span, held: Held) {
@@ -138,7 +137,7 @@ impl Sender<'_> {
         }
         queue.unsignalled += queue.chain.len() as u8;
         let Some(last) = queue.chain.last_mut() else { return };
-        if signal || queue.unsignalled >= SIGNAL_EVERY {
+        if signal || queue.unsignalled >= SIGNAL_EVERY || !adapter.allows_unsignalled() {
             (last.signal, queue.unsignalled) = (true, 0);
         }
         // SAFETY: `held` keeps each buffer, and the exchange each read's memory, until `complete` or `close`.
@@ -151,14 +150,15 @@ impl Sender<'_> {
     /// Has the peer's adapter answer, unless a completion is on its way.
     pub fn probe(&mut self) {
         self.ring();
-        if (self.0.unsignalled > 0 || self.0.held.is_empty()) && self.0.held.len() < DEPTH {
+        if (self.0.unsignalled > 0 || self.0.held.is_empty()) && self.0.held.len() < DEPTH && self.1.room > 0
+        {
             self.add(Operation::Probe, Span::default(), Held::Nothing);
             self.ring();
         }
     }
 
     pub fn return_credits(&mut self) {
-        if self.0.owes_credits() && self.0.credits > 0 && self.0.held.len() + 1 < DEPTH {
+        if self.0.owes_credits() && self.0.credits > 0 && self.0.held.len() + 1 < DEPTH && self.1.room > 0 {
             self.write(Wire::default(), &[]);
         }
     }
