@@ -38,15 +38,15 @@ params! {
         receive_buffers: u32 = "0", in 0..=1 << 14;
         /// The adapter waits 4 us times 2 to this power for an acknowledgement, and gives a rail up after 7 such waits.
         ack_timeout: u16 = "16", in 1..=31;
-        /// How long a port is given to reach a peer before the next is tried.
-        connect_timeout: Duration = "4s";
+        /// How long a port is given to reach a peer before the next is tried. rdmacm repeats a lost call only after 4.6 s.
+        connect_timeout: Duration = "15s";
         /// The connections that one port opens at a time, or 0 for any number.
         connect_window: u32 = "32";
     }
 }
 
 /// A call's time is divided among this many attempts, since a datagram may be lost.
-const ATTEMPTS: u32 = 8;
+const ATTEMPTS: u32 = 30;
 const FEWEST_BUFFERS: usize = 32;
 
 pub fn declare(params: &mut Registry) -> Result<(), ParamError> {
