@@ -24,6 +24,7 @@ pub mod locator;
 pub mod memcheck;
 pub mod memory;
 mod peer;
+pub mod placement;
 pub mod process;
 mod quiet;
 pub mod rdma;

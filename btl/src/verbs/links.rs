@@ -1,7 +1,9 @@
 //! How the connections of `verbs` come and go, through the connection manager or by datagrams.
 
 use super::Verbs;
+use super::adapter::Adapter;
 use super::connection::{DEPTH, Queue};
+use super::settings::CONNECTIONS;
 use crate::rdma::Exchange;
 use crate::{Address, Card, Fault, PeerId, Reach};
 use serde::{Deserialize, Serialize};
@@ -208,22 +210,9 @@ impl Verbs {
     }
 
     fn install(&mut self, index: usize, way: Way, stage: Stage, credits: u16) -> io::Result<&mut Connection> {
-        if self.by_queue.len() >= self.most_connections {
-            let problem = format!(
-                "{} has buffers for {} peers; raise btl_verbs_receive_buffers",
-                self.adapter.label, self.most_connections
-            );
-            self.adapter.diagnostics.warn(&problem);
-            return Err(io::Error::other(problem));
-        }
-        let adapter = &self.adapter;
-        let pair = QueuePair::new(
-            &adapter.device,
-            Service::Reliable,
-            &adapter.completions,
-            Some(&adapter.shared),
-            DEPTH,
-        )?;
+        let Adapter { device, completions, shared, .. } = &self.adapter;
+        let pair = QueuePair::new(device, Service::Reliable, completions, Some(shared), DEPTH);
+        let pair = pair.map_err(|error| self.lower_limit(error))?;
         self.by_queue.insert(pair.number, index);
         if let Way::Managed(call) = &way {
             self.by_call.insert(call.key(), index);
@@ -240,6 +229,19 @@ impl Verbs {
             has_heard: true,
             is_answered: true,
         })))
+    }
+
+    /// Other processes, or the limit on locked memory, may leave fewer queue pairs than the device has.
+    fn lower_limit(&mut self, error: io::Error) -> io::Error {
+        let count = self.by_queue.len();
+        if error.kind() != io::ErrorKind::OutOfMemory || count < *CONNECTIONS.start() {
+            return error;
+        }
+        self.most_connections = count;
+        self.connector.limit_links(count);
+        io::Error::other(format!(
+            "it has no queue pair beyond {count}, so idle connections are closed from now on"
+        ))
     }
 
     /// Makes room for a caller's connection, if it is the one to keep.
@@ -451,6 +453,8 @@ impl Verbs {
         self.connector.close(index, Instant::now());
         self.close(index);
         self.links[index].target = None;
+        // A call may have waited for its place.
+        self.alarm.set(Instant::now());
         self.links[index].peer.take()
     }
 

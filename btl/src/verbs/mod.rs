@@ -5,6 +5,7 @@ mod connection;
 mod datagrams;
 mod links;
 mod open;
+mod settings;
 
 use crate::rdma::{self, Exchange, PAUSES, Wire};
 use crate::{Address, Card, Component, Exposed, Fault, Header, Limits, Module, PeerId, Read, Sent, Sink};
@@ -72,7 +73,7 @@ struct Verbs {
     card: Card,
     gids: Vec<Gid>,
     port: Port,
-    params: open::Params,
+    params: settings::Params,
 }
 
 impl Verbs {
@@ -277,7 +278,7 @@ impl Module for Verbs {
     }
 
     fn limits(&self, _: PeerId) -> Limits {
-        rdma::limits(self.params.eager_limit.get())
+        Limits { connections: Some(self.most_connections), ..rdma::limits(self.params.eager_limit.get()) }
     }
 
     fn send(&mut self, peer: PeerId, header: &Header, payload: &[u8]) -> Sent {

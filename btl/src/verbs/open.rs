@@ -1,15 +1,16 @@
-//! The parameters of `verbs`, and opening a module for each port.
+//! Opening a module for each port.
 
 use super::Verbs;
 use super::adapter::Adapter;
 use super::datagrams::Mailbox;
 use super::links::Contact;
+use super::settings::{Handshake, Params, most_connections};
 use crate::rdma::PAUSES;
-use crate::{Bytes, Card, Environment, Module, ParamError, Reach, Registry, Unavailable, choices, params};
+use crate::{Card, Environment, Module, ParamError, Reach, Registry, Unavailable};
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use weftline_common_verbs::manager::{Call, Channel};
 use weftline_common_verbs::rules::{Ability, NoPorts, Survey};
 use weftline_common_verbs::{Device, Port, Transport};
@@ -17,33 +18,6 @@ use weftline_opal::connector::{Connector, Policy};
 use weftline_opal::memory::SLOT;
 use weftline_opal::rdma::{Gid, Protocol};
 use weftline_opal::{Alarm, any_of, interfaces, memory, random};
-
-choices! {
-    pub enum Handshake {
-        Auto = "auto",
-        Manager = "rdmacm",
-        Datagrams = "udcm",
-    }
-}
-
-params! {
-    pub struct Params: "btl_verbs" {
-        /// Largest message sent without waiting for its receive.
-        eager_limit: Bytes = "32k", in 0..=1 << 20;
-        /// The entry of each port's GID table to use. Unset, the best one for each peer is chosen.
-        gid_index: Option<u16> = "", in 0..=255;
-        /// How connections are made: by rdmacm, or by datagrams (udcm). With auto, by rdmacm where both ports have an IP address.
-        handshake: Handshake = "auto";
-        /// The 8k buffers that one port's peers share. With 0, there are 512, or 4096 on iWARP.
-        receive_buffers: u32 = "0", in 0..=1 << 14;
-        /// The adapter waits 4 us times 2 to this power for an acknowledgement, and gives a rail up after 7 such waits.
-        ack_timeout: u16 = "16", in 1..=31;
-        /// How long a port is given to reach a peer before the next is tried. rdmacm repeats a lost call only after 4.6 s.
-        connect_timeout: Duration = "15s";
-        /// The connections that one port opens at a time, or 0 for any number.
-        connect_window: u32 = "32";
-    }
-}
 
 /// A call's time is divided among this many attempts, since a datagram may be lost.
 const ATTEMPTS: u32 = 30;
@@ -157,8 +131,9 @@ fn module(
     }
     let (manager, mailbox, alarm) = (manager.ok(), mailbox.ok(), Alarm::new()?);
     // iWARP drops a connection whose message finds no buffer, so there the windows must not add up to more.
+    // They leave room for twice the peers, so that none is closed for that.
     let window =
-        if is_iwarp { buffers / env.runtime.job.size.unwrap_or(64).max(1) as usize } else { buffers };
+        if is_iwarp { buffers / (2 * env.runtime.job.size.unwrap_or(64).max(2) as usize) } else { buffers };
     let contact = Contact {
         key: random()?.to_ne_bytes(),
         window: window.clamp(4, 32) as u16,
@@ -185,6 +160,10 @@ fn module(
         attempts: ATTEMPTS,
         is_connectionless: false,
     };
+    let room = if is_iwarp { buffers / usize::from(contact.window) } else { usize::MAX };
+    let most_connections = most_connections(params, &device).min(room);
+    let mut connector = Connector::new(policy, Instant::now());
+    connector.limit_links(most_connections);
     Ok(Verbs {
         due: any_of(sources.into_iter().flatten())?,
         links: Default::default(),
@@ -197,13 +176,13 @@ fn module(
         manager: manager.map(|(channel, listener, ..)| (channel, listener)),
         mailbox,
         adapter,
-        connector: Connector::new(policy, Instant::now()),
+        connector,
         alarm,
         pause: PAUSES[0],
         is_waiting: false,
         next_round: Instant::now(),
         own: None,
-        most_connections: if is_iwarp { buffers / usize::from(contact.window) } else { usize::MAX },
+        most_connections,
         contact,
         card,
         gids,
