@@ -1,5 +1,6 @@
 //! Open devices, and the memory that is registered with them.
 
+use crate::port::FULL_MEMBER;
 use crate::rules::Listed;
 use crate::sys::verbs::*;
 use crate::sys::{Owned, check, load_verbs, without_blocking};
@@ -166,6 +167,7 @@ impl Device {
         // SAFETY: the call fills the start of the structure, as the header's own fallback has it do.
         check(unsafe { self.verbs.ibv_query_port(self.context.get(), number, (&raw mut found).cast()) })?;
         let is_ethernet = u32::from(found.link_layer) == IBV_LINK_LAYER_ETHERNET;
+        let partition_keys = self.partition_keys(number, found.pkey_tbl_len);
         let mut port = Port {
             number,
             transport: self.transport,
@@ -174,9 +176,11 @@ impl Device {
                 .get(found.state as usize)
                 .unwrap_or(&"DEFERRED"),
             lid: found.lid,
-            partition: (0..found.pkey_tbl_len).find(|&index| self.is_full_member(number, index)).unwrap_or(0),
+            partition: partition_keys.iter().position(|&key| key > FULL_MEMBER).unwrap_or(0) as u16,
+            partition_keys,
             speed_mbps: crate::port::speed_mbps(found.active_width, found.active_speed),
             mtu: 128 << found.active_mtu.min(5),
+            largest_mtu: 128 << found.max_mtu.min(5),
             numa_node: number_in(&self.folder.join("device/numa_node")),
             interface: self.interface_of(number),
             gids: Vec::new(),
@@ -194,10 +198,15 @@ impl Device {
         Ok(port)
     }
 
-    fn is_full_member(&self, port: u8, index: u16) -> bool {
-        let key = std::fs::read_to_string(self.folder.join(format!("ports/{port}/pkeys/{index}")))
-            .unwrap_or_default();
-        u16::from_str_radix(key.trim().trim_start_matches("0x"), 16).is_ok_and(|key| key > 0x8000)
+    fn partition_keys(&self, port: u8, count: u16) -> Vec<u16> {
+        let read = |index: u16| {
+            let text =
+                std::fs::read_to_string(self.folder.join(format!("ports/{port}/pkeys/{index}"))).ok()?;
+            u16::from_str_radix(text.trim().trim_start_matches("0x"), 16).ok()
+        };
+        let mut keys: Vec<_> = (0..count).map_while(read).collect();
+        keys.truncate(keys.iter().rposition(|&key| key & !FULL_MEMBER != 0).map_or(0, |last| last + 1));
+        keys
     }
 
     /// The receive buffers that its queue pairs can share, beside as many completions of sends. It may be 0.

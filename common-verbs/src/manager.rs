@@ -1,7 +1,7 @@
 //! librdmacm, which connects queue pairs by IP address.
 
 use crate::Device;
-use crate::queues::{NOT_READY_PAUSE, QueuePair};
+use crate::queues::{Policy, QueuePair, mtu_code};
 use crate::sys::manager::*;
 use crate::sys::verbs::{IBV_QP_STATE, IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS, ibv_qp_attr};
 use crate::sys::{Owned, check, load_manager, without_blocking};
@@ -61,16 +61,24 @@ impl Drop for Events {
 }
 
 /// Where the steps of calls are announced.
-pub struct Channel(Arc<Events>, BorrowedFd<'static>);
+pub struct Channel(Arc<Events>, BorrowedFd<'static>, Policy);
 
 /// A listener, or one end of a connection.
-pub struct Call(&'static Manager, Arc<Owned<rdma_cm_id>>);
+pub struct Call(&'static Manager, Arc<Owned<rdma_cm_id>>, Policy);
+
+/// What both ends of a connection can do.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub struct Common {
+    pub reads: u8,
+    pub mtu: u32,
+}
 
 const DECLINED: &[u8] = b"declined";
 
 impl Channel {
     /// Loads the library.
-    pub fn new() -> io::Result<Self> {
+    pub fn new(policy: Policy) -> io::Result<Self> {
         let library = load_manager().map_err(io::Error::other)?;
         // SAFETY: the descriptor is open until the channel is destroyed.
         unsafe {
@@ -79,6 +87,7 @@ impl Channel {
             Ok(Self(
                 Arc::new(Events { library, channel, descriptor: Some(Private::new(descriptor)) }),
                 descriptor,
+                policy,
             ))
         }
     }
@@ -88,22 +97,29 @@ impl Channel {
     unsafe fn own(&self, id: *mut rdma_cm_id) -> io::Result<Call> {
         // SAFETY: the caller vouches for it.
         unsafe { Owned::new(id, self.0.library.rdma_destroy_id, self.0.clone()) }
-            .map(|id| Call(self.0.library, id))
+            .map(|id| Call(self.0.library, id, self.2))
     }
 
     fn call(&self) -> io::Result<Call> {
         let mut id = null_mut();
         // SAFETY: the call makes a new one.
-        unsafe {
-            check(self.0.library.rdma_create_id(self.0.channel, &mut id, null_mut(), RDMA_PS_TCP))
-                .and_then(|()| self.own(id))
+        let call = unsafe {
+            check(self.0.library.rdma_create_id(self.0.channel, &mut id, null_mut(), RDMA_PS_TCP))?;
+            self.own(id)?
+        };
+        // The manager's own packets take it too, and RoCE derives the service level from it.
+        if let Some(mut class) = self.2.traffic_class {
+            let (level, name) = (RDMA_OPTION_ID as _, RDMA_OPTION_ID_TOS as _);
+            // SAFETY: the option has one byte, which is copied during the call.
+            check(unsafe { call.0.rdma_set_option(id, level, name, (&raw mut class).cast(), 1) })?;
         }
+        Ok(call)
     }
 
     /// Listens on any port at an address of `device`, and gives the port.
     pub fn listen(&self, device: &Device, address: IpAddr) -> io::Result<(Call, u16)> {
         let (call, mut address) = (self.call()?, SocketAddrAny::from(SocketAddr::new(address, 0)));
-        let Call(library, id) = &call;
+        let Call(library, id, _) = &call;
         // SAFETY: the address lives during the call. Once bound, the id names its device, if it has one.
         let port = unsafe {
             check(library.rdma_bind_addr(id.get(), address.as_mut_ptr().cast()))?;
@@ -182,7 +198,7 @@ impl Call {
     }
 
     /// Takes the pair through these states, with what the manager has learned of the path.
-    fn ready(&self, queue: &QueuePair, states: &[u32], timeout: u8) -> io::Result<()> {
+    fn ready(&self, queue: &QueuePair, states: &[u32], mtu: u32) -> io::Result<()> {
         states.iter().try_for_each(|&qp_state| {
             let (mut attributes, mut mask) = (ibv_qp_attr { qp_state, ..Default::default() }, 0);
             // SAFETY: it fills the two.
@@ -191,19 +207,24 @@ impl Call {
             if mask as u32 & IBV_QP_STATE == 0 {
                 return Ok(());
             }
-            queue.modify(ibv_qp_attr { timeout, min_rnr_timer: NOT_READY_PAUSE, ..attributes }, mask as u32)
+            self.2.mark(&mut attributes.ah_attr);
+            // Over RoCE the manager takes the caller's MTU, whatever the other end has.
+            attributes.path_mtu = attributes.path_mtu.min(mtu_code(mtu));
+            attributes.timeout = self.2.ack_timeout;
+            attributes.min_rnr_timer = self.2.not_ready_pause;
+            queue.modify(attributes, mask as u32)
         })
     }
 
-    fn terms(queue: &QueuePair, reads: u8, greeting: &[u8]) -> rdma_conn_param {
+    fn terms(&self, queue: &QueuePair, reads: u8, greeting: &[u8]) -> rdma_conn_param {
         rdma_conn_param {
             private_data: if greeting.is_empty() { std::ptr::null() } else { greeting.as_ptr().cast() },
             private_data_len: greeting.len() as u8,
             responder_resources: reads,
             initiator_depth: reads,
             flow_control: 0,
-            retry_count: crate::queues::RETRIES,
-            rnr_retry_count: 7,
+            retry_count: self.2.retries,
+            rnr_retry_count: self.2.not_ready_retries,
             srq: 1,
             qp_num: queue.number,
         }
@@ -216,24 +237,24 @@ impl Call {
     }
 
     /// The third. The greeting may have 56 bytes.
-    pub fn connect(&self, queue: &QueuePair, reads: u8, greeting: &[u8]) -> io::Result<()> {
-        self.ready(queue, &[IBV_QPS_INIT], 0)?;
+    pub fn connect(&self, queue: &QueuePair, common: Common, greeting: &[u8]) -> io::Result<()> {
+        self.ready(queue, &[IBV_QPS_INIT], common.mtu)?;
         // SAFETY: the greeting is copied during the call.
-        check(unsafe { self.0.rdma_connect(self.1.get(), &mut Self::terms(queue, reads, greeting)) })
+        check(unsafe { self.0.rdma_connect(self.1.get(), &mut self.terms(queue, common.reads, greeting)) })
     }
 
-    /// The last. `timeout` is that of [`QueuePair::connect`]. The peer's rights are known only now, so the first state is set again.
-    pub fn establish(&self, queue: &QueuePair, timeout: u8) -> io::Result<()> {
-        self.ready(queue, &[IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS], timeout)?;
+    /// The last. The peer's rights are known only now, so the first state is set again.
+    pub fn establish(&self, queue: &QueuePair, common: Common) -> io::Result<()> {
+        self.ready(queue, &[IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS], common.mtu)?;
         // SAFETY: the id is live.
         check(unsafe { self.0.rdma_establish(self.1.get()) })
     }
 
     /// Takes a request.
-    pub fn accept(&self, queue: &QueuePair, reads: u8, timeout: u8) -> io::Result<()> {
-        self.ready(queue, &[IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS], timeout)?;
+    pub fn accept(&self, queue: &QueuePair, common: Common) -> io::Result<()> {
+        self.ready(queue, &[IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS], common.mtu)?;
         // SAFETY: the id is live.
-        check(unsafe { self.0.rdma_accept(self.1.get(), &mut Self::terms(queue, reads, &[])) })
+        check(unsafe { self.0.rdma_accept(self.1.get(), &mut self.terms(queue, common.reads, &[])) })
     }
 
     /// Turns a request down.

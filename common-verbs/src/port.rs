@@ -3,6 +3,9 @@
 use serde::Serialize;
 use weftline_opal::rdma::{Gid, Protocol};
 
+/// The bit of a partition key without which two ports cannot reach each other.
+pub(crate) const FULL_MEMBER: u16 = 0x8000;
+
 /// The protocol of a device. RoCE is InfiniBand's transport on an Ethernet link.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[allow(missing_docs)]
@@ -36,8 +39,12 @@ pub struct Port {
     pub lid: u16,
     /// The index of the first partition of which it is a full member. Limited members cannot reach each other.
     pub partition: u16,
+    /// Its table of partition keys, as far as that is filled.
+    pub partition_keys: Vec<u16>,
     pub speed_mbps: u32,
     pub mtu: u32,
+    /// The MTU that the adapter could have.
+    pub largest_mtu: u32,
     pub numa_node: Option<u32>,
     pub interface: Option<String>,
     pub gids: Vec<Gid>,
@@ -52,6 +59,22 @@ impl Port {
             (Transport::Iwarp, _) => "iWARP",
             (Transport::Other, _) => "other",
         }
+    }
+
+    /// The index of the partition that `btl_verbs_pkey` names, with or without the bit for full membership.
+    pub fn partition_of(&self, key: u16) -> Result<u16, String> {
+        let index_of =
+            |key: u16| self.partition_keys.iter().position(|&own| own == key).map(|index| index as u16);
+        let here = self.partition_keys.iter().filter(|&&own| own & !FULL_MEMBER != 0);
+        index_of(key | FULL_MEMBER).ok_or_else(|| match index_of(key & !FULL_MEMBER) {
+            Some(_) => format!(
+                "it is only a limited member of partition {key:#06x}, which btl_verbs_pkey names; have the subnet manager make it a full one"
+            ),
+            None => format!(
+                "it is not in partition {key:#06x}, which btl_verbs_pkey names; it has {}",
+                here.map(|own| format!("{own:#06x}")).collect::<Vec<_>>().join(", ")
+            ),
+        })
     }
 
     /// What is usual for its kind.

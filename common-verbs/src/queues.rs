@@ -10,9 +10,6 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-/// Of an unanswered packet. Soft-RoCE takes the highest, 7, to mean for ever, and would never report a dead link.
-pub(crate) const RETRIES: u8 = 6;
-
 /// The most requests that one call posts, or completions that one call takes.
 pub const BATCH: usize = 16;
 /// What precedes a datagram in its receive buffer.
@@ -171,13 +168,42 @@ impl SharedQueue {
     }
 }
 
+/// What a site may set for every connection.
+#[derive(Clone, Copy)]
+pub struct Policy {
+    /// `None` leaves it to the connection manager, or else is 0.
+    pub service_level: Option<u8>,
+    /// The same.
+    pub traffic_class: Option<u8>,
+    /// An acknowledgement is given 4 µs times 2 to this power.
+    pub ack_timeout: u8,
+    /// Of an unanswered packet.
+    pub retries: u8,
+    /// Of a packet for which the receiver has no buffer. 7 means for ever.
+    pub not_ready_retries: u8,
+    /// The code for the pause between those.
+    pub not_ready_pause: u8,
+}
+
+impl Policy {
+    pub(crate) fn mark(&self, path: &mut ibv_ah_attr) {
+        path.sl = self.service_level.unwrap_or(path.sl);
+        path.grh.traffic_class = self.traffic_class.unwrap_or(path.grh.traffic_class);
+    }
+}
+
+/// The code for an MTU in bytes.
+pub(crate) fn mtu_code(bytes: u32) -> u32 {
+    bytes.clamp(256, 4096).ilog2() - 7
+}
+
 /// The way from one of our ports to another port.
 #[derive(Clone, Copy)]
 pub struct Route(ibv_ah_attr);
 
 impl Route {
     /// From our GID with this index, to the peer's LID and GID.
-    pub fn new(port: &Port, own_gid: u8, lid: u16, gid: [u8; 16]) -> Self {
+    pub fn new(port: &Port, own_gid: u8, lid: u16, gid: [u8; 16], policy: &Policy) -> Self {
         let grh = ibv_global_route {
             dgid: ibv_gid { raw: gid },
             sgid_index: own_gid,
@@ -185,7 +211,10 @@ impl Route {
             ..Default::default()
         };
         // Ethernet needs the global header, and so do some InfiniBand ports, such as virtual ones.
-        Self(ibv_ah_attr { grh, dlid: lid, is_global: 1, port_num: port.number, ..Default::default() })
+        let mut path =
+            ibv_ah_attr { grh, dlid: lid, is_global: 1, port_num: port.number, ..Default::default() };
+        policy.mark(&mut path);
+        Self(path)
     }
 }
 
@@ -328,24 +357,23 @@ impl QueuePair {
         self.enter(IBV_QPS_RTS, all, IBV_QP_SQ_PSN)
     }
 
-    /// Readies a reliable pair. It gives up after 7 silences of 4 µs times 2 to the `timeout`, and never on a
-    /// receiver that is merely not ready.
-    pub fn connect(&self, terms: Terms, pkey_index: u16, timeout: u8) -> io::Result<()> {
+    /// Readies a reliable pair.
+    pub fn connect(&self, terms: Terms, port: &Port, policy: &Policy) -> io::Result<()> {
         let all = ibv_qp_attr {
             port_num: terms.route.0.port_num,
-            pkey_index,
+            pkey_index: port.partition,
             qp_access_flags: IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
             ah_attr: terms.route.0,
-            path_mtu: terms.mtu.clamp(256, 4096).ilog2() - 7,
+            path_mtu: mtu_code(terms.mtu),
             dest_qp_num: terms.queue,
             rq_psn: terms.sequence & 0xff_ffff,
             sq_psn: terms.sequence & 0xff_ffff,
             max_dest_rd_atomic: terms.reads,
             max_rd_atomic: terms.reads,
-            min_rnr_timer: NOT_READY_PAUSE,
-            timeout,
-            retry_cnt: RETRIES,
-            rnr_retry: 7,
+            min_rnr_timer: policy.not_ready_pause,
+            timeout: policy.ack_timeout,
+            retry_cnt: policy.retries,
+            rnr_retry: policy.not_ready_retries,
             ..Default::default()
         };
         self.enter(IBV_QPS_INIT, all, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)?;
@@ -407,9 +435,6 @@ impl QueuePair {
         })
     }
 }
-
-/// The code for 0.64 ms.
-pub(crate) const NOT_READY_PAUSE: u8 = 12;
 
 impl Adapter for Device {
     fn ports(&self) -> Vec<Result<Port, String>> {

@@ -37,8 +37,8 @@ const LIBRARIES: &[Library] = &[
         file: "common-verbs/src/sys/manager.rs",
         headers: &["rdma/rdma_cma.h"],
         functions: "rdma_(create|destroy)_(event_channel|id)|rdma_(bind_addr|listen|resolve_addr|resolve_route|connect|\
-            accept|reject|establish|disconnect|get_cm_event|ack_cm_event|init_qp_attr|event_str|get_src_port)",
-        items: "",
+            accept|reject|establish|disconnect|get_cm_event|ack_cm_event|init_qp_attr|event_str|get_src_port|set_option)",
+        items: "RDMA_OPTION_ID(_TOS)?",
         foreign: (
             "ibv_[^s].*|ibv_s[^a].*|_ibv.*|_compat.*|_*pthread_.*|__atomic.*|sockaddr.*|in6?_.*|sa_family_t",
             "use super::verbs::*; use libc::{sockaddr, sockaddr_in, sockaddr_in6, sockaddr_storage};",

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use std::io;
 use std::net::SocketAddr;
 use std::time::Instant;
-use weftline_common_verbs::manager::{Call, Step};
+use weftline_common_verbs::manager::{Call, Common, Step};
 use weftline_common_verbs::queues::{Destination, QueuePair, Route, Terms};
 use weftline_common_verbs::rules::Service;
 use weftline_common_verbs::{Region, Transport};
@@ -41,6 +41,13 @@ struct Hello {
     epoch: Epoch,
     window: u16,
     reads: u8,
+    mtu: u32,
+}
+
+impl Hello {
+    fn common(&self) -> Common {
+        Common { reads: self.reads, mtu: self.mtu }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -150,11 +157,12 @@ impl Verbs {
             epoch: self.connector.epoch(index),
             window: self.contact.window,
             reads: theirs.reads.min(self.contact.reads),
+            mtu: theirs.mtu.min(self.contact.mtu),
         })
     }
 
     fn by_post(&self, theirs: &Contact, own_gid: u8, gid: [u8; 16], sequence: u32) -> io::Result<Way> {
-        let route = Route::new(&self.port, own_gid, theirs.lid, gid);
+        let route = Route::new(&self.port, own_gid, theirs.lid, gid, &self.params.policy());
         let mailbox = theirs.mailbox.filter(|_| self.mailbox.is_some());
         let mailbox = mailbox.ok_or_else(|| {
             io::Error::other("the two ports have no handshake in common; see btl_verbs_handshake")
@@ -288,12 +296,11 @@ impl Verbs {
 
     fn answer_request(&mut self, call: Call, said: &[u8]) {
         let admitted = postcard::from_bytes(said).ok().and_then(|hello| Some((self.admit(&hello)?, hello)));
-        let Some((index, Hello { window, reads, .. })) = admitted else { return call.decline() };
-        let timeout = self.params.ack_timeout as u8;
+        let Some((index, hello)) = admitted else { return call.decline() };
         let accepted = self
-            .install(index, Way::Managed(call), Stage::Accepted(Instant::now()), window)
+            .install(index, Way::Managed(call), Stage::Accepted(Instant::now()), hello.window)
             .and_then(|new| match &new.way {
-                Way::Managed(call) => call.accept(&new.queue.pair, reads, timeout),
+                Way::Managed(call) => call.accept(&new.queue.pair, hello.common()),
                 Way::Posted { .. } => Ok(()),
             });
         accepted.unwrap_or_else(|error| self.fail(index, error.into()));
@@ -310,11 +317,11 @@ impl Verbs {
         match (step, hello) {
             (Step::AddressKnown, _) => call.find_route()?,
             (Step::RouteKnown, Some(hello)) => {
-                call.connect(&queue.pair, hello.reads, &encode(&hello))?;
+                call.connect(&queue.pair, hello.common(), &encode(&hello))?;
                 *is_answered = false;
             }
-            (Step::Accepted, _) => {
-                call.establish(&queue.pair, self.params.ack_timeout as u8).map(|()| self.connected(index))?
+            (Step::Accepted, Some(hello)) => {
+                call.establish(&queue.pair, hello.common()).map(|()| self.connected(index))?
             }
             (Step::Established, _) => self.connected(index),
             (Step::Declined, _) => {
@@ -328,7 +335,7 @@ impl Verbs {
             }
             (Step::Disconnected, _) => self.hung_up(index),
             (Step::Failed(why), _) => return Err(Fault::Rail(why)),
-            (Step::RouteKnown | Step::Request(..), _) => {}
+            (Step::RouteKnown | Step::Accepted | Step::Request(..), _) => {}
         }
         Ok(())
     }
@@ -403,7 +410,7 @@ impl Verbs {
                 way: Way::Posted { terms, is_joined: is_joined @ false, .. }, queue, ..
             }) => {
                 (terms.queue, *is_joined) = (theirs, true);
-                queue.pair.connect(*terms, self.port.partition, self.params.ack_timeout as u8)
+                queue.pair.connect(*terms, &self.port, &self.params.policy())
             }
             _ => Ok(()),
         }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Instant;
 use weftline_common_verbs::manager::{Call, Channel};
 use weftline_common_verbs::rules::{Ability, NoPorts, Survey};
-use weftline_common_verbs::{Device, Port, Transport};
+use weftline_common_verbs::{Device, Link, Port, Transport};
 use weftline_opal::connector::{Connector, Policy};
 use weftline_opal::memory::SLOT;
 use weftline_opal::rdma::{Gid, Protocol};
@@ -59,7 +59,12 @@ pub fn open(env: &Environment<'_>) -> Result<Vec<Box<dyn Module>>, Unavailable> 
 }
 
 /// The address at which the connection manager stands for one of `gids`, and that GID's index.
-fn listen(device: &Device, port: &Port, gids: &[Gid]) -> std::io::Result<(Channel, Call, SocketAddr, u8)> {
+fn listen(
+    device: &Device,
+    port: &Port,
+    gids: &[Gid],
+    params: &Params,
+) -> std::io::Result<(Channel, Call, SocketAddr, u8)> {
     let routable = gids.iter().filter(|gid| gid.protocol != Protocol::RoceV1 && !gid.is_link_local());
     let no_address = || std::io::Error::other("it has no IP address");
     let gid = routable.max_by_key(|gid| gid.address.addr().is_ipv4()).ok_or_else(no_address)?;
@@ -70,7 +75,7 @@ fn listen(device: &Device, port: &Port, gids: &[Gid]) -> std::io::Result<(Channe
     } else {
         gid.address
     };
-    let channel = Channel::new()?;
+    let channel = Channel::new(params.policy())?;
     let (listener, number) = channel.listen(device, address.addr())?;
     Ok((channel, listener, SocketAddr::new(address.addr(), number), gid.index))
 }
@@ -79,9 +84,10 @@ fn module(
     env: &Environment<'_>,
     params: &Params,
     name: &str,
-    port: Port,
+    mut port: Port,
     device: Arc<Device>,
 ) -> Result<Verbs, Unavailable> {
+    params.adjust(&mut port).map_err(Unavailable::Unusable)?;
     let mut gids = port.offered_gids(params.gid_index.map(|index| index as u8));
     if gids.is_empty() {
         return Err(Unavailable::Unusable(match params.gid_index {
@@ -115,11 +121,12 @@ fn module(
         ))
     })?;
     let unwanted = || std::io::Error::other("btl_verbs_handshake leaves it out");
-    let manager = if params.handshake == Handshake::Datagrams {
-        Err(unwanted())
-    } else {
-        listen(&device, &port, &gids)
+    // On InfiniBand the manager takes the partition and the port of an IPoIB address, which need not be ours.
+    let is_managed = match params.handshake {
+        Handshake::Auto => port.link == Link::Ethernet,
+        chosen => chosen == Handshake::Manager,
     };
+    let manager = if is_managed { listen(&device, &port, &gids, params) } else { Err(unwanted()) };
     let mailbox =
         if params.handshake == Handshake::Manager { Err(unwanted()) } else { Mailbox::new(&device, &port) };
     match (&manager, &mailbox) {

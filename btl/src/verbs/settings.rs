@@ -2,7 +2,8 @@
 
 use crate::{Bytes, choices, params};
 use std::time::Duration;
-use weftline_common_verbs::Device;
+use weftline_common_verbs::queues::Policy;
+use weftline_common_verbs::{Device, Port};
 
 choices! {
     pub enum Handshake {
@@ -18,12 +19,26 @@ params! {
         eager_limit: Bytes = "32k", in 0..=1 << 20;
         /// The entry of each port's GID table to use. Unset, the best one for each peer is chosen.
         gid_index: Option<u16> = "", in 0..=255;
-        /// How connections are made: by rdmacm, or by datagrams (udcm). With auto, by rdmacm where both ports have an IP address.
+        /// How connections are made: by rdmacm, or by datagrams (udcm). With auto, by rdmacm where both ports are on Ethernet and have an IP address.
         handshake: Handshake = "auto";
         /// The 8k buffers that one port's peers share. With 0, there are 512, or 4096 on iWARP.
         receive_buffers: u32 = "0", in 0..=1 << 14;
-        /// The adapter waits 4 us times 2 to this power for an acknowledgement, and gives a rail up after 7 such waits.
+        /// The adapter waits 4 us times 2 to this power for an acknowledgement. A large fabric may need 18 or more.
         ack_timeout: u16 = "16", in 1..=31;
+        /// How often it repeats an unanswered packet before it gives the rail up. Soft-RoCE takes 7 to mean for ever.
+        retry_count: u16 = "6", in 0..=7;
+        /// How often it repeats a packet for which the receiver has no buffer. 7 means for ever.
+        rnr_retry: u16 = "7", in 0..=7;
+        /// The pause before such a repeat, as InfiniBand's code for it. 12 is 0.64 ms.
+        min_rnr_timer: u16 = "12", in 0..=31;
+        /// The service level, which is the Ethernet priority on RoCE. Unset, it is that of rdmacm's path, or 0.
+        service_level: Option<u16> = "", in 0..=15;
+        /// The traffic class. On RoCE v2 and iWARP it is the IP header's byte, so DSCP 26 with ECN is 106.
+        traffic_class: Option<u16> = "", in 0..=255;
+        /// The InfiniBand partition, such as 0x8001. Unset, it is the first of which a port is a full member.
+        pkey: Option<u16> = "", in 1..=0xffff;
+        /// The largest MTU to use. A connection takes the smaller of its two ends'.
+        mtu: Bytes = "4k", in 256..=4096;
         /// How long a port is given to reach a peer before the next is tried. rdmacm repeats a lost call only after 4.6 s.
         connect_timeout: Duration = "15s";
         /// The connections that one port opens at a time, or 0 for any number.
@@ -42,4 +57,26 @@ pub fn most_connections(params: &Params, device: &Device) -> usize {
         chosen => chosen as usize,
     };
     most.max(*CONNECTIONS.start())
+}
+
+impl Params {
+    pub fn policy(&self) -> Policy {
+        Policy {
+            service_level: self.service_level.map(|level| level as u8),
+            traffic_class: self.traffic_class.map(|class| class as u8),
+            ack_timeout: self.ack_timeout as u8,
+            retries: self.retry_count as u8,
+            not_ready_retries: self.rnr_retry as u8,
+            not_ready_pause: self.min_rnr_timer as u8,
+        }
+    }
+
+    /// Gives a port the partition and the MTU that are asked for.
+    pub fn adjust(&self, port: &mut Port) -> Result<(), String> {
+        port.mtu = port.mtu.min(1 << self.mtu.get().ilog2());
+        if let Some(key) = self.pkey {
+            port.partition = port.partition_of(key)?;
+        }
+        Ok(())
+    }
 }

@@ -310,6 +310,14 @@ impl Default for rdma_cm_event {
         }
     }
 }
+pub const RDMA_OPTION_ID: _bindgen_ty_25 = 0;
+pub const RDMA_OPTION_IB: _bindgen_ty_25 = 1;
+pub type _bindgen_ty_25 = libc::c_uint;
+pub const RDMA_OPTION_ID_TOS: _bindgen_ty_26 = 0;
+pub const RDMA_OPTION_ID_REUSEADDR: _bindgen_ty_26 = 1;
+pub const RDMA_OPTION_ID_AFONLY: _bindgen_ty_26 = 2;
+pub const RDMA_OPTION_ID_ACK_TIMEOUT: _bindgen_ty_26 = 3;
+pub type _bindgen_ty_26 = libc::c_uint;
 pub struct Manager {
     __library: ::libloading::Library,
     pub rdma_create_event_channel: unsafe extern "C" fn() -> *mut rdma_event_channel,
@@ -346,6 +354,13 @@ pub struct Manager {
     pub rdma_ack_cm_event: unsafe extern "C" fn(event: *mut rdma_cm_event) -> libc::c_int,
     pub rdma_get_src_port: unsafe extern "C" fn(id: *mut rdma_cm_id) -> __be16,
     pub rdma_event_str: unsafe extern "C" fn(event: rdma_cm_event_type) -> *const libc::c_char,
+    pub rdma_set_option: unsafe extern "C" fn(
+        id: *mut rdma_cm_id,
+        level: libc::c_int,
+        optname: libc::c_int,
+        optval: *mut libc::c_void,
+        optlen: usize,
+    ) -> libc::c_int,
     pub rdma_init_qp_attr: unsafe extern "C" fn(
         id: *mut rdma_cm_id,
         qp_attr: *mut ibv_qp_attr,
@@ -385,6 +400,7 @@ impl Manager {
         let rdma_ack_cm_event = unsafe { __library.get(b"rdma_ack_cm_event\0") }.map(|sym| *sym)?;
         let rdma_get_src_port = unsafe { __library.get(b"rdma_get_src_port\0") }.map(|sym| *sym)?;
         let rdma_event_str = unsafe { __library.get(b"rdma_event_str\0") }.map(|sym| *sym)?;
+        let rdma_set_option = unsafe { __library.get(b"rdma_set_option\0") }.map(|sym| *sym)?;
         let rdma_init_qp_attr = unsafe { __library.get(b"rdma_init_qp_attr\0") }.map(|sym| *sym)?;
         Ok(Manager {
             __library,
@@ -405,6 +421,7 @@ impl Manager {
             rdma_ack_cm_event,
             rdma_get_src_port,
             rdma_event_str,
+            rdma_set_option,
             rdma_init_qp_attr,
         })
     }
@@ -479,6 +496,16 @@ impl Manager {
     }
     pub unsafe fn rdma_event_str(&self, event: rdma_cm_event_type) -> *const libc::c_char {
         unsafe { (self.rdma_event_str)(event) }
+    }
+    pub unsafe fn rdma_set_option(
+        &self,
+        id: *mut rdma_cm_id,
+        level: libc::c_int,
+        optname: libc::c_int,
+        optval: *mut libc::c_void,
+        optlen: usize,
+    ) -> libc::c_int {
+        unsafe { (self.rdma_set_option)(id, level, optname, optval, optlen) }
     }
     pub unsafe fn rdma_init_qp_attr(
         &self,
