@@ -155,6 +155,13 @@ impl Device {
                     self.outages[usize::from(port)].fetch_or(!is_up, Relaxed);
                     changes.push((port, is_up));
                 }
+                // No completion follows these, so the ports' connections have to be given up.
+                if let IBV_EVENT_CQ_ERR | IBV_EVENT_SRQ_ERR | IBV_EVENT_DEVICE_FATAL = event.event_type {
+                    for port in 1..=self.limits.phys_port_cnt {
+                        self.outages[usize::from(port)].store(true, Relaxed);
+                        changes.push((port, false));
+                    }
+                }
                 self.verbs.ibv_ack_async_event(&mut event);
             }
         }

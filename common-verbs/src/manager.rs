@@ -36,6 +36,8 @@ pub enum Step {
     NoListener,
     /// The peer has hung up.
     Disconnected,
+    /// Something that changes nothing for a connection, such as a bond's new port.
+    Hint,
     /// Anything else that ends it.
     Failed(String),
 }
@@ -175,6 +177,7 @@ impl Channel {
                     Step::NoListener
                 }
                 RDMA_CM_EVENT_DISCONNECTED => Step::Disconnected,
+                RDMA_CM_EVENT_ADDR_CHANGE | RDMA_CM_EVENT_TIMEWAIT_EXIT => Step::Hint,
                 _ => Step::Failed(format!(
                     "{}, status {status}",
                     CStr::from_ptr(library.rdma_event_str(kind)).to_string_lossy()

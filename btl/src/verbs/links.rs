@@ -335,7 +335,7 @@ impl Verbs {
             }
             (Step::Disconnected, _) => self.hung_up(index),
             (Step::Failed(why), _) => return Err(Fault::Rail(why)),
-            (Step::RouteKnown | Step::Accepted | Step::Request(..), _) => {}
+            (Step::RouteKnown | Step::Accepted | Step::Request(..) | Step::Hint, _) => {}
         }
         Ok(())
     }
