@@ -114,14 +114,14 @@ impl Findings {
             needed,
             "run `ulimit -l unlimited`, or set memlock in /etc/security/limits.conf",
         );
-        let watch = memory::can_watch()
-            .then_some("it can watch memory")
-            .ok_or("userfaultfd is refused, so each large RDMA message is registered anew");
+        let watch = memory::can_watch().then_some("it can watch memory").ok_or(
+            "userfaultfd is refused or cannot watch pages, so each large RDMA message is registered anew",
+        );
         self.judge(
             "registration cache",
             watch,
             needed,
-            "use Linux 5.11 or later, and allow userfaultfd in the container's profile",
+            "use Linux 5.11 or later (6.10 on arm64), and allow userfaultfd in the container's profile",
         );
         for component in context.components().into_iter().filter(|component| component.framework != "hook") {
             let status =

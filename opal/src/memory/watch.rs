@@ -59,8 +59,19 @@ impl Watcher {
         let journal = Mutex::new(Journal { count: 0, changes: [(0, 0); REMEMBERED] });
         let watcher = Self { descriptor, journal, birth: Birth::here() };
         watcher.control(IOCTL_API, [API, REMAP_REMOVE_AND_UNMAP, 0, 0]).ok()?;
+        watcher.can_register().then_some(())?;
         let watcher = &*Box::leak(Box::new(watcher));
         crate::process::spawn("weftline-memory", || watcher.listen()).ok().map(|_| watcher)
+    }
+
+    /// The kernel may give a descriptor and then refuse its mode, as on arm64 before Linux 6.10.
+    fn can_register(&self) -> bool {
+        let Ok(page) = super::Slots::new(1, rustix::param::page_size()) else { return false };
+        let pages = page.memory();
+        let is_watched = self.watch(&pages);
+        // Nobody reads notices yet, so unmapping a watched page would block.
+        self.unwatch(&pages);
+        is_watched
     }
 
     fn control(&self, request: u32, mut words: [u64; 4]) -> std::io::Result<()> {
