@@ -2,11 +2,14 @@
 
 use crate::device::{self, Device};
 use crate::rules::{self, NoPorts, Query, Survey};
+use std::path::Path;
 use weftline_mca_params::{Declaration, Error, Kind, Registry};
-use weftline_opal::Environment;
+use weftline_opal::placement::Seat;
+use weftline_opal::{Card, Environment};
 
 const INCLUDE: &str = "btl_verbs_if_include";
 const EXCLUDE: &str = "btl_verbs_if_exclude";
+const PLACEMENT: &str = "common_verbs_placement";
 const WARN: &str = "common_verbs_warn_nonexistent_if";
 
 /// Declares the parameters that bind every user of verbs ports, unless another of them has.
@@ -19,6 +22,8 @@ pub fn declare(params: &mut Registry) -> Result<(), Error> {
         let help = format!("The RDMA devices (mlx5_0) and ports (mlx5_0:1) {role}.");
         params.declare(Declaration::new("btl_verbs", name, kind.clone(), "", &help))?;
     }
+    let help = "Whether each rank prefers the adapter nearest to its cores. Turn it off if equal adapters are on separate fabrics with one subnet prefix.";
+    params.declare(Declaration::new("common_verbs", PLACEMENT, Kind::Boolean, "true", help))?;
     let help = "Whether to warn of a device or port in those lists that this host does not have.";
     params.declare(Declaration::new("common_verbs", WARN, Kind::Boolean, "true", help))
 }
@@ -26,6 +31,23 @@ pub fn declare(params: &mut Registry) -> Result<(), Error> {
 /// A query with the user's lists, and no other filter.
 pub fn query(params: &Registry) -> Result<Query, Error> {
     Ok(Query { include: params.get(INCLUDE)?, exclude: params.get(EXCLUDE)?, ..Query::default() })
+}
+
+/// Places adapters for this rank, unless that is turned off. Each has its name in sysfs, and a card.
+pub fn place(env: &Environment<'_>, adapters: &mut [(&str, &mut Card)]) {
+    if env.params.get(PLACEMENT) == Ok(false) {
+        return;
+    }
+    let folder = |name: &str| {
+        Path::new(if name.starts_with("cxi") { "/sys/class/cxi" } else { "/sys/class/infiniband" }).join(name)
+    };
+    let folders: Vec<_> = adapters.iter().map(|(name, _)| folder(name)).collect();
+    let kinds = adapters.iter().map(|(_, card)| (card.dialect.clone(), card.latency_ns, card.bandwidth_mbps));
+    let described: Vec<_> = folders.iter().map(|folder| &**folder).zip(kinds).collect();
+    for ((_, card), placement) in adapters.iter_mut().zip(Seat::here(env.runtime.job.rank).place(&described))
+    {
+        card.placement = placement;
+    }
 }
 
 /// Judges this host's ports.

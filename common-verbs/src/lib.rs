@@ -12,5 +12,5 @@ pub mod rules;
 mod sys;
 
 pub use device::{Device, Region};
-pub use discovery::{declare, discover, query};
+pub use discovery::{declare, discover, place, query};
 pub use port::{Link, Port, Transport};

@@ -1,5 +1,6 @@
 //! What a module tells its peers about itself.
 
+use crate::placement::Placement;
 use serde::{Deserialize, Serialize};
 
 bitflags::bitflags! {
@@ -59,6 +60,9 @@ pub struct Card {
     pub abilities: Abilities,
     /// What a peer's module needs in order to connect. Only the component reads it.
     pub contact: Vec<u8>,
+    /// Where its adapter stands among the host's equal ones.
+    #[doc(hidden)]
+    pub placement: Placement,
 }
 
 impl Card {
@@ -75,6 +79,7 @@ impl Card {
             exclusivity: 0,
             abilities: Abilities::empty(),
             contact: Vec::new(),
+            placement: Placement::Alone,
         }
     }
 

@@ -11,12 +11,15 @@ mod tests;
 pub use fabric::{BadMap, Distance, FabricMap};
 
 use pairing::Fit;
+use weftline_opal::placement::Placement;
 use weftline_opal::{Abilities, Card, Profile};
 
 /// The size from which a message is spread over equal rails.
 pub const STRIPE_FROM: u64 = 128 << 10;
 /// A rail this many times slower than the fastest would only delay a striped message's last piece.
 const STRIPE_SPREAD: u32 = 8;
+/// What crossing between sockets adds at one end, roughly.
+const FAR_ADAPTER_NS: u64 = 200;
 const NS_PER_BYTE_AT_1_MBPS: u64 = 8000;
 
 /// A bandwidth as people state it, such as `2.5 Gbit/s`.
@@ -40,6 +43,9 @@ pub struct Route {
     note: String,
     exclusivity: u32,
     fit: Fit,
+    /// The ends whose adapter is far from its rank, and those whose adapter is another rank's share.
+    far_ends: u8,
+    spare_ends: u8,
     /// It carries a peer alone, or not at all.
     lossless: bool,
 }
@@ -47,10 +53,14 @@ pub struct Route {
 impl Route {
     fn new(local: usize, remote: usize, ours: &Card, theirs: &Card, fit: Fit) -> Self {
         let fixed = |card: &Card| u64::from(card.latency_ns) + u64::from(card.overhead_ns);
+        let ends =
+            |placement| u8::from(ours.placement == placement) + u8::from(theirs.placement == placement);
         Self {
             local,
             remote,
-            fixed_ns: fixed(ours).max(fixed(theirs)),
+            far_ends: ends(Placement::Far),
+            spare_ends: ends(Placement::Spare),
+            fixed_ns: fixed(ours).max(fixed(theirs)) + u64::from(ends(Placement::Far)) * FAR_ADAPTER_NS,
             bandwidth_mbps: ours.bandwidth_mbps.min(theirs.bandwidth_mbps).max(1),
             note: String::new(),
             exclusivity: ours.exclusivity.min(theirs.exclusivity),
@@ -125,7 +135,12 @@ pub fn select(ours: &Profile, theirs: &Profile, map: &FabricMap) -> Table {
     let (mut routes, rejected) = pairing::pair(ours, theirs, map);
     // The sort is stable, and pairing gives both ends the same order.
     routes.sort_by_key(|route| {
-        (std::cmp::Reverse(route.class()), route.fixed_ns, std::cmp::Reverse(route.bandwidth_mbps))
+        (
+            std::cmp::Reverse(route.class()),
+            route.fixed_ns,
+            std::cmp::Reverse(route.bandwidth_mbps),
+            route.spare_ends,
+        )
     });
     let bands = bands(&routes, ours.host.is(&theirs.host));
 
@@ -180,6 +195,7 @@ pub fn bands(routes: &[Route], one_host: bool) -> Vec<Band> {
     // Within one host, every interface leads through the same kernel.
     let stripe: Vec<_> = rivals()
         .filter(|(_, route)| route.bandwidth_mbps >= current.bandwidth_mbps / STRIPE_SPREAD)
+        .filter(|(_, route)| route.far_ends <= current.far_ends)
         .collect();
     if stripe.len() > 1 && !one_host {
         let from = from.max(STRIPE_FROM);
@@ -195,8 +211,13 @@ fn verdict(index: usize, routes: &[Route], bands: &[Band], ours: &Profile) -> St
     let uses = |shared: bool| {
         bands.iter().any(|band| band.routes.contains(&index) && (band.routes.len() > 1) == shared)
     };
+    let placement = ours.cards[route.local].placement;
     if routes.len() == 1 {
         "chosen: nothing else reaches the peer".into()
+    } else if index == 0 && placement == Placement::Nearest {
+        "chosen: it is the adapter nearest to this rank's cores".into()
+    } else if index == 0 && placement == Placement::Share {
+        "chosen: it is this rank's share of the adapters nearest to its cores".into()
     } else if uses(false) && routes[1].class() != best.class() {
         format!("chosen: it outranks the others, with exclusivity {}", route.exclusivity)
     } else if uses(false) {
@@ -210,6 +231,9 @@ fn verdict(index: usize, routes: &[Route], bands: &[Band], ours: &Profile) -> St
         )
     } else if route.fit != best.fit {
         format!("fallback: {}", route.fit.weakness())
+    } else if route.far_ends > best.far_ends {
+        let whose = if placement == Placement::Far { "this rank's" } else { "the peer's" };
+        format!("fallback: another adapter is nearer to {whose} cores")
     } else if route.lossless || best.lossless {
         format!("fallback: {winner} is no slower for small messages, and the two cannot share a peer")
     } else {

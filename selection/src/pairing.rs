@@ -173,6 +173,7 @@ pub(crate) fn pair(ours: &Profile, theirs: &Profile, map: &FabricMap) -> (Vec<Ro
             route.fit,
             Reverse(route.bandwidth_mbps),
             route.fixed_ns,
+            route.spare_ends,
             renamed && route.fit == Fit::Direct,
             Reverse(*nearness),
             renamed,

@@ -1,6 +1,7 @@
 use super::*;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use weftline_opal::placement::Placement;
 use weftline_opal::rdma::{Gid, Protocol};
 use weftline_opal::{Absent, Reach, WorkerId};
 
@@ -97,6 +98,30 @@ fn an_unreachable_peer_has_a_reason_for_each_component() {
         (table.routes.len(), &reasons[..]),
         (0, &["the peer is on another host", "the peer has none: no cable", "no device"][..])
     );
+}
+
+#[test]
+fn ranks_pair_their_own_adapters_and_keep_far_ones_as_fallbacks() {
+    use Placement::{Far, Share, Spare};
+    let host = |number: u8, placements: [Placement; 4]| {
+        let adapter = |index: usize| {
+            let mut card =
+                card("net", &format!("mlx5_{index}"), Reach::Fabric("one".into()), 1000, 100_000, 9);
+            card.placement = placements[index];
+            card
+        };
+        worker(number, number.into(), &[0, 1, 2, 3].map(adapter))
+    };
+    let (a, b) = (host(0, [Spare, Share, Far, Far]), host(1, [Far, Far, Share, Spare]));
+    assert_eq!(chosen(&a, &b), [band(0, &["mlx5_1"]), band(STRIPE_FROM, &["mlx5_1", "mlx5_0"])]);
+    assert_eq!(chosen(&b, &a), [band(0, &["mlx5_2"]), band(STRIPE_FROM, &["mlx5_2", "mlx5_3"])]);
+    let table = select(&a, &b);
+    assert_eq!(
+        table.candidates[0].reason,
+        "chosen: it is this rank's share of the adapters nearest to its cores"
+    );
+    assert_eq!(table.candidates[2].reason, "fallback: another adapter is nearer to this rank's cores");
+    assert_eq!(bands(&table.routes[2..], false).last().unwrap().routes.len(), 2);
 }
 
 fn interface(name: &str, address: &str) -> Card {

@@ -43,10 +43,10 @@ pub fn open(env: &Environment<'_>) -> Result<Vec<Box<dyn Module>>, Unavailable> 
     };
     query.abilities.push(Ability::Reliable);
     let ports = weftline_common_verbs::discover(env, &query).and_then(Survey::usable).map_err(unusable)?;
-    let (mut modules, mut problems) = (Vec::<Box<dyn Module>>::new(), Vec::new());
+    let (mut modules, mut problems) = (Vec::new(), Vec::new());
     for (name, port, device) in ports {
         match module(env, &params, &name, port, device) {
-            Ok(module) => modules.push(Box::new(module)),
+            Ok(module) => modules.push(module),
             Err(problem) => problems.push(format!("{name}: {problem}")),
         }
     }
@@ -55,7 +55,13 @@ pub fn open(env: &Environment<'_>) -> Result<Vec<Box<dyn Module>>, Unavailable> 
     if !problems.is_empty() && (!modules.is_empty() || !env.is_asked_for) {
         env.runtime.diagnostics.warn(format_args!("verbs cannot use an active port of {host}: {problems}"));
     }
-    if modules.is_empty() { Err(Unavailable::Unusable(problems)) } else { Ok(modules) }
+    if modules.is_empty() {
+        return Err(Unavailable::Unusable(problems));
+    }
+    let mut cards: Vec<_> =
+        modules.iter_mut().map(|module| (&*module.adapter.device.name, &mut module.card)).collect();
+    weftline_common_verbs::place(env, &mut cards);
+    Ok(modules.into_iter().map(|module| Box::new(module) as _).collect())
 }
 
 /// The address at which the connection manager stands for one of `gids`, and that GID's index.
