@@ -8,8 +8,9 @@ use std::ptr::{null, null_mut};
 
 weftline_opal::library!(load: Fabric = "libfabric.so.1", "libfabric 1.9 or later (Debian: libfabric1)");
 
-/// The version of the headers that the bindings are from. Later libraries keep its layouts for us.
-const API: u32 = 1 << 16 | 17;
+/// EFA turns its RDMA off for a caller of an earlier version. The bindings are from 1.17, whose layouts 1.18 has too, and
+/// later libraries keep those for us.
+const API: u32 = 1 << 16 | 18;
 
 /// What a component needs of a provider, beyond ordered and reliable datagrams.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
