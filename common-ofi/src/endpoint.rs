@@ -323,6 +323,10 @@ impl Endpoint {
                 Operation::SendTagged { bytes, tag, data } => {
                     call!(endpoint, tagged => senddata(bytes.cast(), bytes.len(), null_mut(), data, peer, tag, context))
                 }
+                // `opx` has no vectored receive.
+                Operation::ReceiveTagged { into, tag, ignore } if count == 1 => {
+                    call!(endpoint, tagged => recv(into.cast(), into.len(), null_mut(), ANY_PEER, tag, ignore, context))
+                }
                 Operation::ReceiveTagged { into, tag, ignore } => {
                     call!(endpoint, tagged => recvv([piece(into), spill].as_ptr(), null_mut(), count, ANY_PEER, tag, ignore, context))
                 }

@@ -65,15 +65,15 @@ impl Policy {
         };
         let (mut card, exclusivity) = if ["shm", "sm2"].contains(&offer.core()) {
             (rated(Reach::Host, (500, 50_000)), MEMORY)
-        } else if self.interface_names.contains(&offer.domain)
-            || ["tcp", "udp", "net", "sockets"].contains(&offer.core())
-        {
+        } else if self.uses_sockets(offer) {
             (self.interface_of(offer)?.card(), SOCKETS)
         } else if ["verbs", "psm3", "ucx", "mlx"].contains(&offer.core()) {
             let port = self.port_of(offer)?;
             (rated(Reach::Rdma(port.offered_gids(None)), (port.latency_ns(), port.speed_mbps)), VERBS)
         } else {
-            (rated(Reach::Fabric(offer.fabric.clone()), (2000, 100_000)), OTHER_HARDWARE)
+            // Before libfabric 1.15, EFA named its fabric after each adapter.
+            let fabric = if offer.core() == "efa" { "efa" } else { &offer.fabric };
+            (rated(Reach::Fabric(fabric.into()), (2000, 100_000)), OTHER_HARDWARE)
         };
         if exclusivity != OTHER_HARDWARE && !self.takes_all {
             return Err("a native transport serves it".into());
@@ -83,6 +83,12 @@ impl Policy {
         (card.overhead_ns, card.exclusivity) =
             (card.overhead_ns.min(card.latency_ns), exclusivity + u32::from(need == Need::Tags));
         Ok(card)
+    }
+
+    /// A domain's name does not tell: `opx` calls its own `ib0`. Only `psm3` has domains of both sorts.
+    fn uses_sockets(&self, offer: &Traits) -> bool {
+        ["tcp", "udp", "net", "sockets"].contains(&offer.core())
+            || (offer.core() == "psm3" && self.interface_names.contains(&offer.domain))
     }
 
     /// An endpoint has one address, so all hosts take the first that is allowed, which is IPv4 if there is any.
@@ -163,6 +169,15 @@ mod tests {
             |name: &str| verdicts(|policy| (policy.takes_all, policy.exclude) = (true, vec![name.into()]));
         assert_eq!(with("tcp")[3..5], ["common_ofi_provider_exclude names it"; 2]);
         assert_eq!(with("tcp;ofi_rxm")[4], "tcp:eth0 50");
+    }
+
+    #[test]
+    fn omni_path_is_hardware_though_its_domain_has_an_interfaces_name() {
+        let policy = Policy { interface_names: vec!["ib0".into()], ..Policy::default() };
+        assert_eq!(
+            policy.judge(&[offer("opx", "ib0")], Need::Reads)[0].as_ref().unwrap().exclusivity,
+            OTHER_HARDWARE
+        );
     }
 
     #[test]

@@ -174,7 +174,7 @@ impl<P> Hub<P> {
 
     /// The receives that the user may have posted at once. Some are kept back for claimed messages.
     pub fn room_for_receives(&self) -> usize {
-        self.traits().receives.saturating_sub(INBOX) * 7 / 8
+        self.traits().receives.saturating_sub(INBOX) / 8 * 7
     }
 
     /// A registration from the cache.
