@@ -1,10 +1,12 @@
 //! One reliable datagram endpoint, with its domain, completion queue and address vector.
 
+use crate::objects::{call, own};
 use crate::provider::{Info, text};
+use crate::region::{Bound, Region, descriptor};
 use crate::sys::*;
 use crate::{Error, Traits};
 use std::cell::UnsafeCell;
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::io;
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -20,52 +22,6 @@ const LONGEST_NAME: usize = 256;
 
 /// Address space for what a receive has no room for. It takes memory only while it holds some.
 const SPILL: usize = 4 << 30;
-
-/// Calls through an object's table of operations, as the headers' inline functions do.
-macro_rules! call {
-    ($object:expr, $($table:ident).+ => $function:ident($($argument:expr),*)) => {{
-        let object = $object;
-        let function = (*(*object).$($table).+).$function;
-        Error::check(function.map_or(-libc::ENOSYS as isize, |function| function(object.cast(), $($argument),*) as isize))
-    }};
-}
-
-unsafe extern "C" fn close<T>(object: *mut T) -> c_int {
-    // SAFETY: every object begins with a `fid`.
-    unsafe { call!(object.cast::<fid>(), ops => close()) }.map_or(-1, |_| 0)
-}
-
-/// # Safety
-/// If `open` succeeds, it must have stored a new object of libfabric's.
-unsafe fn own<T>(
-    parents: impl Send + Sync + 'static,
-    open: impl FnOnce(*mut *mut T) -> Result<usize, Error>,
-) -> io::Result<Arc<Owned<T>>> {
-    let mut object = null_mut();
-    open(&raw mut object)?;
-    // SAFETY: the caller vouches for it.
-    unsafe { Owned::new(object, close, parents) }
-}
-
-/// Registered memory.
-pub struct Region {
-    handle: Arc<Owned<fid_mr>>,
-    /// The address that peers know as 0.
-    origin: usize,
-}
-
-impl Region {
-    /// The address and the key by which a peer reads from `start`.
-    pub fn remote(&self, start: usize) -> (u64, u64) {
-        // SAFETY: the key does not change once the region is enabled.
-        ((start - self.origin) as u64, unsafe { (*self.handle.get()).key })
-    }
-}
-
-fn descriptor(region: Option<&Region>) -> *mut c_void {
-    // SAFETY: as for the key.
-    region.map_or(null_mut(), |region| unsafe { (*region.handle.get()).mem_desc })
-}
 
 /// Something that ends in a [`Completion`].
 #[derive(Clone, Copy)]
@@ -140,8 +96,9 @@ fn avoid_segments() {
 }
 
 pub struct Endpoint {
-    /// `None` once it has been shut. It closes first, and the provider then lets go of every buffer.
+    /// `None` once it has been shut. The provider has then let go of every buffer.
     handle: Option<Arc<Owned<fid_ep>>>,
+    bound: Bound,
     _neighbours: Option<Arc<Neighbours>>,
     /// The providers that match in software misreport a truncated message, or stop after it. They are never
     /// shown one, since each receive continues here.
@@ -195,6 +152,7 @@ impl Endpoint {
                 _neighbours: (*reach == Reach::Host).then(|| join_neighbours(&handle)),
                 spill: may_spill.then(|| Slots::new(1, SPILL).ok()).flatten(),
                 handle: Some(handle),
+                bound: Bound::default(),
                 completions,
                 addresses,
                 domain,
@@ -215,6 +173,7 @@ impl Endpoint {
     }
 
     pub fn shut(&mut self) {
+        self.bound.close_all();
         self.handle = None;
     }
 
@@ -237,7 +196,7 @@ impl Endpoint {
     }
 
     /// Registers memory for one side of a read, or else for messages.
-    pub fn register(&self, memory: Range<usize>, access: Option<Access>) -> io::Result<Region> {
+    pub fn register(&mut self, memory: Range<usize>, access: Option<Access>) -> io::Result<Region> {
         let access = match access {
             Some(Access::Lend) => FI_REMOTE_READ,
             Some(Access::Fill) => FI_READ,
@@ -256,7 +215,11 @@ impl Endpoint {
                 call!(handle.get(), fid.ops => bind(endpoint.cast(), 0))?;
                 call!(handle.get(), fid.ops => control(FI_ENABLE as _, null_mut()))?;
             }
-            Ok(Region { handle, origin: if mode & FI_MR_VIRT_ADDR == 0 { memory.start } else { 0 } })
+            let region = Region::new(handle, if mode & FI_MR_VIRT_ADDR == 0 { memory.start } else { 0 });
+            if mode & FI_MR_ENDPOINT != 0 {
+                self.bound.add(&region);
+            }
+            Ok(region)
         }
     }
 
@@ -395,5 +358,11 @@ impl Endpoint {
             }
         }
         None
+    }
+}
+
+impl Drop for Endpoint {
+    fn drop(&mut self) {
+        self.shut();
     }
 }

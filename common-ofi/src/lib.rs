@@ -6,11 +6,14 @@ mod discovery;
 mod endpoint;
 mod hub;
 mod liveness;
+mod objects;
 mod provider;
+mod region;
 mod rules;
 mod sys;
 
 pub use discovery::{declare, open};
-pub use endpoint::{Completion, Operation, Region};
+pub use endpoint::{Completion, Operation};
 pub use hub::{Datagram, Hub, News};
 pub use provider::{Error, Need, Traits};
+pub use region::Region;

@@ -101,7 +101,7 @@ impl<P> Hub<P> {
         probe_host: Option<IpAddr>,
         connect_timeout: Duration,
     ) -> io::Result<Self> {
-        let (buffers, endpoint) =
+        let (buffers, mut endpoint) =
             (Slots::new(INBOX + OUTBOX, SLOT)?, Endpoint::open(traits, info, &card.reach)?);
         let ((listener, probe_address), id) =
             (probe_host.map(liveness::listen).transpose()?.unzip(), random()? as u64);
@@ -480,8 +480,6 @@ impl<P> Drop for Hub<P> {
                     .iter()
                     .any(|(_, record)| is_sending(record) && hub.links[record.link].is_ready())
         });
-        // A region that is bound to the endpoint would keep it open.
-        self.cache.clear();
         // ofi_rxm handles what is still queued after it has closed a connection, and can crash on that.
         while self.reap() {}
     }
