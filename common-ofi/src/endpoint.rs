@@ -104,6 +104,8 @@ pub struct Endpoint {
     /// shown one, since each receive continues here.
     spill: Option<Slots>,
     completions: Arc<Owned<fid_cq>>,
+    /// `efa` aborts the process on an error that belongs to no operation, unless it has a queue for those.
+    errors: Option<Arc<Owned<fid_eq>>>,
     addresses: Arc<Owned<fid_av>>,
     domain: Arc<Owned<fid_domain>>,
     #[expect(clippy::vec_box, reason = "the provider has their addresses")]
@@ -138,11 +140,17 @@ impl Endpoint {
                 own(domain.clone(), |new| call!(domain.get(), ops => cq_open(&mut queue, new, null_mut())))?;
             let addresses =
                 own(domain.clone(), |new| call!(domain.get(), ops => av_open(&mut vector, new, null_mut())))?;
-            let parents = (completions.clone(), addresses.clone());
+            let open_errors =
+                |new| call!(fabric.get(), ops => eq_open(&mut fi_eq_attr::default(), new, null_mut()));
+            let errors = (traits.core() == "efa").then(|| own(fabric.clone(), open_errors)).transpose()?;
+            let parents = (completions.clone(), addresses.clone(), errors.clone());
             let handle =
                 own(parents, |new| call!(domain.get(), ops => endpoint(described, new, null_mut())))?;
             call!(handle.get(), fid.ops => bind(addresses.get().cast(), 0))?;
             call!(handle.get(), fid.ops => bind(completions.get().cast(), (FI_TRANSMIT | FI_RECV).into()))?;
+            if let Some(errors) = &errors {
+                call!(handle.get(), fid.ops => bind(errors.get().cast(), 0))?;
+            }
             call!(handle.get(), fid.ops => control(FI_ENABLE as _, null_mut()))?;
             call!(handle.get(), cm => getname(name.as_mut_ptr().cast(), &mut length))?;
             name.truncate(length);
@@ -154,6 +162,7 @@ impl Endpoint {
                 handle: Some(handle),
                 bound: Bound::default(),
                 completions,
+                errors,
                 addresses,
                 domain,
                 contexts: Vec::new(),
@@ -297,6 +306,14 @@ impl Endpoint {
                 Operation::ReceiveClaimed { into, tag } => claim(&[piece(into), spill][..count], tag, 0, 0),
             }
         }
+    }
+
+    /// The next error that belongs to no operation.
+    pub fn take_error(&mut self) -> Option<Error> {
+        let (errors, mut entry) = (self.errors.as_ref()?.get(), fi_eq_err_entry::default());
+        // SAFETY: the call fills the entry.
+        let length = unsafe { call!(errors, ops => readerr(&mut entry, 0)) }.ok()?;
+        (length > 0).then(|| Error(entry.err.abs()))
     }
 
     /// Asks that an operation end early. It still has a completion.

@@ -438,6 +438,9 @@ impl<P> Hub<P> {
         let now = Instant::now();
         self.dispatch(now);
         if now >= self.next_round {
+            while let Some(error) = self.endpoint.take_error() {
+                self.events.error(&format!("ofi/{}", self.card.rail), error.0, &error.to_string());
+            }
             self.cache.tidy();
             self.check_links(now);
         }
