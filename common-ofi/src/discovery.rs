@@ -28,11 +28,8 @@ pub fn declare(params: &mut Registry) -> Result<(), Error> {
     if params.has_owner("common_ofi") { Ok(()) } else { Params::declare(params) }
 }
 
-/// Loading libfabric takes a fifth of a second, which is wasted where the kernel shows no adapter.
-fn has_adapters() -> bool {
-    ["infiniband", "cxi"].iter().any(|class| {
-        std::fs::read_dir(format!("/sys/class/{class}")).is_ok_and(|mut all| all.next().is_some())
-    })
+fn has_adapter(class: &str) -> bool {
+    std::fs::read_dir(format!("/sys/class/{class}")).is_ok_and(|mut all| all.next().is_some())
 }
 
 /// Opens an endpoint on each usable domain.
@@ -40,7 +37,8 @@ pub fn open<P>(env: &Environment<'_>, need: Need) -> Result<Vec<Hub<P>>, Unavail
     env.require_network()?;
     let params = Params::read(env.params)?;
     let is_wanted = env.is_asked_for || !params.provider_include.is_empty();
-    if !is_wanted && !has_adapters() {
+    // Loading libfabric takes a fifth of a second, which is wasted where the kernel shows no adapter.
+    if !is_wanted && !has_adapter("infiniband") && !has_adapter("cxi") {
         return Err(Unavailable::Unusable(
             "this host has no adapter that needs libfabric, and it is not named".into(),
         ));
@@ -61,6 +59,9 @@ fn open_all<P>(
     params: &Params,
     takes_all: bool,
 ) -> Result<Vec<Hub<P>>, Unavailable> {
+    if has_adapter("cxi") {
+        crate::variables::prepare_slingshot();
+    }
     let library = provider::load().map_err(Unavailable::Unusable)?;
     let (offers, infos): (Vec<Traits>, Vec<Info>) = provider::list(library, Some(need)).into_iter().unzip();
     let policy = policy(env, params, takes_all)?;

@@ -87,14 +87,6 @@ fn join_neighbours(handle: &Arc<Owned<fid_ep>>) -> Arc<Neighbours> {
     neighbours
 }
 
-/// `ofi_rxm` sends messages of middling size in segments, and a claim takes only the first of them: the others
-/// then match as if they were messages. Its variable is the only way to have it use rendezvous instead.
-fn avoid_segments() {
-    // SAFETY: both are C strings, and a value of the user's is kept. Like every `setenv`, this relies on no other
-    // thread reading the environment just now, as libfabric's providers do when they start.
-    unsafe { libc::setenv(c"FI_OFI_RXM_SAR_LIMIT".as_ptr(), c"0".as_ptr(), 0) };
-}
-
 pub struct Endpoint {
     /// `None` once it has been shut. The provider has then let go of every buffer.
     handle: Option<Arc<Owned<fid_ep>>>,
@@ -124,7 +116,7 @@ impl Endpoint {
         // SAFETY: the description is the library's.
         let is_tagged = unsafe { (*described).caps } & u64::from(FI_TAGGED) != 0;
         if is_tagged && traits.provider.ends_with("ofi_rxm") && !matches!(reach, Reach::Ip { .. }) {
-            avoid_segments();
+            crate::variables::avoid_segments();
         }
         let mut queue = fi_cq_attr { format: FI_CQ_FORMAT_TAGGED, ..Default::default() };
         let (mut name, mut length) = (vec![0; LONGEST_NAME], LONGEST_NAME);

@@ -11,6 +11,7 @@ mod provider;
 mod region;
 mod rules;
 mod sys;
+mod variables;
 
 pub use discovery::{declare, open};
 pub use endpoint::{Completion, Operation};
