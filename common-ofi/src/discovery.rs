@@ -6,7 +6,7 @@ use crate::{Hub, Need, Traits};
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
-use weftline_mca_params::{Error, Registry, params};
+use weftline_mca_params::{ComponentList, Error, Registry, params};
 use weftline_opal::{Environment, Reach, Unavailable, interfaces, memory, process};
 
 params! {
@@ -17,6 +17,8 @@ params! {
         provider_exclude: String = "";
         /// How long a peer that lives is given to answer a first call through libfabric.
         connect_timeout: Duration = "20s";
+        /// Of equal EFA, Slingshot or Omni-Path adapters, how many each rank opens, nearest first. Each takes a hardware context.
+        adapters: u32 = "1", in 1..=64;
     }
 }
 
@@ -32,7 +34,7 @@ fn has_adapter(class: &str) -> bool {
     std::fs::read_dir(format!("/sys/class/{class}")).is_ok_and(|mut all| all.next().is_some())
 }
 
-/// Opens an endpoint on each usable domain.
+/// Opens an endpoint on each usable domain, but only on the nearest of those that have few contexts.
 pub fn open<P>(env: &Environment<'_>, need: Need) -> Result<Vec<Hub<P>>, Unavailable> {
     env.require_network()?;
     let params = Params::read(env.params)?;
@@ -66,8 +68,19 @@ fn open_all<P>(
     let (offers, infos): (Vec<Traits>, Vec<Info>) = provider::list(library, Some(need)).into_iter().unzip();
     let policy = policy(env, params, takes_all)?;
     let (mut hubs, mut reasons) = (Vec::new(), BTreeSet::new());
-    for ((verdict, offer), info) in policy.judge(&offers, need).into_iter().zip(&offers).zip(infos) {
+    let mut domains: Vec<_> = policy.judge(&offers, need).into_iter().zip(&offers).zip(infos).collect();
+    let usable =
+        domains.iter_mut().filter_map(|((verdict, offer), _)| Some((offer.device(), verdict.as_mut().ok()?)));
+    let mut adapters: Vec<_> =
+        usable.filter(|(_, card)| matches!(card.reach, Reach::Rdma(_) | Reach::Fabric(_))).collect();
+    weftline_common_verbs::place(env, &mut adapters);
+    domains.sort_by_key(|((verdict, _), _)| verdict.as_ref().ok().map(|card| card.placement));
+    for ((verdict, offer), info) in domains {
         let opened = verdict.and_then(|card| {
+            let equals = hubs.iter().filter(|hub: &&Hub<P>| hub.traits().provider == offer.provider).count();
+            if matches!(card.reach, Reach::Fabric(_)) && equals >= params.adapters as usize {
+                return Err("a nearer adapter is open; common_ofi_adapters allows more".into());
+            }
             let probe_host = probe_host(&card.reach, &policy);
             let mut hub = Hub::open(env, (offer.clone(), info), card, probe_host, params.connect_timeout)
                 .map_err(|error| format!("it cannot be opened: {error}"))?;
@@ -130,6 +143,8 @@ fn policy(env: &Environment<'_>, params: &Params, takes_all: bool) -> Result<Pol
         include: names(&params.provider_include),
         exclude: names(&params.provider_exclude),
         takes_all,
+        expects_matcher: !env.is_asked_for
+            && env.params.get::<ComponentList>("mtl").is_ok_and(|list| list.allows("ofi")),
         interfaces: interfaces::allowed(env, &all)?,
         interface_names: all.into_iter().map(|interface| interface.name).collect(),
         ports: ports.collect(),

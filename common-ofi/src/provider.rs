@@ -79,9 +79,9 @@ pub struct Traits {
 }
 
 impl Traits {
-    /// The domain without what the verbs provider adds for each kind of queue pair.
+    /// The domain without what the provider adds for each kind of endpoint.
     pub(crate) fn device(&self) -> &str {
-        self.domain.trim_end_matches("-dgram").trim_end_matches("-xrc")
+        self.domain.trim_end_matches("-dgram").trim_end_matches("-xrc").trim_end_matches("-rdm")
     }
 
     /// The provider without the utility layers on top of it.

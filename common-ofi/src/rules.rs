@@ -20,6 +20,8 @@ pub struct Policy {
     pub exclude: Vec<String>,
     /// Whether to use a domain that a native transport serves too.
     pub takes_all: bool,
+    /// Whether `mtl/ofi` will open too.
+    pub expects_matcher: bool,
     /// The names of all interfaces, and those that are allowed.
     pub interface_names: Vec<String>,
     pub interfaces: Vec<Interface>,
@@ -54,6 +56,9 @@ impl Policy {
         self.objection(offer).map_or(Ok(()), Err)?;
         if offer.largest_message < 1 << 20 {
             return Err(format!("its messages end at {} bytes", offer.largest_message));
+        }
+        if need == Need::Reads && offer.core() == "opx" && self.expects_matcher {
+            return Err("Omni-Path has one context for each core, and mtl/ofi takes this rank's".into());
         }
         if need == Need::Tags && offer.tag_bits < LEAST_TAG_BITS {
             return Err(format!("its tags have only {} bits", offer.tag_bits));
