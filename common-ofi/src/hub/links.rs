@@ -4,8 +4,7 @@
 
 use super::{Datagram, Hub, News};
 use crate::Completion;
-use crate::liveness::{Probe, SILENCE};
-use rustix::io::Errno;
+use crate::liveness::Probe;
 use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
@@ -14,7 +13,7 @@ use weftline_opal::memory::SLOT;
 use weftline_opal::{Address, Card, Fault, PeerId, Reach};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-const ROUND: Duration = Duration::from_millis(250);
+pub const ROUND: Duration = Duration::from_millis(250);
 
 /// The kinds of datagram. All but the first are also bits of [`ProviderLink::pending_control`].
 pub const DATA: u16 = 0;
@@ -22,7 +21,7 @@ pub const DATA: u16 = 0;
 const HELLO: u16 = 1;
 const WELCOME: u16 = 2;
 /// Asks to be told once everything sent so far has arrived.
-const PING: u16 = 4;
+pub const PING: u16 = 4;
 const PONG: u16 = 8;
 /// The sender has given up the connection, or has closed altogether.
 const RESET: u16 = 16;
@@ -50,6 +49,18 @@ pub struct Prefix {
 }
 
 #[derive(Default)]
+pub struct SignsOfLife {
+    /// Whether a datagram has come since the last round.
+    pub has_heard: bool,
+    /// The rounds for which a ping has been unanswered, or `None` if none is out.
+    pub unanswered: Option<u32>,
+    pub probe_address: Option<SocketAddr>,
+    pub probe: Option<Probe>,
+    /// Whether the peer's kernel has answered the last probe.
+    pub is_alive: bool,
+}
+
+#[derive(Default)]
 pub struct ProviderLink {
     /// The provider's number for the peer.
     pub number: Option<u64>,
@@ -59,25 +70,25 @@ pub struct ProviderLink {
     pub slots: usize,
     /// Counts what the provider has taken, and how much of that the peer has been asked about and has confirmed.
     pub taken: u64,
-    asked: u64,
-    confirmed: u64,
+    pub asked: u64,
+    pub confirmed: u64,
     peer: Option<PeerId>,
     address: Option<Address>,
     id: u64,
     /// The peer's index for this link, once it has answered.
-    alias: Option<u64>,
+    pub alias: Option<u64>,
     pending_control: u16,
-    received: u32,
+    pub received: u32,
     /// The datagrams that have overtaken another, and what was received when a round last found some.
-    early: Vec<(Prefix, Datagram)>,
-    stuck_at: Option<u32>,
+    pub early: Vec<(Prefix, Datagram)>,
+    pub stuck_at: Option<u32>,
     ping: u64,
-    opened: Option<Instant>,
-    probe: Option<Probe>,
+    pub opened: Option<Instant>,
+    pub signs: SignsOfLife,
     /// A failure waits a round, in which a close datagram may yet be read.
-    suspicion: Option<Fault>,
-    has_failed: bool,
-    is_gone: bool,
+    pub suspicion: Option<Fault>,
+    pub has_failed: bool,
+    pub is_gone: bool,
     is_neighbour: bool,
 }
 
@@ -94,7 +105,7 @@ impl ProviderLink {
     }
 }
 
-fn no_answer() -> Fault {
+pub fn no_answer() -> Fault {
     Fault::Rail("cannot connect: no answer".into())
 }
 
@@ -152,7 +163,7 @@ impl<P> Hub<P> {
 
     /// Whether the peer's kernel says that its process exists.
     pub fn is_alive(&self, link: usize) -> bool {
-        self.links[link].probe.as_ref().is_some_and(|probe| probe.is_answered && probe.error.is_none())
+        self.links[link].signs.is_alive
     }
 
     /// Gives a caller its number.
@@ -202,7 +213,12 @@ impl<P> Hub<P> {
         let Ok(Contact { id, name, probe_address, process }) = postcard::from_bytes(&card.contact) else {
             return self.fail(index, Fault::Rail("its card is damaged".into()));
         };
-        (link.id, link.probe) = (id, probe_address.and_then(|probe_address| Probe::new(probe_address).ok()));
+        link.id = id;
+        link.signs = SignsOfLife { probe_address, ..SignsOfLife::default() };
+        // The first few show whether a firewall lets probes through.
+        if index < 4 && !self.do_probes_pass {
+            link.signs.probe = probe_address.and_then(|address| Probe::new(address).ok());
+        }
         link.is_neighbour = card.reach == Reach::Host && process == std::process::id();
         self.by_id.insert(id, index);
         match link.number.map_or_else(|| self.endpoint.learn(&name), Ok) {
@@ -211,7 +227,7 @@ impl<P> Hub<P> {
         }
     }
 
-    fn queue_control(&mut self, link: usize, kind: u16) {
+    pub(super) fn queue_control(&mut self, link: usize, kind: u16) {
         if self.links[link].pending_control == 0 {
             self.with_pending_control.push(link);
         }
@@ -269,6 +285,7 @@ impl<P> Hub<P> {
         } else if let Some(index) =
             index.filter(|&index| self.links[index].is_open && self.connector.epoch(index) == prefix.epoch)
         {
+            self.links[index].signs.has_heard = true;
             let mut next = Some((prefix, datagram));
             while let Some((prefix, datagram)) = next {
                 let link = &mut self.links[index];
@@ -401,62 +418,10 @@ impl<P> Hub<P> {
         for index in 0..self.links.len() {
             let link = &mut self.links[index];
             link.pending_control &= WELCOME | PONG;
-            link.probe.iter_mut().for_each(Probe::listen_for_answer);
-            if link.is_ready() && link.probe.as_ref().is_none_or(|probe| probe.error.is_none()) {
+            link.signs.probe.iter_mut().for_each(Probe::listen_for_answer);
+            if link.is_ready() && link.signs.probe.as_ref().is_none_or(|probe| probe.error.is_none()) {
                 self.queue_control(index, CLOSE);
             }
-        }
-    }
-
-    pub(super) fn check_links(&mut self, now: Instant) {
-        self.next_round = now + ROUND;
-        // What is unread may be a close datagram, or may keep one from being received.
-        let is_read = !self.news.iter().any(|news| matches!(news, News::Datagram(..)));
-        for index in 0..self.links.len() {
-            if !self.links[index].is_open || self.links[index].has_failed {
-                continue;
-            }
-            match self.links[index].suspicion.take_if(|_| is_read) {
-                Some(fault) => self.fail(index, fault),
-                None => self.examine(index, now),
-            }
-        }
-        // A ping also shows the peer a gap, if the provider has lost our last datagram.
-        self.flush();
-    }
-
-    fn examine(&mut self, index: usize, now: Instant) {
-        self.links[index].probe.iter_mut().for_each(Probe::listen_for_answer);
-        let is_silent =
-            !self.is_alive(index) && self.links[index].opened.is_some_and(|opened| now - opened > SILENCE);
-        let link = &mut self.links[index];
-        let stuck_before = std::mem::replace(&mut link.stuck_at, link.early.first().map(|_| link.received));
-        match link.probe.as_ref().and_then(|probe| Some((probe.error?, probe.is_answered))) {
-            Some((Errno::CONNREFUSED | Errno::CONNRESET, _)) if link.alias.is_none() => {
-                link.is_gone = true;
-                link.suspect(Fault::Missed("nobody listens there".into()));
-            }
-            // It has called and died, unless a firewall refuses the probe. Only a ping can tell.
-            Some((Errno::CONNREFUSED, false)) if link.confirmed == 0 => {
-                (link.taken, link.asked) = (link.taken.max(1), 0);
-                if link.opened.is_some_and(|opened| now - opened > self.connect_timeout) {
-                    link.suspect(Fault::Rail("it called, and then was gone".into()));
-                }
-            }
-            Some((error, true)) => {
-                link.is_gone = error == Errno::CONNRESET;
-                link.suspect(if link.is_gone {
-                    Fault::Hangup("its process has ended".into())
-                } else {
-                    Fault::Rail(format!("its host does not answer: {error}"))
-                });
-            }
-            _ if link.alias.is_none() && is_silent => self.fail(index, no_answer()),
-            _ if link.alias.is_none() => {}
-            _ if stuck_before.is_some() && stuck_before == link.stuck_at => {
-                link.suspect(Fault::Rail("the provider has lost a message".into()))
-            }
-            _ => link.asked = link.confirmed,
         }
     }
 }

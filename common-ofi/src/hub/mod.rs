@@ -1,6 +1,7 @@
 //! An endpoint with connections to its peers: ordered datagrams that name their sender, and operations.
 
 mod links;
+mod rounds;
 
 use crate::endpoint::Endpoint;
 use crate::provider::Info;
@@ -91,6 +92,9 @@ pub struct Hub<P> {
     connect_timeout: Duration,
     events: Events,
     probe_listener: Option<Private<TcpListener>>,
+    /// Whether any probe has been answered. Until then, a refusal may be a firewall's.
+    do_probes_pass: bool,
+    next_to_ping: usize,
 }
 
 impl<P> Hub<P> {
@@ -139,6 +143,8 @@ impl<P> Hub<P> {
             connect_timeout,
             events: env.runtime.events.clone(),
             probe_listener: listener,
+            do_probes_pass: false,
+            next_to_ping: 0,
         };
         hub.refill();
         Ok(hub)
