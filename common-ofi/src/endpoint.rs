@@ -2,7 +2,7 @@
 
 use crate::objects::{call, own};
 use crate::provider::{Info, text};
-use crate::region::{Bound, Region, descriptor};
+use crate::region::{Region, Registrations, descriptor};
 use crate::sys::*;
 use crate::{Error, Traits};
 use std::cell::UnsafeCell;
@@ -90,7 +90,7 @@ fn join_neighbours(handle: &Arc<Owned<fid_ep>>) -> Arc<Neighbours> {
 pub struct Endpoint {
     /// `None` once it has been shut. The provider has then let go of every buffer.
     handle: Option<Arc<Owned<fid_ep>>>,
-    bound: Bound,
+    pub registrations: Registrations,
     _neighbours: Option<Arc<Neighbours>>,
     /// The providers that match in software misreport a truncated message, or stop after it. They are never
     /// shown one, since each receive continues here.
@@ -152,7 +152,7 @@ impl Endpoint {
                 _neighbours: (*reach == Reach::Host).then(|| join_neighbours(&handle)),
                 spill: may_spill.then(|| Slots::new(1, SPILL).ok()).flatten(),
                 handle: Some(handle),
-                bound: Bound::default(),
+                registrations: Registrations::default(),
                 completions,
                 errors,
                 addresses,
@@ -174,7 +174,10 @@ impl Endpoint {
     }
 
     pub fn shut(&mut self) {
-        self.bound.close_all();
+        // `cxi` will not close an endpoint before the registrations that are bound to it.
+        if self.traits.memory_mode & FI_MR_ENDPOINT != 0 {
+            self.registrations.close_all();
+        }
         self.handle = None;
     }
 
@@ -198,6 +201,7 @@ impl Endpoint {
 
     /// Registers memory for one side of a read, or else for messages.
     pub fn register(&mut self, memory: Range<usize>, access: Option<Access>) -> io::Result<Region> {
+        self.registrations.close_unused();
         let access = match access {
             Some(Access::Lend) => FI_REMOTE_READ,
             Some(Access::Fill) => FI_READ,
@@ -216,11 +220,7 @@ impl Endpoint {
                 call!(handle.get(), fid.ops => bind(endpoint.cast(), 0))?;
                 call!(handle.get(), fid.ops => control(FI_ENABLE as _, null_mut()))?;
             }
-            let region = Region::new(handle, if mode & FI_MR_VIRT_ADDR == 0 { memory.start } else { 0 });
-            if mode & FI_MR_ENDPOINT != 0 {
-                self.bound.add(&region);
-            }
-            Ok(region)
+            Ok(self.registrations.add(handle, if mode & FI_MR_VIRT_ADDR == 0 { memory.start } else { 0 }))
         }
     }
 

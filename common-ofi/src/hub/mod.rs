@@ -342,6 +342,7 @@ impl<P> Hub<P> {
             .filter(|(_, record)| is_held(record))
             .for_each(|(_, record)| record.purpose = Use::Abandoned);
         self.cache.clear();
+        self.endpoint.registrations.close_unused();
         let mut ended = Vec::new();
         for news in std::mem::take(&mut self.news) {
             match news {
@@ -443,6 +444,7 @@ impl<P> Hub<P> {
         self.pause = if moved { PAUSES[0] } else { PAUSES[1].min(self.pause * 2) };
         let now = Instant::now();
         self.dispatch(now);
+        self.endpoint.registrations.close_unused();
         if now >= self.next_round {
             while let Some(error) = self.endpoint.take_error() {
                 self.events.error(&format!("ofi/{}", self.card.rail), error.0, &error.to_string());
