@@ -25,6 +25,7 @@ pub struct Config {
     tune: Vec<PathBuf>,
     pub(crate) job: Job,
     pub(crate) withholds_warnings: bool,
+    pub(crate) opens_network: bool,
 }
 
 impl Config {
@@ -59,6 +60,12 @@ impl Config {
     #[doc(hidden)]
     pub fn withhold_warnings(self) -> Self {
         Self { withholds_warnings: true, ..self }
+    }
+
+    /// Has the network components open in a job on one host too.
+    #[doc(hidden)]
+    pub fn open_network(self) -> Self {
+        Self { opens_network: true, ..self }
     }
 
     /// These settings, and those of every other source.

@@ -4,7 +4,7 @@ use crate::{Address, Candidate, Context, Rank};
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
 use weftline_btl::Bytes;
-use weftline_opal::{Profile, label};
+use weftline_opal::{Card, Profile, label};
 use weftline_selection::{FabricMap, gigabits, select};
 
 /// The paths from one worker to another, and what became of every other candidate.
@@ -50,6 +50,17 @@ impl Context {
     /// The choice that the worker at `from` makes for the one at `to`, by the very function that it uses.
     pub fn explain(&self, from: &Address, to: &Address) -> Explanation {
         between(&from.profile(), &to.profile(), self.map())
+    }
+
+    /// The cards at the two ends of every way from one worker to another, the best first.
+    #[doc(hidden)]
+    pub fn routes(&self, from: &Address, to: &Address) -> Vec<[Card; 2]> {
+        let (ours, theirs) = (from.profile(), to.profile());
+        let routes = select(&ours, &theirs, self.map()).routes;
+        routes
+            .iter()
+            .map(|route| [ours.cards[route.local].clone(), theirs.cards[route.remote].clone()])
+            .collect()
     }
 }
 

@@ -99,7 +99,7 @@ pub mod raw {
     };
     pub use weftline_opal::locator::Locator;
     pub use weftline_opal::process::SavedErrno;
-    pub use weftline_opal::{Diagnostics, NamingLimits, biased, memory};
+    pub use weftline_opal::{Card, Diagnostics, NamingLimits, biased, memory};
     pub use weftline_osc as osc;
     pub use weftline_pml::{
         Buffer, Engine, Envelope, Failure, Handle, Membership, Message, Mode, Mover, Outcome, Pattern, Room,

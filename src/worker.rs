@@ -57,7 +57,14 @@ fn checked(tag: Tag) -> Result<i32> {
 impl Context {
     /// Opens the transports for a new worker, which its peers will know as `rank`.
     pub fn worker(&self, rank: Rank) -> Result<Worker> {
-        let (engine, address, inspector) = self.open_engine(rank)?;
+        let (engine, address, inspector) = self.open_engine(rank, None)?;
+        Worker::new(self.clone(), engine, address, inspector)
+    }
+
+    /// The same with only the rail of this card.
+    #[doc(hidden)]
+    pub fn worker_on(&self, rank: Rank, card: &weftline_opal::Card) -> Result<Worker> {
+        let (engine, address, inspector) = self.open_engine(rank, Some(card))?;
         Worker::new(self.clone(), engine, address, inspector)
     }
 }
@@ -120,6 +127,14 @@ impl Worker {
             place => *place = Some(self.engine.add_peer(address)),
         }
         Ok(rank)
+    }
+
+    /// Numbers this worker and one other as ranks 0 and 1. Their addresses, and so errors, keep their own ranks.
+    pub(crate) fn pair_with(&mut self, other: Address) -> Result<()> {
+        let (own, other) = (self.rank, self.add_peer(other)?);
+        self.peers = vec![Some(self.peer(own.min(other))?), Some(self.peer(own.max(other))?)];
+        self.rank = Rank((own > other).into());
+        Ok(())
     }
 
     /// Opens the network components that a job on one host has kept closed. The worker's address then has more

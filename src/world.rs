@@ -47,6 +47,13 @@ impl World {
         Ok(world)
     }
 
+    /// A job of this worker and one other, in which the lower rank is 0.
+    #[doc(hidden)]
+    pub fn pair(mut worker: Worker, other: Address) -> Result<Self> {
+        worker.pair_with(other)?;
+        Ok(Self { worker, size: 2, launcher: None })
+    }
+
     fn exchange(worker: &mut Worker, size: u32, mut launcher: Box<dyn Launcher>) -> Result<SharedLauncher> {
         launcher.exchange(worker.address().as_bytes()).map_err(Error::Launcher)?;
         let launcher = Arc::new(Mutex::new(launcher));

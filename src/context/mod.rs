@@ -116,6 +116,9 @@ impl Context {
     pub fn new(config: Config) -> Result<Self> {
         limits::leave_descriptors(LOCAL_DESCRIPTORS);
         let runtime = Runtime::new(config.job.clone()).map_err(Error::io)?;
+        if config.opens_network {
+            runtime.call_for_network();
+        }
         let prints_warnings = !config.withholds_warnings;
         let mut params = Registry::new(config.gather()?, vocabulary::OPEN_MPI);
         let parts =
@@ -152,7 +155,7 @@ impl Context {
     /// A broken rule is a panic.
     #[doc(hidden)]
     pub fn conform(&self, framework: &str, component: &str) -> Vec<String> {
-        let open = || self.open_rails().unwrap_or_else(|problem| panic!("{problem}"));
+        let open = || self.open_rails(None).unwrap_or_else(|problem| panic!("{problem}"));
         if framework == "mtl" {
             weftline_mtl::conformance::run_on(component, &|| open().2.first_of(component));
             return Vec::new();

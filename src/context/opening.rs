@@ -10,7 +10,7 @@ use std::time::Instant;
 use weftline_bml::{Bml, Surroundings};
 use weftline_hook::Stack;
 use weftline_inspect::Inspector;
-use weftline_opal::{Absent, Profile, Rails, Reach, WorkerId, random};
+use weftline_opal::{Absent, Card, Profile, Rails, Reach, WorkerId, random};
 use weftline_pml::{Engine, Setup, first_credit};
 
 /// Puts the rails' cards and the absent components in `profile`, and gives the modules.
@@ -22,15 +22,19 @@ fn enlist<M>(rails: Rails<M>, profile: &mut Profile) -> Vec<M> {
 }
 
 impl Context {
-    /// The engine, the address and the inspector of a new worker.
-    pub(crate) fn open_engine(&self, rank: Rank) -> Result<(Engine, Address, Option<Inspector>)> {
+    /// The engine, the address and the inspector of a new worker. With `only`, it has that rail and no inspector.
+    pub(crate) fn open_engine(
+        &self,
+        rank: Rank,
+        only: Option<&Card>,
+    ) -> Result<(Engine, Address, Option<Inspector>)> {
         let Shared { parts: Parts { pml, .. }, runtime, .. } = &*self.0;
-        let (mut hooks, rails, matching) = self.open_rails().map_err(Error::Parameter)?;
+        let (mut hooks, rails, matching) = self.open_rails(only).map_err(Error::Parameter)?;
         let mut profile = self.new_profile(rank)?;
         let modules = enlist(rails, &mut profile);
         let mut matchers = enlist(matching, &mut profile);
         hooks.start(&profile).map_err(Error::Hook)?;
-        let inspector = self.start_inspector(&mut profile);
+        let inspector = only.is_none().then(|| self.start_inspector(&mut profile)).flatten();
         let mut address = Address::new(&profile)?;
 
         let mut bml = Bml::new(pml.peer_timeout, self.surroundings(&profile));
@@ -80,11 +84,23 @@ impl Context {
     }
 
     /// One worker's hooks, and its modules inside them.
-    pub(super) fn open_rails(&self) -> Result<(Stack, Rails<Carrier>, Rails<Matcher>), String> {
+    pub(super) fn open_rails(
+        &self,
+        only: Option<&Card>,
+    ) -> Result<(Stack, Rails<Carrier>, Rails<Matcher>), String> {
         let Shared { params, parts, runtime, .. } = &*self.0;
         let mut hooks = parts.hooks.open(params, runtime)?;
-        let mut rails = parts.transports.open(params, runtime)?;
-        let mut matching = parts.matchers.open(params, runtime)?;
+        let is_named = |framework: &str, component: &str| {
+            only.is_none_or(|only| {
+                component == "self" || (only.framework(), &*only.component) == (framework, component)
+            })
+        };
+        let mut rails = parts.transports.open_some(&|name| is_named("btl", name), params, runtime)?;
+        let mut matching = parts.matchers.open_some(&|name| is_named("mtl", name), params, runtime)?;
+        let is_wanted =
+            |card: &Card| only.is_none_or(|only| card.reach == Reach::Worker || card.rail == only.rail);
+        rails.open.retain(|rail| is_wanted(&rail.card));
+        matching.open.retain(|rail| is_wanted(&rail.card));
         rails.open = rails.open.into_iter().map(|rail| hooks.wrap_frames(rail)).collect();
         matching.open = matching.open.into_iter().map(|rail| hooks.wrap_matcher(rail)).collect();
         Ok((hooks, rails, matching))
