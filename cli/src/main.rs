@@ -17,6 +17,7 @@ mod plot;
 mod ports;
 mod report;
 mod run;
+mod selftest;
 mod settings;
 mod statistics;
 mod tune;
@@ -59,6 +60,8 @@ enum Command {
     Fabric(fabric::Args),
     /// Check this host, and say how to fix what would stop or slow a job
     Doctor(doctor::Args),
+    /// Check every transport between the ranks of a job, and name a failing or slow host, port or pair
+    Selftest(selftest::Args),
     /// Measure this host's crossovers and module costs, and write them as a parameter file
     Tune(tune::Args),
     /// Show who kept whom waiting and who sent how much, from the files of the perf hook
@@ -78,6 +81,7 @@ fn main() -> ExitCode {
         Command::Inspect(args) => inspect::main(args),
         Command::Ports(args) => ports::main(args),
         Command::Doctor(args) => doctor::main(args),
+        Command::Selftest(args) => selftest::main(args),
         Command::Report(args) => report::main(args),
         Command::Fabric(args) => fabric::main(args),
         Command::Manuals { share } => manuals::write(Cli::command(), &share),
