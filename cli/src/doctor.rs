@@ -1,6 +1,7 @@
 //! `weftline doctor`: what on this host would stop a job or slow it down, and how to fix that.
 
 use crate::open_mpi::plugin;
+use crate::selftest;
 use crate::settings::JobSettings;
 use anyhow::Result;
 use rustix::process::{Resource, getrlimit};
@@ -75,6 +76,18 @@ impl Findings {
                     format!("give {} an IP address", port.interface.as_deref().unwrap_or("its interface"));
                 self.add(&check, Status::Warning, "it has no GID that leads beyond its own link", &fix);
             }
+            (None, Some(port)) if port.kind() == "RoCE" && port.mtu < port.largest_mtu => {
+                let cause = format!(
+                    "RoCE with an MTU of {}, where the adapter could have {}",
+                    port.mtu, port.largest_mtu
+                );
+                self.add(
+                    &check,
+                    Status::Note,
+                    cause,
+                    "give its interface and the switches an MTU of 4200 or more",
+                );
+            }
             (None, Some(port)) => {
                 self.add(&check, Status::Ok, format!("{}, {} GIDs", port.kind(), port.gids.len()), "")
             }
@@ -84,6 +97,44 @@ impl Findings {
                 why.as_deref().unwrap_or_default(),
                 "repair it, or name it in btl_verbs_if_exclude",
             ),
+        }
+    }
+
+    fn site_settings(&mut self, context: &Context, ports: &[PortInfo]) {
+        let host = selftest::describe_host(context, "this host".into());
+        if let Some(finding) = host.ok().and_then(|host| selftest::findings::of_mtus(&[host])) {
+            self.add(
+                "MTU",
+                Status::Warning,
+                finding.text,
+                "give them the same; `weftline selftest` compares hosts too",
+            );
+        }
+        let usable = || {
+            ports.iter().filter(|info| info.usable).filter_map(|info| Some((&info.name, info.port.as_ref()?)))
+        };
+        let key = context.registry().get::<Option<u16>>("btl_verbs_pkey").ok().flatten();
+        for (name, port) in usable() {
+            if let Some(Err(why)) = key.map(|key| port.partition_of(key)) {
+                self.add(
+                    &format!("port {name}"),
+                    Status::Warning,
+                    why,
+                    "change btl_verbs_pkey, or the partitions",
+                );
+            }
+        }
+        let arp_ignore = |interface: &str| {
+            std::fs::read_to_string(format!("/proc/sys/net/ipv4/conf/{interface}/arp_ignore"))
+        };
+        let answers_for_any = |interface: &str| arp_ignore(interface).is_ok_and(|value| value.trim() == "0");
+        let interfaces: Vec<_> = usable()
+            .filter(|(_, port)| port.kind() != "InfiniBand")
+            .filter_map(|(_, port)| port.interface.as_deref())
+            .collect();
+        if interfaces.len() > 1 && answers_for_any("all") && interfaces.iter().copied().any(answers_for_any) {
+            let cause = "any of several RDMA interfaces may answer for another's address, so a call can reach the wrong port";
+            self.add("ARP", Status::Warning, cause, "set net.ipv4.conf.all.arp_ignore to 2");
         }
     }
 
@@ -102,6 +153,7 @@ impl Findings {
             Err(error) => return self.add("verbs", Status::Error, error, "change the parameter"),
         };
         ports.iter().for_each(|port| self.port(port));
+        self.site_settings(context, &ports);
         let needed = if ports.iter().any(|port| port.usable) { Status::Warning } else { Status::Note };
         let limit = memory::lock_limit().map_or(Ok("unlimited"), |limit| {
             Err(format!(
