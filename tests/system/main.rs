@@ -29,6 +29,7 @@ mod open_mpi;
 mod panics;
 mod parameters;
 mod released;
+mod selftest;
 mod stand_ins;
 mod timing;
 mod verbs;
