@@ -23,8 +23,9 @@ const WELCOME: u16 = 2;
 /// Asks to be told once everything sent so far has arrived.
 pub const PING: u16 = 4;
 const PONG: u16 = 8;
-/// The sender has given up the connection, or has closed altogether.
+/// The sender has given up the connection.
 const RESET: u16 = 16;
+/// The sender will send nothing more. It is answered with the same.
 const CLOSE: u16 = 32;
 
 /// What a card holds.
@@ -90,6 +91,7 @@ pub struct ProviderLink {
     pub has_failed: bool,
     pub is_gone: bool,
     is_neighbour: bool,
+    has_sent_close: bool,
 }
 
 impl ProviderLink {
@@ -228,6 +230,9 @@ impl<P> Hub<P> {
     }
 
     pub(super) fn queue_control(&mut self, link: usize, kind: u16) {
+        if self.links[link].has_sent_close {
+            return;
+        }
         if self.links[link].pending_control == 0 {
             self.with_pending_control.push(link);
         }
@@ -263,6 +268,7 @@ impl<P> Hub<P> {
                 return false;
             }
             self.links[index].pending_control &= !kind;
+            self.links[index].has_sent_close |= kind == CLOSE;
         }
         true
     }
@@ -322,6 +328,7 @@ impl<P> Hub<P> {
             CLOSE => {
                 link.is_gone = true;
                 self.fail(index, Fault::Closed);
+                self.queue_control(index, CLOSE);
             }
             _ => {}
         }
@@ -414,14 +421,22 @@ impl<P> Hub<P> {
         is_settled
     }
 
-    pub(super) fn send_close(&mut self) {
+    /// Tells the peers that can be told, and says whether any may still send.
+    pub(super) fn send_close(&mut self) -> bool {
+        let mut is_any_left = false;
         for index in 0..self.links.len() {
             let link = &mut self.links[index];
-            link.pending_control &= WELCOME | PONG;
+            link.pending_control &= WELCOME | PONG | CLOSE;
             link.signs.probe.iter_mut().for_each(Probe::listen_for_answer);
-            if link.is_ready() && link.signs.probe.as_ref().is_none_or(|probe| probe.error.is_none()) {
-                self.queue_control(index, CLOSE);
+            let is_suspect = link.suspicion.is_some()
+                || link.signs.probe.as_ref().is_some_and(|probe| probe.error.is_some());
+            if link.is_open && !link.has_failed && !is_suspect {
+                is_any_left = true;
+                if link.is_ready() {
+                    self.queue_control(index, CLOSE);
+                }
             }
         }
+        is_any_left
     }
 }

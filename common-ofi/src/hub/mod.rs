@@ -479,9 +479,18 @@ impl<P> Hub<P> {
 impl<P> Drop for Hub<P> {
     fn drop(&mut self) {
         while self.reap() {}
-        // A close datagram says that everything was sent.
-        if !std::thread::panicking() {
-            self.send_close();
+        // A close datagram says that everything was sent. ofi_rxm can crash on a datagram that comes while it closes, so
+        // the peers' answers are waited for.
+        let began = Instant::now();
+        while !std::thread::panicking() && self.send_close() && began.elapsed() < SETTLING {
+            if !self.reap() {
+                std::thread::yield_now();
+            }
+            for news in self.news.drain(..) {
+                if let News::Datagram(_, datagram) = news {
+                    self.spent.push(datagram.slot);
+                }
+            }
         }
         let is_sending = |record: &Record<P>| matches!(record.purpose, Use::Outbox(_));
         self.reap_while(SETTLING, |hub| {
@@ -489,9 +498,8 @@ impl<P> Drop for Hub<P> {
                 || hub
                     .operations
                     .iter()
-                    .any(|(_, record)| is_sending(record) && hub.links[record.link].is_ready())
+                    .any(|(_, record)| is_sending(record) && hub.links[record.link].is_open)
         });
-        // ofi_rxm handles what is still queued after it has closed a connection, and can crash on that.
         while self.reap() {}
     }
 }
