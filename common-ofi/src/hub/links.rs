@@ -14,6 +14,8 @@ use weftline_opal::{Address, Card, Fault, PeerId, Reach};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 pub const ROUND: Duration = Duration::from_millis(250);
+/// A new host is probed at once, to learn whether a firewall lets probes through, but only so many in a round.
+const MOST_FIRST_PROBES: usize = 64;
 
 /// The kinds of datagram. All but the first are also bits of [`ProviderLink::pending_control`].
 pub const DATA: u16 = 0;
@@ -217,9 +219,10 @@ impl<P> Hub<P> {
         };
         link.id = id;
         link.signs = SignsOfLife { probe_address, ..SignsOfLife::default() };
-        // The first few show whether a firewall lets probes through.
-        if index < 4 && !self.do_probes_pass {
-            link.signs.probe = probe_address.and_then(|address| Probe::new(address).ok());
+        let untried = probe_address.filter(|address| !self.open_hosts.contains(&address.ip()));
+        if let Some(address) = untried.filter(|_| self.first_probes < MOST_FIRST_PROBES) {
+            self.first_probes += 1;
+            link.signs.probe = Probe::new(address).ok();
         }
         link.is_neighbour = card.reach == Reach::Host && process == std::process::id();
         self.by_id.insert(id, index);
@@ -428,9 +431,9 @@ impl<P> Hub<P> {
             let link = &mut self.links[index];
             link.pending_control &= WELCOME | PONG | CLOSE;
             link.signs.probe.iter_mut().for_each(Probe::listen_for_answer);
-            let is_suspect = link.suspicion.is_some()
-                || link.signs.probe.as_ref().is_some_and(|probe| probe.error.is_some());
-            if link.is_open && !link.has_failed && !is_suspect {
+            let has_ended =
+                link.signs.probe.as_ref().is_some_and(|probe| probe.is_answered && probe.error.is_some());
+            if link.is_open && !link.has_failed && !link.is_gone && !has_ended {
                 is_any_left = true;
                 if link.is_ready() {
                     self.queue_control(index, CLOSE);

@@ -6,7 +6,7 @@ mod rounds;
 use crate::endpoint::Endpoint;
 use crate::provider::Info;
 use crate::{Completion, Error, Operation, Region, Traits, liveness};
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use links::{Contact, DATA, Prefix, ProviderLink};
 use slab::Slab;
 use std::collections::VecDeque;
@@ -92,8 +92,10 @@ pub struct Hub<P> {
     connect_timeout: Duration,
     events: Events,
     probe_listener: Option<Private<TcpListener>>,
-    /// Whether any probe has been answered. Until then, a refusal may be a firewall's.
-    do_probes_pass: bool,
+    /// The addresses that have answered a probe. From any other, a refusal may be a firewall's.
+    open_hosts: HashSet<IpAddr>,
+    /// The probes that have been made to find that out, since the last round.
+    first_probes: usize,
     next_to_ping: usize,
 }
 
@@ -143,7 +145,8 @@ impl<P> Hub<P> {
             connect_timeout,
             events: env.runtime.events.clone(),
             probe_listener: listener,
-            do_probes_pass: false,
+            open_hosts: HashSet::new(),
+            first_probes: 0,
             next_to_ping: 0,
         };
         hub.refill();

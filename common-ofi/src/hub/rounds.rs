@@ -21,6 +21,7 @@ struct Allowance {
 impl<P> Hub<P> {
     pub(super) fn check_links(&mut self, now: Instant) {
         self.next_round = now + ROUND;
+        self.first_probes = 0;
         if let Some(listener) = &self.probe_listener {
             liveness::dismiss_probes(listener);
         }
@@ -68,7 +69,7 @@ impl<P> Hub<P> {
     fn examine(&mut self, index: usize, now: Instant) {
         let link = &mut self.links[index];
         link.signs.probe.iter_mut().for_each(Probe::listen_for_answer);
-        let probe = link.signs.probe.as_ref();
+        let (probe, host) = (link.signs.probe.as_ref(), link.signs.probe_address.map(|address| address.ip()));
         let is_silent = match probe {
             Some(probe) => !probe.is_answered && now - probe.began > SILENCE,
             None => {
@@ -77,10 +78,11 @@ impl<P> Hub<P> {
         };
         if let Some(probe) = probe.filter(|probe| probe.is_answered || probe.error.is_some() || is_silent) {
             link.signs.is_alive = probe.is_answered && probe.error.is_none();
-            self.do_probes_pass |= probe.is_answered;
+            self.open_hosts.extend(host.filter(|_| probe.is_answered));
         }
         let unanswered = link.signs.unanswered.filter(|_| !link.signs.has_heard).map(|rounds| ROUND * rounds);
-        let can_tell = self.do_probes_pass && probe.is_some() && unanswered.is_some();
+        let is_open = host.is_some_and(|host| self.open_hosts.contains(&host));
+        let can_tell = is_open && probe.is_some() && unanswered.is_some();
         let stuck_before = std::mem::replace(&mut link.stuck_at, link.early.first().map(|_| link.received));
         match probe.and_then(|probe| probe.error) {
             Some(Errno::CONNREFUSED | Errno::CONNRESET) if link.alias.is_none() => {
