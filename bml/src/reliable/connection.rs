@@ -2,6 +2,7 @@
 //!
 //! It does no I/O and is handed the time, and it is the same for every transport.
 
+use super::wire::Sequence;
 use weftline_btl::Fault;
 
 pub const MILLISECOND: u64 = 1_000_000;
@@ -35,8 +36,8 @@ pub enum Report {
 #[derive(Default)]
 pub struct Release {
     pub has_asked: bool,
-    /// The peer has agreed to our request.
-    pub is_granted: bool,
+    /// The peer has agreed to our request, when this was the frame expected of it.
+    pub granted_at: Option<Sequence>,
     pub owes_grant: bool,
     /// The peer may close the connection at any moment, which is then no failure.
     pub has_granted: bool,

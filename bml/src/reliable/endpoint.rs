@@ -78,7 +78,9 @@ impl Endpoint {
             self.is_releasing = true;
             if let Some(rail) = self.rails.of_module(module) {
                 rail.connection.release.owes_grant |= header.0[0] == wire::RELEASE_REQUEST;
-                rail.connection.release.is_granted |= header.0[0] == wire::RELEASE_GRANT;
+                if header.0[0] == wire::RELEASE_GRANT {
+                    rail.connection.release.granted_at = Some(self.receive_window.expected);
+                }
             }
         }
         if wire::has(header, CLOSE) {

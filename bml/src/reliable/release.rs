@@ -3,6 +3,7 @@
 //! One end asks. The other grants that once all its frames are acknowledged, and the first closes once its own are too.
 //! Both may go on sending throughout. What the close cuts off goes again over a new connection, as after any reset.
 
+use super::connection::{Connection, Release};
 use super::endpoint::Endpoint;
 use super::rails::Modules;
 use super::wire::{self, RELEASE_GRANT, RELEASE_REQUEST};
@@ -30,9 +31,13 @@ pub fn advance(endpoint: &mut Endpoint, modules: &mut Modules) -> bool {
     }
     endpoint.is_releasing = false;
     for index in 0..endpoint.rails.all.len() {
-        let rail = &endpoint.rails.all[index];
-        let (module, release) = (rail.module, &rail.connection.release);
-        if release.is_granted && !endpoint.receive_window.is_ack_due() {
+        let rail = &mut endpoint.rails.all[index];
+        let (module, release) = (rail.module, &mut rail.connection.release);
+        // The peer has sent more since, and closing could cut off the acknowledgement.
+        if release.granted_at.is_some_and(|expected| expected != endpoint.receive_window.expected) {
+            *release = Release { has_asked: false, granted_at: None, ..*release };
+        }
+        if release.granted_at.is_some() {
             modules[module].quiesce(endpoint.rails.peer);
             finish(endpoint, module);
             continue;
@@ -42,7 +47,7 @@ pub fn advance(endpoint: &mut Endpoint, modules: &mut Modules) -> bool {
         let release = &mut endpoint.rails.all[index].connection.release;
         release.has_granted |= is_sent;
         release.owes_grant &= !is_sent;
-        endpoint.is_releasing |= release.owes_grant || release.is_granted;
+        endpoint.is_releasing |= release.owes_grant;
     }
     endpoint.is_releasing
 }
@@ -52,14 +57,14 @@ pub fn is_expected(endpoint: &mut Endpoint, module: usize) -> bool {
     endpoint.rails.of_module(module).is_some_and(|rail| rail.connection.release.has_granted)
 }
 
-/// The connection is closed. The peer's close frame could not reach a dormant endpoint, so its end says nothing.
+/// The connection is closed. The peer's close frame needs one, so without any its end says nothing.
 pub fn finish(endpoint: &mut Endpoint, module: usize) {
     endpoint.take_back(module);
     if let Some(rail) = endpoint.rails.of_module(module) {
         rail.connection.retire();
     }
+    endpoint.has_heard &= endpoint.rails.connections().any(Connection::is_established);
     if endpoint.rails.is_dormant() {
-        endpoint.has_heard = false;
         endpoint.send_window.shrink();
         endpoint.receive_window.shrink();
     }
