@@ -66,6 +66,10 @@ enum Datagram {
         sequence: u32,
         queue: u32,
     },
+    Declined {
+        to: u32,
+        sequence: u32,
+    },
     Bye {
         to: u32,
         sequence: u32,
@@ -107,6 +111,8 @@ pub struct QueuePairLink {
     /// Set from `connect` or an introduction, until the link is reported down or quiesced.
     pub peer: Option<PeerId>,
     pub is_busy: bool,
+    /// When the peer last declined a call, which it does only while it lives.
+    pub declined: Option<Instant>,
     /// The peer's card, with our GID and its own.
     target: Option<Box<(Contact, Gid, Gid)>>,
 }
@@ -324,12 +330,7 @@ impl Verbs {
                 call.establish(&queue.pair, hello.common()).map(|()| self.connected(index))?
             }
             (Step::Established, _) => self.connected(index),
-            (Step::Declined, _) => {
-                self.close(index);
-                if !self.connector.defer(index, Instant::now()) {
-                    return Err(Fault::Rail("cannot connect: it keeps declining".into()));
-                }
-            }
+            (Step::Declined, _) => self.defer(index)?,
             (Step::NoListener, _) => {
                 return Err(Fault::Missed("cannot connect: nobody listens there".into()));
             }
@@ -338,6 +339,18 @@ impl Verbs {
             (Step::RouteKnown | Step::Accepted | Step::Request(..) | Step::Hint, _) => {}
         }
         Ok(())
+    }
+
+    fn defer(&mut self, index: usize) -> Result<(), Fault> {
+        let now = Instant::now();
+        self.close(index);
+        self.links[index].declined = Some(now);
+        let may_retry = self.connector.defer(index, now);
+        if may_retry {
+            Ok(())
+        } else {
+            Err(Fault::Rail("cannot connect: it keeps declining; raise btl_verbs_max_connections".into()))
+        }
     }
 
     /// Its last messages are delivered before that is reported.
@@ -359,6 +372,14 @@ impl Verbs {
             Datagram::Bye { to, sequence } => {
                 named(to, sequence).into_iter().for_each(|index| self.hung_up(index))
             }
+            Datagram::Declined { to, sequence } => {
+                let is_dialling = |&index: &usize| {
+                    self.links[index].connection.as_ref().is_some_and(|own| own.stage == Stage::Dialling)
+                };
+                if let Some(index) = named(to, sequence).filter(is_dialling) {
+                    self.defer(index).unwrap_or_else(|fault| self.fail(index, fault));
+                }
+            }
             Datagram::Reply { to, sequence, queue } => {
                 if let Some(index) = named(to, sequence) {
                     self.join(index, queue).unwrap_or_else(|error| self.fail(index, error.into()));
@@ -371,13 +392,13 @@ impl Verbs {
                 let index = self.links.of_worker(hello.worker);
                 // A request comes again when our reply was lost.
                 if self.terms(index).is_none_or(|terms| terms.sequence != sequence) {
-                    let Some((way, _)) = self
-                        .by_post(&caller, to_gid, gid, sequence)
-                        .ok()
-                        .and_then(|way| Some((way, self.admit(&hello)?)))
-                    else {
+                    let Ok(way) = self.by_post(&caller, to_gid, gid, sequence) else { return };
+                    if self.admit(&hello).is_none() {
+                        if let (Way::Posted { to, .. }, Some(mailbox)) = (&way, &mut self.mailbox) {
+                            mailbox.send(to, &encode(&Datagram::Declined { to: queue, sequence }));
+                        }
                         return;
-                    };
+                    }
                     let installed =
                         self.install(index, way, Stage::Accepted(Instant::now()), hello.window).map(drop);
                     installed

@@ -277,6 +277,11 @@ impl Module for Verbs {
         self.begin(peer, address, card);
     }
 
+    fn is_answering(&self, peer: PeerId) -> bool {
+        let declined = self.links.of_peer(peer).and_then(|index| self.links[index].declined);
+        declined.is_some_and(|when| when.elapsed() < 4 * ROUND)
+    }
+
     fn limits(&self, _: PeerId) -> Limits {
         Limits { connections: Some(self.most_connections), ..rdma::limits(self.params.eager_limit.get()) }
     }
