@@ -36,6 +36,14 @@ static void messages(int count, MPI_Datatype every_other) {
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
     require_run(got, count, 2, previous, "a vector");
 
+    MPI_Datatype absolute;
+    got = on_device(count, -9);
+    MPI_Type_create_hindexed(1, &count, &(MPI_Aint){(MPI_Aint)got}, MPI_INT, &absolute);
+    MPI_Type_commit(&absolute);
+    MPI_Sendrecv(sent, count, MPI_INT, next, 0, MPI_BOTTOM, 1, absolute, previous, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Type_free(&absolute);
+    require_run(got, count, 1, previous, "MPI_BOTTOM");
+
     MPI_Message message;
     got = on_device(count, -9);
     MPI_Bsend(sent, count, MPI_INT, rank, 2, WORLD);
@@ -46,8 +54,8 @@ static void messages(int count, MPI_Datatype every_other) {
 
 static void collectives(int count) {
     int *data = on_device(count, rank), *all = on_device(count * ranks, -9), counts[ranks], places[ranks];
-    for (int i = 0; i < ranks; i++) counts[i] = count, places[i] = i * count;
-    MPI_Allgatherv(data, count, MPI_INT, all, counts, places, MPI_INT, WORLD);
+    for (int i = 0; i < ranks; i++) counts[i] = count, places[i] = (1 << 28) + i * count;
+    MPI_Allgatherv(data, count, MPI_INT, all - (1 << 28), counts, places, MPI_INT, WORLD);
     for (int i = 0; i < ranks; i++) require_run(all + i * count, count, 1, i, "allgatherv");
     MPI_Alltoall(MPI_IN_PLACE, 0, MPI_INT, all, count, MPI_INT, WORLD);
     require_run(all, count, 1, rank, "alltoall");

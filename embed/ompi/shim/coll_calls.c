@@ -19,12 +19,21 @@ HOT area varied(const void *address, const int *counts, const int *displacements
     return (area){address, type, ompi_comm_size(comm), 0, counts, displacements};
 }
 
+/* The base of an area with displacements need not lie in any buffer, so its first block is asked about. */
+HOT bool is_area_on_device(area a) {
+    if (OPAL_LIKELY(!shim_has_devices)) return false;
+    int block = 0;
+    while (a.displacements && block + 1 < a.blocks && !a.counts[block]) block++;
+    ptrdiff_t offset = a.displacements ? a.displacements[block] * (a.type->super.ub - a.type->super.lb) : 0;
+    return is_on_device((data){(const char *)a.address + offset, 1, a.type});
+}
+
 /* Makes an area one side of the call, as it is where that is possible. */
 HOT void use(job *j, enum side side, area a, int packed) {
     data whole = {a.address, (size_t)a.blocks * a.count, a.type};
     bool has_no_gaps = a.type->super.flags & OPAL_DATATYPE_FLAG_NO_GAPS;
     bool is_plain = a.counts ? has_no_gaps : is_contiguous(whole) && (a.blocks == 1 || bytes_of(a.count, a.type) == j->call.length);
-    if (OPAL_UNLIKELY(!is_plain || is_on_device(whole))) {
+    if (OPAL_UNLIKELY(!is_plain || is_area_on_device(a))) {
         shim_stage(j, side, &(area){a.address, a.type, a.blocks, a.count, a.counts, a.displacements}, packed);
         return;
     }

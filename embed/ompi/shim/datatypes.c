@@ -36,13 +36,16 @@ bool shim_as_blocks(data d, core_blocks *blocks) {
 
 core_buffer shim_begin_packing(data d, bool sending, packing *state) {
     state->held = NULL;
-    if (!is_on_device(d) && shim_as_blocks(d, &state->blocks))
+    bool needs_device_copy = is_on_device(d);
+    if (!needs_device_copy && shim_as_blocks(d, &state->blocks))
         return (core_buffer){&state->blocks, length_of(d), sending ? core_pack_blocks : core_unpack_blocks};
     OBJ_CONSTRUCT(&state->convertor, opal_convertor_t);
     OMPI_DATATYPE_RETAIN(d.type); /* the user may free it while it is in use */
     state->held = d.type;
     (sending ? opal_convertor_copy_and_prepare_for_send : opal_convertor_copy_and_prepare_for_recv)(
         ompi_proc_local()->super.proc_convertor, &d.type->super, d.count, d.address, 0, &state->convertor);
+    /* It has looked only at the base address, which may be MPI_BOTTOM. */
+    if (needs_device_copy) state->convertor.flags |= SERIES_ON_DEVICE;
     return (core_buffer){&state->convertor, length_of(d), sending ? pack : unpack};
 }
 

@@ -39,7 +39,7 @@ HOT bool is_contiguous(data d) {
     return OPAL_LIKELY(flags & OPAL_DATATYPE_FLAG_NO_GAPS) || (d.count == 1 && (flags & OPAL_DATATYPE_FLAG_CONTIGUOUS)) || !length_of(d);
 }
 
-HOT bool is_on_device(data d) { return OPAL_UNLIKELY(shim_has_devices) && d.address && shim_is_device_address(start_of(d)); }
+HOT bool is_on_device(data d) { return OPAL_UNLIKELY(shim_has_devices) && start_of(d) && shim_is_device_address(start_of(d)); }
 
 /* Whether the core may take the buffer by its address. */
 HOT bool is_direct(data d) { return is_contiguous(d) && !(is_on_device(d) && length_of(d)); }

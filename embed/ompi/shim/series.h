@@ -19,6 +19,7 @@
 #define SERIES_BSEND_INIT(threads) mca_pml_base_bsend_init(threads)
 #define SERIES_BSEND_FINI() mca_pml_base_bsend_fini()
 #define SERIES_IN_JOB (OMPI_PROC_MY_NAME->jobid != ORTE_JOBID_INVALID)
+#define SERIES_ON_DEVICE CONVERTOR_CUDA
 #define SERIES_MAY_HAVE_DEVICES OPAL_CUDA_SUPPORT
 #define SERIES_HAS_ULFM false
 #define SERIES_ABORT() abort()
@@ -50,6 +51,7 @@
 #define SERIES_BSEND_INIT(threads) mca_pml_base_bsend_init()
 #define SERIES_BSEND_FINI() OMPI_SUCCESS
 #define SERIES_IN_JOB (OMPI_PROC_MY_NAME->jobid != OPAL_JOBID_INVALID)
+#define SERIES_ON_DEVICE CONVERTOR_ACCELERATOR
 #define SERIES_MAY_HAVE_DEVICES true
 #if OPAL_ENABLE_FT_MPI
 #include "ompi/runtime/params.h"
