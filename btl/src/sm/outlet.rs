@@ -120,7 +120,7 @@ impl Outlet {
     pub fn make_room(&mut self, length: usize, pool: &mut Pool) -> bool {
         self.lease.fits(length) || {
             self.reclaim(pool);
-            self.lease.grow(pool, self.writer.head())
+            self.lease.grow(pool, length, self.writer.head())
         }
     }
 

@@ -8,12 +8,32 @@ pub const BLOCK: usize = 64 << 10;
 /// Enough to keep both cores busy, and little enough to stay in their caches.
 const MOST_PER_PEER: usize = 8;
 
-/// The offsets of the blocks that nobody holds. The last freed is the first reused, so few pages are touched.
-pub struct Pool(Vec<usize>);
+/// Lines that the reader's own cache has dropped are the cheaper to write again, so large payloads go round this many blocks.
+const LAP: usize = 32;
+/// Smaller ones take the block that was freed last, so that few pages are touched.
+const SMALLEST_LAPPED: usize = 8 << 10;
+/// The lap grows slowly, or its page faults would make the first messages lose against the kernel's copy.
+const TAKES_PER_NEW_BLOCK: usize = 8;
+
+/// The offsets of the blocks that nobody holds, with the last freed at the back.
+pub struct Pool {
+    free: VecDeque<usize>,
+    /// The blocks that have been taken for large payloads.
+    taken: usize,
+}
 
 impl Pool {
     pub fn new() -> Self {
-        Self((0..POOL_BYTES).step_by(BLOCK).rev().collect())
+        Self { free: (0..POOL_BYTES).step_by(BLOCK).rev().collect(), taken: 0 }
+    }
+
+    fn take(&mut self, length: usize) -> Option<usize> {
+        if length < SMALLEST_LAPPED {
+            return self.free.pop_back();
+        }
+        self.taken += 1;
+        let lap = (1 + self.taken / TAKES_PER_NEW_BLOCK).min(LAP);
+        self.free.remove(self.free.len().saturating_sub(lap))
     }
 }
 
@@ -41,10 +61,10 @@ impl Lease {
 
     /// Takes another block if the peer may have one. It always leaves as many as it holds, so that slow
     /// peers take ever less of what remains.
-    pub fn grow(&mut self, pool: &mut Pool, position: u32) -> bool {
-        let allowed = self.blocks.len() < MOST_PER_PEER.min(pool.0.len());
+    pub fn grow(&mut self, pool: &mut Pool, length: usize, position: u32) -> bool {
+        let allowed = self.blocks.len() < MOST_PER_PEER.min(pool.free.len());
         if allowed {
-            self.blocks.extend(pool.0.pop().map(|block| (block, position)));
+            self.blocks.extend(pool.take(length).map(|block| (block, position)));
             self.used = 0;
         }
         allowed
@@ -53,7 +73,7 @@ impl Lease {
     /// The bytes in the blocks that the peer may still take.
     pub fn allowance(&self, pool: &Pool) -> usize {
         let held = self.blocks.len();
-        (MOST_PER_PEER - held).min(pool.0.len().saturating_sub(held).div_ceil(2)) * BLOCK
+        (MOST_PER_PEER - held).min(pool.free.len().saturating_sub(held).div_ceil(2)) * BLOCK
     }
 
     /// The offset for `length` bytes that fit, which stay until the ring is consumed up to `position`.
@@ -69,7 +89,7 @@ impl Lease {
     pub fn upcoming(&self, length: usize, pool: &Pool) -> Range<usize> {
         let start = match self.blocks.back() {
             Some((block, _)) if self.fits(length) => Some(block + self.used),
-            _ => pool.0.last().copied(),
+            _ => pool.free.back().copied(),
         };
         start.map_or(0..0, |start| start..start + length.min(BLOCK))
     }
@@ -77,7 +97,7 @@ impl Lease {
     /// Returns the blocks that the peer is done with.
     pub fn release(&mut self, pool: &mut Pool, has_consumed: impl Fn(u32) -> bool) {
         while let Some(&(block, _)) = self.blocks.front().filter(|(_, until)| has_consumed(*until)) {
-            pool.0.push(block);
+            pool.free.push_back(block);
             self.blocks.pop_front();
         }
         if self.blocks.is_empty() {
@@ -91,13 +111,23 @@ mod tests {
     use super::*;
 
     #[test]
+    fn large_payloads_go_round_a_lap_and_small_ones_stay_in_one_block() {
+        let blocks_used = |length| {
+            let mut pool = Pool::new();
+            let mut pass = || pool.take(length).inspect(|&block| pool.free.push_back(block));
+            std::collections::BTreeSet::from_iter((0..1000).map(|_| pass())).len()
+        };
+        assert_eq!((blocks_used(SMALLEST_LAPPED - 1), blocks_used(SMALLEST_LAPPED)), (1, LAP));
+    }
+
+    #[test]
     fn slow_peers_leave_blocks_for_others() {
         let mut pool = Pool::new();
         let mut held = Vec::new();
         for _ in 0..14 {
             let mut lease = Lease::new();
             let allowance = lease.allowance(&pool);
-            while lease.grow(&mut pool, 1) {}
+            while lease.grow(&mut pool, BLOCK, 1) {}
             assert_eq!(lease.blocks.len() * BLOCK, allowance);
             held.push(lease.blocks.len());
         }
