@@ -21,7 +21,7 @@ fn ulfm_is_refused_once_with_the_way_out() {
     let lab = mpi!().with_open_mpi_5(second_release!());
     let ran = lab.build("defined").sh("weftline mpirun --with-ft ulfm -np 2 defined");
     ran.says("leave out --with-ft").require(ran.err.matches("asks for ULFM").count() == 1, "it once");
-    ran.require(ran.status != 0, "a failure");
+    ran.exits(1);
 }
 
 /// Builds the stand-in accelerator, and gives the variables with which Open MPI 5 loads it.
