@@ -81,6 +81,6 @@ fn under_open_mpi_a_small_stack_will_do_and_running_out_of_memory_is_no_crash() 
         .sh("weftline mpirun -np 2 bash under -s 256 torture 1 300")
         .quiet()
         .prints("messages 300");
-    let ran = lab.build("flood").sh("weftline mpirun -np 2 bash under -d 120000 flood");
+    let ran = lab.build("flood").sh("weftline mpirun -np 2 bash under -d 120000 flood 100000 0 30");
     ran.require_no_crash().says("raise `ulimit -d` to ").says("lower pml_unexpected_limit");
 }
