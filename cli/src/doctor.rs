@@ -115,7 +115,7 @@ impl Findings {
         };
         let key = context.registry().get::<Option<u16>>("btl_verbs_pkey").ok().flatten();
         for (name, port) in usable() {
-            if let Some(Err(why)) = key.map(|key| port.partition_of(key)) {
+            if let Some(Err(why)) = key.filter(|&key| key != 0).map(|key| port.partition_of(key)) {
                 self.add(
                     &format!("port {name}"),
                     Status::Warning,

@@ -35,8 +35,8 @@ params! {
         service_level: Option<u16> = "", in 0..=15;
         /// The traffic class. On RoCE v2 and iWARP it is the IP header's byte, so DSCP 26 with ECN is 106.
         traffic_class: Option<u16> = "", in 0..=255;
-        /// The InfiniBand partition, such as 0x8001. Unset, it is the first of which a port is a full member.
-        pkey: Option<u16> = "", in 1..=0xffff;
+        /// The InfiniBand partition, such as 0x8001. Unset or 0, it is the first of which a port is a full member.
+        pkey: Option<u16> = "", in 0..=0xffff;
         /// The largest MTU to use. A connection takes the smaller of its two ends'.
         mtu: Bytes = "4k", in 256..=4096;
         /// How long a port is given to reach a peer before the next is tried. rdmacm repeats a lost call only after 4.6 s.
@@ -74,7 +74,7 @@ impl Params {
     /// Gives a port the partition and the MTU that are asked for.
     pub fn adjust(&self, port: &mut Port) -> Result<(), String> {
         port.mtu = port.mtu.min(1 << self.mtu.get().ilog2());
-        if let Some(key) = self.pkey {
+        if let Some(key) = self.pkey.filter(|&key| key != 0) {
             port.partition = port.partition_of(key)?;
         }
         Ok(())
