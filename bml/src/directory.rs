@@ -37,6 +37,11 @@ impl Directory {
         peer
     }
 
+    pub fn find(&self, worker: WorkerId) -> Option<PeerId> {
+        let peer = *self.numbers.0.lock().unwrap_or_else(PoisonError::into_inner).get(&worker)?;
+        self.address(peer).map(|_| peer)
+    }
+
     /// It reads each peer's address once.
     pub fn shared_host(&mut self, peer: PeerId) -> Option<u32> {
         let address = self.addresses.get(peer.index())?.as_ref()?;

@@ -132,6 +132,11 @@ impl Bml {
         self.peers.directory.add(address)
     }
 
+    /// The number of a worker that has been added, or has called.
+    pub fn find_peer(&self, worker: weftline_opal::WorkerId) -> Option<PeerId> {
+        self.peers.directory.find(worker)
+    }
+
     /// A peer's address.
     pub fn address(&self, peer: PeerId) -> Option<&Address> {
         self.peers.directory.address(peer)
