@@ -46,6 +46,9 @@ impl Policy {
 
     pub fn objection(&self, offer: &Traits) -> Option<&'static str> {
         let names = |list: &[String]| list.iter().any(|name| name == offer.core() || *name == offer.provider);
+        if offer.core() == "weftline" {
+            return Some("it is Weftline itself");
+        }
         if !self.include.is_empty() && !names(&self.include) {
             return Some("common_ofi_provider_include does not name it");
         }
