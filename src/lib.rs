@@ -89,7 +89,8 @@ pub mod raw {
     pub use crate::ports::PortInfo;
     pub use crate::senders::{Awaited, Member, Roster, SenderWatch};
     pub use crate::wait_watch::{Circumstances, WaitWatch};
-    pub use weftline_btl::{PeerId, conformance, probe_single_copy};
+    pub use weftline_bml as bml;
+    pub use weftline_btl::{Fault, Flow, Header, Payload, PeerId, conformance, probe_single_copy};
     pub use weftline_coll as coll;
     pub use weftline_common_verbs::{fabric, rules::NoPorts};
     pub use weftline_hook::formats;
@@ -97,13 +98,13 @@ pub mod raw {
     pub use weftline_mca_params::{
         Declaration, Kind, Level, Origin, Parameter, Setting, Sources, Value, read_text,
     };
-    pub use weftline_opal::locator::Locator;
-    pub use weftline_opal::process::SavedErrno;
+    pub use weftline_opal::locator::{Locator, Server as LocatorServer};
+    pub use weftline_opal::process::{SavedErrno, spawn};
     pub use weftline_opal::{Card, Diagnostics, NamingLimits, biased, memory};
     pub use weftline_osc as osc;
     pub use weftline_pml::{
-        Buffer, Engine, Envelope, Failure, Handle, Membership, Message, Mode, Mover, Outcome, Pattern, Room,
-        Started,
+        Buffer, Engine, Envelope, Failure, Handle, Layer, Membership, Message, Mode, Mover, Outcome, Pattern,
+        Room, Started, matcher,
     };
 }
 

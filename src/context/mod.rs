@@ -192,7 +192,8 @@ impl Context {
         self.0.workers_made.load(Relaxed) > 1
     }
 
-    pub(crate) fn peer_timeout(&self) -> Duration {
+    #[doc(hidden)]
+    pub fn peer_timeout(&self) -> Duration {
         self.0.parts.pml.peer_timeout
     }
 
