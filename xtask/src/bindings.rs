@@ -69,6 +69,26 @@ const LIBRARIES: &[Library] = &[
             ORDER_SAS|MR_[A-Z_]+|EAGAIN|EAVAIL|ETRUNC|ECANCELED|ENOMSG|ENODATA|ETOOSMALL|GETWAIT|ENABLE|SOCKADDR(_IN6?)?)",
         foreign: ("", ""),
     },
+    Library {
+        name: "Fabric",
+        file: "embed/libfabric/src/sys.rs",
+        headers: &[
+            "rdma/fabric.h",
+            "rdma/fi_atomic.h",
+            "rdma/fi_cm.h",
+            "rdma/fi_collective.h",
+            "rdma/fi_errno.h",
+            "rdma/fi_tagged.h",
+            "rdma/providers/fi_log.h",
+            "rdma/providers/fi_prov.h",
+        ],
+        functions: "fi_(dupinfo|version|log|log_enabled|param_define)",
+        items: "fi_(cq_(tagged_|data_|msg_)?entry|mr_mode|alias)|FI_(MSG|RMA|TAGGED|ATOMIC|READ|WRITE|RECV|SEND|REMOTE_[A-Z_]+|\
+            MULTI_RECV|PEEK|CLAIM|DISCARD|INJECT|MORE|COMPLETION|[A-Z]+_COMPLET(E|ION)|DIRECTED_RECV|LOCAL_COMM|SYNC_ERR|EVENT|\
+            ORDER_[A-Z_]+|(FETCH|COMPARE)_ATOMIC|EAVAIL|ETRUNC|ETOOSMALL|EOPBADSTATE|EBADFLAGS|ENOCQ|ENOAV|\
+            (G|S)ETOPSFLAG|ENABLE|FORMAT_UNSPEC|CLASS_[A-Z]+|OPT_(ENDPOINT|MIN_MULTI_RECV))",
+        foreign: ("", ""),
+    },
 ];
 
 pub fn generate(shell: &Shell) -> Result<()> {
