@@ -1,0 +1,149 @@
+//! Everything that is made from one domain, under its one lock, and the progress that drives it all.
+
+use crate::completions::Sinks;
+use crate::courier::{Backlog, Courier};
+use crate::endpoint::{Endpoint, Session, Vector};
+use crate::flags::*;
+use crate::messages::{LARGEST_INJECT, entry};
+use crate::one_sided::{Origin, Regions, Transfer};
+use crate::sys::fi_cq_tagged_entry;
+use slab::Slab;
+use std::sync::Arc;
+use weftline::Context;
+use weftline::raw::biased::Biased;
+use weftline::raw::{Idle, Rest};
+
+#[derive(Default)]
+pub struct State {
+    pub endpoints: Slab<Box<Endpoint>>,
+    pub sinks: Sinks,
+    pub vectors: Slab<Vector>,
+    pub backlog: Arc<Backlog>,
+    idle: Idle,
+}
+
+// SAFETY: its pointers are to memory that is lent to operations, not to threads.
+unsafe impl Send for State {}
+
+pub struct Domain {
+    // Dropped first, so that the state ends on the caller's thread.
+    _courier: Courier,
+    pub context: Context,
+    pub regions: Arc<Regions>,
+    /// Whether the provider chooses keys, and peers use virtual addresses.
+    pub is_basic: bool,
+    state: Arc<Biased<State>>,
+}
+
+impl Domain {
+    pub fn new(context: Context, is_basic: bool) -> std::io::Result<Self> {
+        let backlog = Arc::<Backlog>::default();
+        let state = Arc::new(Biased::new(State { backlog: backlog.clone(), ..State::default() }));
+        let shared = state.clone();
+        // SAFETY: a poll does not come back for the lock.
+        let courier = Courier::start(backlog, move || unsafe { shared.with(State::poll) })?;
+        Ok(Self { _courier: courier, context, regions: Arc::default(), is_basic, state })
+    }
+
+    #[inline(always)]
+    pub fn with<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
+        // SAFETY: no action comes back here.
+        unsafe { self.state.with(action) }
+    }
+}
+
+impl State {
+    #[inline(always)]
+    pub fn session(&mut self, endpoint: usize) -> Session<'_> {
+        self.idle = Idle::default();
+        Session {
+            endpoint: &mut self.endpoints[endpoint],
+            sinks: &mut self.sinks,
+            vectors: &self.vectors,
+            backlog: &self.backlog,
+        }
+    }
+
+    /// Polls every endpoint, and says whether anything has happened.
+    #[inline(always)]
+    fn poll(&mut self) -> bool {
+        let Self { endpoints, sinks, vectors, backlog, .. } = self;
+        let mut happened = false;
+        for (_, endpoint) in endpoints {
+            happened |= Session { endpoint, sinks, vectors, backlog }.poll();
+        }
+        happened
+    }
+
+    /// The caller's poll. One who keeps polling in vain gives up the processor, as a waiter would.
+    #[inline(always)]
+    pub fn progress(&mut self) {
+        self.backlog.count_poll();
+        if self.poll() {
+            self.idle = Idle::default();
+        } else if let Rest::Sleep(_) = self.idle.rest() {
+            std::thread::yield_now();
+        }
+    }
+}
+
+impl Session<'_> {
+    #[inline(always)]
+    fn poll(&mut self) -> bool {
+        let happened = self.progress();
+        self.endpoint.worker.count_poll(happened, None);
+        self.fill_buffers_if_due();
+        self.report_one_sided();
+        happened
+    }
+
+    #[inline(always)]
+    fn fill_buffers_if_due(&mut self) {
+        if !self.endpoint.waiting.is_empty() && self.endpoint.engine().unmatched_count() > 0 {
+            self.fill_buffers();
+        }
+    }
+
+    #[inline(always)]
+    fn report_one_sided(&mut self) {
+        let origin = self.endpoint.engine().layer::<Origin>().filter(|(origin, _)| !origin.ended.is_empty());
+        if let Some(ended) = origin.map(|(origin, _)| std::mem::take(&mut origin.ended)) {
+            for (operation, error) in ended {
+                self.endpoint.bindings.report(
+                    self.sinks,
+                    entry(operation),
+                    operation.flags,
+                    error.map(Into::into),
+                );
+            }
+        }
+        if let Some(arrivals) = self.endpoint.target.take_arrivals() {
+            for (data, len) in arrivals {
+                let flags = FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA;
+                self.endpoint.bindings.announce(
+                    self.sinks,
+                    fi_cq_tagged_entry { flags, len, data: data.into(), ..Default::default() },
+                );
+            }
+        }
+    }
+
+    /// `describe` is given the peer at that address.
+    pub fn access(
+        &mut self,
+        address: u64,
+        describe: impl FnOnce(weftline::raw::PeerId) -> Transfer,
+    ) -> Result {
+        let transfer = describe(self.peer(address)?);
+        let is_injected = transfer.operation.flags & FI_INJECT != 0;
+        require(!is_injected || transfer.operands[0].length <= LARGEST_INJECT, Error::TOO_LONG)?;
+        if is_injected && !self.endpoint.origin().0.is_ready() {
+            self.poll();
+            return Err(Error::AGAIN);
+        }
+        self.endpoint.engine().endpoint(transfer.peer);
+        let (origin, bml) = self.endpoint.origin();
+        origin.begin(transfer, bml);
+        Ok(())
+    }
+}
