@@ -43,8 +43,8 @@ pub fn make(shell: &Shell, choice: &Choice) -> Result<()> {
         "Recommends: openmpi-bin",
         "Suggests: ibverbs-providers, libfabric1, libibumad3, librdmacm1",
         "Description: transport framework for MPI",
-        " Carries tagged messages over shared memory, TCP, verbs and libfabric, as a",
-        " plug-in for Open MPI and as a library for C.\n",
+        " Carries messages over shared memory, TCP, verbs and libfabric, as a plug-in",
+        " for Open MPI, a libfabric provider for MPICH, and a library for C.\n",
     ];
     shell.write_file(root.join("DEBIAN/control"), control.join("\n"))?;
     shell.write_file(root.join("DEBIAN/triggers"), "activate-noawait ldconfig\n")?;

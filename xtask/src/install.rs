@@ -15,7 +15,8 @@ pub fn into(shell: &Shell, prefix: &Path, choice: &Choice) -> Result<()> {
 
 /// Gives the folder that has the results.
 pub fn build(shell: &Shell) -> Result<PathBuf> {
-    cmd!(shell, "cargo build --release --package weftline-cli --package weftline-c --package weftline-ompi")
+    cmd!(shell, "cargo build --release")
+        .args(["cli", "c", "ompi", "fi"].map(|name| format!("--package=weftline-{name}")))
         .run()?;
     Ok(crate::target().join("release"))
 }
@@ -30,6 +31,7 @@ pub fn lay_out(shell: &Shell, built: &Path, prefix: &Path, choice: &Choice) -> R
         &root.join("cli/modulefile"),
         &prefix.join("share/modulefiles/weftline").join(env!("CARGO_PKG_VERSION")),
     )?;
+    place(&built.join("libweftline_fi.so"), &prefix.join("lib/libfabric/libweftline-fi.so"))?;
     libraries(shell, built, &prefix.join("lib"))?;
     cmd!(shell, "{built}/weftline manuals {prefix}/share").quiet().run()?;
     plugin::build(shell, choice, built)?
