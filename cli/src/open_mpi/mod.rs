@@ -3,16 +3,11 @@
 pub mod plugin;
 pub mod settings;
 
+use crate::installation::output_of;
 use std::path::PathBuf;
-use std::process::Command;
 
 pub const NO_LAUNCHER: &str =
     "there is no mpirun of Open MPI on PATH; install it (Debian: openmpi-bin) or load its module";
-
-fn output_of(program: &str, arguments: &[&str]) -> Option<String> {
-    let output = Command::new(program).args(arguments).output().ok()?;
-    Some(String::from_utf8_lossy(&output.stdout).into())
-}
 
 /// One of its folders, such as `sysconfdir`.
 fn folder(name: &str) -> Option<PathBuf> {

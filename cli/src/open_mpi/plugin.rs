@@ -1,6 +1,6 @@
 //! Telling Open MPI where the plug-in is.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
@@ -11,16 +11,7 @@ const SEARCH_PATH: &str = "OMPI_MCA_opal_mca_base_component_path";
 const SHORT_SEARCH_PATH: &str = "OMPI_MCA_mca_base_component_path";
 
 pub fn folder() -> Result<PathBuf> {
-    let program = std::env::current_exe()?;
-    let folder =
-        program.ancestors().nth(2).context("this program is not inside an installation")?.join("lib/openmpi");
-    if !folder.join(PLUGIN).is_file() {
-        bail!(
-            "the Open MPI plug-in is not at {}\n  install it with `cargo xtask install --prefix DIR`, and run DIR/bin/weftline",
-            folder.join(PLUGIN).display()
-        );
-    }
-    Ok(folder)
+    crate::installation::folder_of("the Open MPI plug-in", "lib/openmpi", PLUGIN)
 }
 
 /// Setting the search path replaces Open MPI's own, and a missing folder on it hides those after it.
