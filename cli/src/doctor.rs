@@ -1,5 +1,6 @@
 //! `weftline doctor`: what on this host would stop a job or slow it down, and how to fix that.
 
+use crate::mpich::{self, Flavour};
 use crate::open_mpi::plugin;
 use crate::selftest;
 use crate::settings::JobSettings;
@@ -244,6 +245,15 @@ impl Findings {
             Err(_) => {
                 self.add("Open MPI plug-in", Status::Note, "it is not installed beside this program", fix)
             }
+        }
+        if let Some(flavour) = Flavour::find() {
+            let usable = mpich::folder().and_then(|_| flavour.check());
+            self.judge(
+                "libfabric provider",
+                usable.map(|()| "this mpirun's MPI can load it").map_err(|error| format!("{error:#}")),
+                Status::Note,
+                "needed only for programs of MPICH or Intel MPI",
+            );
         }
     }
 }

@@ -8,7 +8,9 @@ mod explain;
 mod fabric;
 mod info;
 mod inspect;
+mod installation;
 mod manuals;
+mod mpich;
 mod mpirun;
 mod open_mpi;
 mod pair;
@@ -38,7 +40,7 @@ struct Cli {
 enum Command {
     /// Start the ranks of a program on this host
     Run(run::Args),
-    /// Run Open MPI's mpirun with Weftline carrying the messages
+    /// Run the mpirun of Open MPI, MPICH or Intel MPI with Weftline carrying the messages
     #[command(after_help = mpirun::HELP)]
     Mpirun(mpirun::Args),
     /// Time an MPI job with Weftline and without

@@ -7,7 +7,8 @@ mod tune;
 
 pub use options::Options;
 
-use crate::open_mpi::{self, plugin};
+use crate::mpich::{self, Flavour};
+use crate::open_mpi::{self, Launcher, plugin};
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -25,6 +26,8 @@ Every argument goes to mpirun, and `mpirun --help` describes them. These also co
 
 WEFTLINE_MCA_NAME variables and --tune files reach the ranks on every host.
 
+Those options are Open MPI's. Under MPICH and Intel MPI, set parameters with WEFTLINE_MCA_NAME variables.
+
 Example:
   weftline mpirun -np 4 --mca pml_weftline_hook perf ./app";
 
@@ -35,8 +38,25 @@ pub struct Args {
     arguments: Vec<OsString>,
 }
 
-pub fn main(mut args: Args) -> Result<ExitCode> {
-    let launcher = open_mpi::launcher().context(open_mpi::NO_LAUNCHER)?;
+pub fn main(args: Args) -> Result<ExitCode> {
+    let launcher = open_mpi::launcher();
+    // Where both are on PATH, the job is Open MPI's unless its program says otherwise.
+    let is_open_mpis_first = launcher.as_ref().is_some_and(|launcher| launcher.name == "mpirun");
+    let flavour = if is_open_mpis_first { None } else { Flavour::find() };
+    match flavour.filter(|_| launcher.is_none() || mpich::links_a_program(&args.arguments)) {
+        Some(flavour) => run_under_mpich(flavour, args),
+        None => run_under_open_mpi(launcher.context(open_mpi::NO_LAUNCHER)?, args),
+    }
+}
+
+fn run_under_mpich(flavour: Flavour, args: Args) -> Result<ExitCode> {
+    flavour.check()?;
+    let mut command = Command::new("mpirun");
+    flavour.offer_to(&mut command)?;
+    Err(command.args(args.arguments).exec()).context("cannot run mpirun")
+}
+
+fn run_under_open_mpi(launcher: Launcher, mut args: Args) -> Result<ExitCode> {
     let options = Options::find(&args.arguments);
     let tuned = tune::read(&options.tune);
     let forwarded = Forwarded::encode(&tuned)?;
