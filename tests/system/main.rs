@@ -28,6 +28,7 @@ mod one_sided;
 mod open_mpi;
 mod panics;
 mod parameters;
+mod provider;
 mod released;
 mod selftest;
 mod stand_ins;

@@ -73,3 +73,14 @@ pub fn second_release(shell: &Shell) -> Result<PathBuf> {
     cmd!(shell, "tests/lab/second-release {prefix}").run()?;
     Ok(prefix)
 }
+
+/// The same for MPICH 5, since Debian's MPICH has no libfabric.
+pub fn mpich(shell: &Shell) -> Result<PathBuf> {
+    let prefix = crate::target().join("mpich");
+    if !prefix.join("bin/mpirun").exists() {
+        cmd!(shell, "micromamba create --yes --quiet --prefix {prefix} --channel conda-forge mpich=5")
+            .ignore_stdout()
+            .run()?;
+    }
+    Ok(prefix)
+}

@@ -53,6 +53,10 @@ fn stage(shell: &Shell, built: &Path) -> Result<()> {
     let prefix = target().join("stage");
     install::lay_out(shell, built, &prefix, &Choice::default())?;
     shell.set_var("WEFTLINE_TEST_PREFIX", prefix);
+    match packages::mpich(shell) {
+        Ok(mpich) => shell.set_var("WEFTLINE_TEST_MPICH", mpich),
+        Err(_) => eprintln!("The tests under MPICH 5 will be skipped. They need micromamba."),
+    }
     let Ok(second) = packages::second_release(shell) else {
         eprintln!(
             "The tests of Open MPI 5 and libfabric 2 will be skipped. They need micromamba and Debian."

@@ -1,0 +1,83 @@
+//! Weftline as a provider of libfabric's: called directly, and under MPICH.
+
+use crate::lab::{Lab, ROOT, Ran};
+use crate::network::on_two_hosts;
+
+const TWO: &str = "weftline mpirun -hosts 127.0.0.1 -n 2";
+const FOUR_ON_TWO_HOSTS: &str = "weftline mpirun -launcher ssh -launcher-exec ./ssh -hosts a:2,b:2 -n 4";
+
+/// Gives the prefix of MPICH 5, or ends the test as skipped.
+macro_rules! mpich {
+    () => {
+        match std::env::var("WEFTLINE_TEST_MPICH") {
+            Ok(prefix) => prefix,
+            Err(_) => return crate::lab::skip("it needs the MPICH 5 that `cargo xtask test` fetches"),
+        }
+    };
+}
+
+/// Builds one of `tests/mpi` as `./program`, and runs a script with that MPICH first on its `PATH`.
+fn run(lab: &Lab, mpich: &str, program: &str, script: &str) -> Ran {
+    lab.write("ssh", "#!/bin/sh\nshift\nexec on \"$@\"");
+    lab.sh(&format!(
+        "export PATH={mpich}/bin:$PATH; chmod +x ssh
+         MPICH_CC=cc mpicc -O1 -pthread {ROOT}/tests/mpi/{program}.c -lm -Wl,-rpath,{mpich}/lib -o program || exit
+         {script}"
+    ))
+}
+
+#[test]
+fn one_build_keeps_the_contract_in_libfabric_1_and_2() {
+    let lab = lab!("cc");
+    for libraries in [String::new(), format!("{}/lib", second_release!())] {
+        let script = format!(
+            "cc -Wall -Wextra -Werror {ROOT}/tests/data/provider.c -lfabric -o program &&
+             LD_LIBRARY_PATH={libraries} FI_PROVIDER_PATH={}/lib/libfabric FI_PROVIDER=weftline FI_LOG_LEVEL=info ./program",
+            lab.prefix.display()
+        );
+        lab.sh(&script)
+            .ok()
+            .prints(if libraries.is_empty() { "libfabric 1 ok" } else { "libfabric 2 ok" })
+            .says("weftline declines, because its endpoints are all FI_EP_RDM");
+    }
+}
+
+#[test]
+fn the_stress_programs_pass_under_mpich() {
+    let (lab, mpich) = (lab!("cc"), mpich!());
+    for (program, arguments, last) in [
+        ("semantics", "", "send_then_finalize ok"),
+        ("threads", "3", "seconds"),
+        ("windows", "", "tickets"),
+        ("collectives", "", "calls"),
+    ] {
+        let jobs = format!(
+            "export WEFTLINE_MCA_hook=perf
+             for btl in self,sm self,tcp; do WEFTLINE_MCA_btl=$btl {TWO} ./program {arguments} || exit; done"
+        );
+        run(&lab, &mpich, program, &jobs).ok().prints(last);
+    }
+    lab.sh("weftline report").ok().prints("sm").prints("tcp/lo");
+}
+
+#[test]
+fn an_mpich_job_on_two_hosts_outlives_a_rail() {
+    let busy = "until (($(cat /sys/class/net/rail?/statistics/tx_bytes | paste -sd+) > 100000)); do sleep 0.02; done";
+    let script = format!(
+        "({busy}; mischief down rail0) &
+         WEFTLINE_MCA_hook=perf WEFTLINE_MCA_btl_tcp_if_include=rail0,rail1 {FOUR_ON_TWO_HOSTS} ./program 8 && weftline report"
+    );
+    let ran = run(&on_two_hosts(lab!("cc")), &mpich!(), "crowd", &script);
+    ran.ok().prints("waiting_cpu_ms").says("lost the path tcp/rail0").prints("sm").prints("tcp/rail1");
+}
+
+#[test]
+fn an_mpich_without_libfabric_is_refused_with_the_way_out() {
+    let lab = lab!("mpiexec.mpich", "mpicc.mpich");
+    let setup = format!(
+        "mkdir -p bin; ln -sf $(command -v mpiexec.mpich) bin/mpirun; export PATH=$PWD/bin:$PATH
+         mpicc.mpich {ROOT}/tests/mpi/away.c -o program"
+    );
+    lab.sh(&format!("{setup}; {TWO} ./program")).exits(1).says("--with-device=ch4:ofi");
+    lab.sh(&format!("{setup}; weftline doctor")).prints("libfabric provider: this MPICH cannot use Weftline");
+}
