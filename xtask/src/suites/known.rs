@@ -11,7 +11,7 @@ pub enum Cause {
     Racy,
     /// The test relies on what only shared memory gives, which stock Open MPI uses.
     SharedOnly,
-    /// It needs MPI sessions or ULFM, which Weftline does not carry.
+    /// It needs ULFM, which Weftline does not carry.
     NotCarried,
 }
 
@@ -38,5 +38,5 @@ pub fn cause_of(test: &str) -> Option<Cause> {
 #[test]
 fn the_list_reads_and_excuses_no_plain_test() {
     assert!(cause_of("mpich/pt2pt/sendrecv1 -np 2").is_none());
-    assert!(cause_of("mpich/init/session -np 4") == Some(Cause::NotCarried));
+    assert!(cause_of("mpi4py/test_ulfm.TestULFMSelf.testRevoke") == Some(Cause::NotCarried));
 }
