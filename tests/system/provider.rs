@@ -3,6 +3,7 @@
 use crate::lab::{Lab, ROOT, Ran};
 use crate::network::on_two_hosts;
 
+const REPORT: &str = "weftline report weftline-perf";
 const TWO: &str = "weftline mpirun -hosts 127.0.0.1 -n 2";
 const FOUR_ON_TWO_HOSTS: &str = "weftline mpirun -launcher ssh -launcher-exec ./ssh -hosts a:2,b:2 -n 4";
 
@@ -51,13 +52,12 @@ fn the_stress_programs_pass_under_mpich() {
         ("windows", "", "tickets"),
         ("collectives", "", "calls"),
     ] {
-        let jobs = format!(
-            "export WEFTLINE_MCA_hook=perf
-             for btl in self,sm self,tcp; do WEFTLINE_MCA_btl=$btl {TWO} ./program {arguments} || exit; done"
-        );
-        run(&lab, &mpich, program, &jobs).ok().prints(last);
+        for transport in ["sm", "tcp"] {
+            let settings = format!("WEFTLINE_MCA_hook=perf WEFTLINE_MCA_btl=self,{transport}");
+            let script = format!("{settings} {TWO} ./program {arguments} && {REPORT}");
+            run(&lab, &mpich, program, &script).ok().prints(last).prints(&format!("1       0  {transport}"));
+        }
     }
-    lab.sh("weftline report").ok().prints("sm").prints("tcp/lo");
 }
 
 #[test]
@@ -65,10 +65,14 @@ fn an_mpich_job_on_two_hosts_outlives_a_rail() {
     let busy = "until (($(cat /sys/class/net/rail?/statistics/tx_bytes | paste -sd+) > 100000)); do sleep 0.02; done";
     let script = format!(
         "({busy}; mischief down rail0) &
-         WEFTLINE_MCA_hook=perf WEFTLINE_MCA_btl_tcp_if_include=rail0,rail1 {FOUR_ON_TWO_HOSTS} ./program 8 && weftline report"
+         WEFTLINE_MCA_hook=perf WEFTLINE_MCA_btl_tcp_if_include=rail0,rail1 {FOUR_ON_TWO_HOSTS} ./program 8 && {REPORT}"
     );
     let ran = run(&on_two_hosts(lab!("cc")), &mpich!(), "crowd", &script);
-    ran.ok().prints("waiting_cpu_ms").says("lost the path tcp/rail0").prints("sm").prints("tcp/rail1");
+    ran.ok()
+        .prints("waiting_cpu_ms")
+        .says("lost the path tcp/rail0")
+        .prints("3       2  sm")
+        .prints("0       2  tcp");
 }
 
 #[test]

@@ -145,6 +145,9 @@ impl Session<'_> {
         let vector = self.endpoint.vector.filter(|_| self.endpoint.is_enabled).ok_or(Error::BAD_STATE)?;
         let locator = self.vectors[vector].get(address).and_then(Option::as_ref).ok_or(Error::INVALID)?;
         let peer = self.locate(locator)?;
+        if let Some(found) = self.endpoint.engine().bml().address(peer).cloned() {
+            self.endpoint.worker.link(&found);
+        }
         let peers = &mut self.endpoint.peers;
         peers.resize(peers.len().max(address + 1), None);
         peers[address] = Some(peer);
@@ -161,13 +164,7 @@ impl Session<'_> {
                 return Ok(peer);
             }
             match locator.fetch(Duration::from_millis(100)) {
-                Ok(address) => {
-                    self.endpoint.worker.link(&address);
-                    if address.rank() == 0 {
-                        context.meet_rank_0(&address);
-                    }
-                    return Ok(self.endpoint.engine().add_peer(address));
-                }
+                Ok(address) => return Ok(self.endpoint.engine().add_peer(address)),
                 Err(_) if began.elapsed() < context.peer_timeout() => {}
                 Err(error) => {
                     context

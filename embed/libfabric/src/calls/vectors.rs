@@ -1,11 +1,12 @@
 //! Address vectors.
 
-use super::object::{Object, join, leave, status, table, with_member};
+use super::object::{Member, Object, join, leave, status, table, with_member};
 use crate::flags::{ANY_ADDRESS, Error, FI_EVENT, FI_SYNC_ERR, require};
 use crate::sys::{
     FI_AV_TABLE, FI_AV_UNSPEC, FI_CLASS_AV, fi_av_attr, fi_ops, fi_ops_av, fid, fid_av, fid_domain,
 };
 use std::ffi::{c_char, c_int, c_void};
+use weftline::Context;
 use weftline::raw::Locator;
 
 type Name = [u8; Locator::LENGTH];
@@ -40,6 +41,14 @@ unsafe extern "C" fn close(vector: *mut fid) -> c_int {
     })
 }
 
+/// Rank 0's address marks the files of the job's hooks. An MPI inserts its name first, or right after its own.
+fn meet_rank_0(context: &Context, first: &Locator) {
+    let address = context.has_hooks().then(|| first.fetch(context.peer_timeout()));
+    if let Some(address) = address.and_then(Result::ok).filter(|address| address.rank() == 0) {
+        context.meet_rank_0(&address);
+    }
+}
+
 unsafe extern "C" fn insert(
     vector: *mut fid_av,
     names: *const c_void,
@@ -48,6 +57,7 @@ unsafe extern "C" fn insert(
     flags: u64,
     errors: *mut c_void,
 ) -> c_int {
+    let context = &Object::<fid_av, Member>::own(vector).domain.context;
     with_member(vector, |state, index| {
         let (vector, mut inserted) = (&mut state.vectors[index], 0);
         for number in 0..count {
@@ -61,6 +71,9 @@ unsafe extern "C" fn insert(
             }
             if flags & FI_SYNC_ERR != 0 {
                 errors.cast::<c_int>().add(number).write(if locator.is_some() { 0 } else { libc::EINVAL });
+            }
+            if let Some(first) = locator.as_ref().filter(|_| vector.len() < 2) {
+                meet_rank_0(context, first);
             }
             inserted += c_int::from(locator.is_some());
             vector.extend(locator.map(Some));
