@@ -12,7 +12,7 @@ use std::time::Instant;
 const LONG: usize = 8 << 10;
 const LINE: usize = 64;
 
-/// It has a choice for payloads under [`LONG`], and one for the rest.
+/// It has a choice for payloads under `LONG`, and one for the rest.
 pub struct Copier([CopyChoice; 2]);
 
 impl Default for Copier {
