@@ -1,8 +1,9 @@
 //! What the provider offers, and whether that meets a caller's hints.
 
 use crate::flags::*;
-use crate::messages::{LARGEST_INJECT, MOST_INJECTED, TAG_BITS};
+use crate::messages::TAG_BITS;
 use crate::pieces::MOST_PIECES;
+use crate::requests::{LARGEST_INJECT, MOST_INJECTED};
 use crate::sys::{self, fi_domain_attr, fi_ep_attr, fi_info};
 use std::ffi::{CStr, c_char};
 use weftline::raw::Locator;

@@ -6,7 +6,7 @@ use crate::completions::Failed;
 use crate::endpoint::Session;
 use crate::flags::*;
 use crate::pieces::Pieces;
-use crate::requests::Operation;
+use crate::requests::{LARGEST_INJECT, MOST_INJECTED, Operation};
 use crate::sys::fi_cq_tagged_entry;
 use std::ffi::c_void;
 use weftline::raw::matcher::{envelope, key};
@@ -15,9 +15,6 @@ use weftline::raw::{Buffer, Message, Mode, Outcome, Pattern, PeerId, Room, Start
 pub const UNTAGGED: u64 = 1 << 63;
 const HAS_DATA: u64 = 1 << 62;
 pub const TAG_BITS: u64 = HAS_DATA - 1;
-pub const LARGEST_INJECT: usize = 4096;
-/// Beyond this many copies that have not left, the caller is told to try again.
-pub const MOST_INJECTED: usize = 16384;
 
 #[inline(always)]
 pub fn pattern(key: u64, ignore: u64, source: Option<PeerId>) -> Pattern {

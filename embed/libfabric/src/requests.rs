@@ -5,6 +5,10 @@ use std::ffi::c_void;
 use std::ptr::NonNull;
 use weftline::raw::Room;
 
+pub const LARGEST_INJECT: usize = 4096;
+/// Beyond this many copies that have not left, the caller is told to try again.
+pub const MOST_INJECTED: usize = 16384;
+
 /// What the caller has said of an operation.
 #[derive(Clone, Copy)]
 pub struct Operation {

@@ -3,7 +3,7 @@
 use super::wire::{Access, REFUSED};
 use crate::flags::Error;
 use crate::pieces::Pieces;
-use crate::requests::Operation;
+use crate::requests::{MOST_INJECTED, Operation};
 use slab::Slab;
 use std::collections::VecDeque;
 use weftline::raw::bml::{Bml, Completion, Handler, Label, Opened};
@@ -44,7 +44,7 @@ pub struct Origin {
 impl Origin {
     /// Whether a small operation would be copied by [`Origin::begin`], and there are not too many under way.
     pub fn is_ready(&self) -> bool {
-        self.queue.is_empty() && self.running.len() < crate::messages::MOST_INJECTED
+        self.queue.is_empty() && self.running.len() < MOST_INJECTED
     }
 
     pub fn begin(&mut self, transfer: Transfer, bml: &mut Bml) {
