@@ -1,6 +1,7 @@
 //! OpenCoarrays' tests, as Debian has built them. Coarray Fortran does nearly all of its work through windows.
 
-use super::job::{Case, OpenMpi, Outcome};
+use super::job::{Case, Outcome};
+use super::mpi::Mpi;
 use anyhow::{Context, Result};
 use regex::{Regex, RegexSet};
 use std::path::{Path, PathBuf};
@@ -17,7 +18,7 @@ const IMAGES: [(&str, u32); 3] = [
 ];
 const SECONDS: u32 = 60;
 
-pub fn prepare(shell: &Shell, cache: &Path, _: &OpenMpi, wants: &dyn Fn(&str) -> bool) -> Result<Vec<Case>> {
+pub fn prepare(shell: &Shell, cache: &Path, _: &Mpi, wants: &dyn Fn(&str) -> bool) -> Result<Vec<Case>> {
     let home = shell.create_dir(cache.join("coarrays"))?;
     if !home.join("usr").exists() {
         let _folder = shell.push_dir(&home);

@@ -1,99 +1,18 @@
-//! Running one test as a job, over Weftline or over stock Open MPI.
+//! Running one test as a job, over Weftline or over the stock MPI.
 
 use super::known::{self, Cause};
-use crate::plugin::Choice;
+use super::mpi::{Mpi, Network};
 use anyhow::Result;
 use std::collections::{BTreeSet, HashMap};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Mutex, PoisonError, RwLock};
-use xshell::Shell;
 
-/// How often stock Open MPI must pass a test that has a race before that counts.
+/// How often the stock MPI must pass a test that has a race before that counts.
 const RACY_TRIES: usize = 10;
 /// A test that is known to fail gets this many times less time.
 const KNOWN_HASTE: u32 = 4;
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Series {
-    #[value(name = "4")]
-    Four,
-    #[value(name = "5")]
-    Five,
-}
-
-impl Series {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Four => "4",
-            Self::Five => "5",
-        }
-    }
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Network {
-    /// Shared memory, as on one host with no settings
-    Sm,
-    /// TCP over loopback
-    Tcp,
-    /// libfabric's tagged messages
-    Mtl,
-}
-
-impl Network {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Sm => "sm",
-            Self::Tcp => "tcp",
-            Self::Mtl => "mtl",
-        }
-    }
-
-    fn options(self) -> &'static str {
-        match self {
-            Self::Sm => "",
-            Self::Tcp => "--mca pml_weftline_btl self,tcp",
-            Self::Mtl => "--mca pml_weftline_btl self --mca pml_weftline_mtl ofi",
-        }
-    }
-}
-
-/// An installed Open MPI.
-pub struct OpenMpi {
-    pub series: Series,
-    pub choice: Choice,
-    pub mpicc: PathBuf,
-    mpirun: PathBuf,
-    path: String,
-    /// What the environment needs for its programs and libraries to be the ones that are found.
-    pub variables: Vec<(&'static str, String)>,
-}
-
-impl OpenMpi {
-    pub fn find(shell: &Shell, series: Series) -> Result<Self> {
-        let path = std::env::var("PATH")?;
-        let Series::Five = series else {
-            let (mpicc, mpirun) = ("mpicc.openmpi".into(), "mpirun.openmpi".into());
-            let variables = vec![("MPI4PY_MPIABI", "openmpi".into())];
-            return Ok(Self { series, choice: Choice::default(), mpicc, mpirun, path, variables });
-        };
-        let prefix = crate::packages::second_release(shell)?;
-        let (mpicc, mpirun) = (prefix.join("bin/mpicc"), prefix.join("bin/mpirun"));
-        let choice = Choice::of_second(&prefix);
-        let path = format!("{}/bin:{path}", prefix.display());
-        let variables = vec![
-            ("MPI4PY_MPIABI", "openmpi".into()),
-            // The launcher's options do not reach spawned jobs, which would each need a core of their own.
-            ("PRTE_MCA_rmaps_default_mapping_policy", "slot:oversubscribe".into()),
-            ("OMPI_CC", crate::compiler()),
-            ("PATH", path.clone()),
-            ("LD_LIBRARY_PATH", format!("{}/lib", prefix.display())),
-        ];
-        Ok(Self { series, choice, mpicc, mpirun, path, variables })
-    }
-}
 
 /// One job of a suite, which may hold many tests.
 pub struct Case {
@@ -124,7 +43,7 @@ impl Outcome {
 }
 
 pub struct Runner<'a> {
-    open_mpi: &'a OpenMpi,
+    mpi: &'a Mpi,
     weftline: PathBuf,
     logs: PathBuf,
     /// Stock's result is the same whatever Weftline would have used.
@@ -133,19 +52,14 @@ pub struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(open_mpi: &'a OpenMpi, prefix: &Path, logs: &Path) -> Self {
-        let (weftline, logs) = (prefix.join("bin/weftline"), logs.join(open_mpi.series.name()));
-        Self { open_mpi, weftline, logs, stock_outcomes: Mutex::default(), machine: RwLock::default() }
+    pub fn new(mpi: &'a Mpi, prefix: &Path, logs: &Path) -> Self {
+        let (weftline, logs) = (prefix.join("bin/weftline"), logs.join(mpi.flavour.name()));
+        Self { mpi, weftline, logs, stock_outcomes: Mutex::default(), machine: RwLock::default() }
     }
 
-    /// No other component is left that could carry a window.
     pub fn over_weftline(&self, case: &Case, network: Network) -> Result<Outcome> {
-        self.run(
-            case,
-            &self.weftline,
-            &format!("mpirun --mca osc weftline {}", network.options()),
-            network.name(),
-        )
+        let options = format!("mpirun {}", self.mpi.flavour.options(Some(network)));
+        self.run(case, &self.weftline, &options, network.name())
     }
 
     pub fn over_stock(&self, case: &Case) -> Result<Outcome> {
@@ -156,7 +70,7 @@ impl<'a> Runner<'a> {
         let tries = if known::cause_of(&case.name) == Some(Cause::Racy) { RACY_TRIES } else { 1 };
         let mut outcome = Outcome::default();
         for _ in 0..tries {
-            outcome = self.run(case, &self.open_mpi.mpirun, "--mca pml ob1", "stock")?;
+            outcome = self.run(case, &self.mpi.mpirun, &self.mpi.flavour.options(None), "stock")?;
             if !outcome.failed.is_empty() {
                 break;
             }
@@ -180,9 +94,6 @@ impl<'a> Runner<'a> {
 
     /// Keeps the output of a job that has a failure, and says whether its time ran out.
     fn run_once(&self, case: &Case, launcher: &Path, options: &str, label: &str) -> Result<(Outcome, bool)> {
-        // Where the universe has few slots, a spawned test takes itself for the parent. Open MPI's vector
-        // instructions sum bytes wrongly.
-        const COMMON: &str = "--host localhost:128 --bind-to none --allow-run-as-root --mca btl_tcp_if_include lo --mca op ^avx";
         let log = self.logs.join(label).join(case.name.replace(['/', ' '], "_"));
         std::fs::create_dir_all(self.logs.join(label))?;
         let file = std::fs::File::create(&log)?;
@@ -192,13 +103,13 @@ impl<'a> Runner<'a> {
             .args(["-s", "KILL", &seconds.to_string()])
             .arg(crate::root().join("tests/lab/offline"))
             .arg(launcher)
-            .args(options.split_whitespace().chain(COMMON.split(' ')))
+            .args(options.split_whitespace())
             .args(["-np", &case.ranks.to_string()])
             .args(&case.command)
             .current_dir(&case.folder)
-            .envs(self.open_mpi.variables.clone())
+            .envs(self.mpi.variables.clone())
             // Open MPI ignores the path that a spawn names.
-            .env("PATH", format!("{}:{}", self.open_mpi.path, case.folder.display()))
+            .env("PATH", format!("{}:{}", self.mpi.path, case.folder.display()))
             // Jobs run side by side, and Open MPI's own waits would otherwise spin through each other's turns.
             .env("OMPI_MCA_mpi_yield_when_idle", "1")
             .stdin(Stdio::null())

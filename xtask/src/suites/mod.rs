@@ -1,17 +1,19 @@
-//! Other people's test suites over an installed Weftline, with stock Open MPI as the judge of what can pass.
+//! Other people's test suites over an installed Weftline, with the stock MPI as the judge of what can pass.
 //!
 //! Their sources, builds and logs stay in the user's cache folder.
 
 mod coarrays;
 mod job;
 mod known;
+mod mpi;
 mod mpi4py;
 mod mpich;
 mod tally;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use job::{Case, Network, OpenMpi, Runner, Series};
+use job::{Case, Runner};
+use mpi::{Flavour, Mpi, Network};
 use rayon::prelude::*;
 use regex::Regex;
 use std::path::{Path, PathBuf};
@@ -22,16 +24,16 @@ use xshell::Shell;
 pub struct Args {
     /// mpich, mpi4py, coarrays, or a part of one such as mpich/pt2pt or mpi4py/test_p2p_buf [default: all]
     names: Vec<String>,
-    /// The series of Open MPI [default: both]
+    /// The MPI to run under [default: all]
     #[arg(long, value_delimiter = ',')]
-    open_mpi: Vec<Series>,
+    mpi: Vec<Flavour>,
     /// What carries the messages [default: all]
     #[arg(long, value_delimiter = ',')]
     net: Vec<Network>,
     /// Run only the tests whose names match this
     #[arg(long, value_name = "REGEX")]
     only: Option<Regex>,
-    /// Test the installations DIR/4 and DIR/5 instead of this checkout
+    /// Test the installations DIR/4, DIR/5 and DIR/mpich instead of this checkout
     #[arg(long, value_name = "DIR", value_parser = |path: &str| std::path::absolute(path))]
     installed: Option<PathBuf>,
     /// The jobs to run at once
@@ -40,7 +42,7 @@ pub struct Args {
 }
 
 /// Builds the parts of a suite that the filter accepts, and lists their tests.
-type Prepare = fn(&Shell, &Path, &OpenMpi, &dyn Fn(&str) -> bool) -> Result<Vec<Case>>;
+type Prepare = fn(&Shell, &Path, &Mpi, &dyn Fn(&str) -> bool) -> Result<Vec<Case>>;
 
 const SUITES: [(&str, Prepare); 3] =
     [("mpich", mpich::prepare), ("mpi4py", mpi4py::prepare), ("coarrays", coarrays::prepare)];
@@ -74,18 +76,20 @@ pub fn run(shell: &Shell, args: &Args) -> Result<()> {
     let cache = shell.create_dir(cache_folder()?)?;
     let pool = rayon::ThreadPoolBuilder::new().num_threads(args.jobs).build()?;
     let mut tallies = Vec::new();
-    for &series in or_all(&args.open_mpi) {
-        let open_mpi = OpenMpi::find(shell, series)?;
-        let prefix = args.installed.clone().unwrap_or(cache.join("installed")).join(series.name());
+    for &flavour in or_all(&args.mpi) {
+        let mpi = Mpi::find(shell, flavour)?;
+        let prefix = args.installed.clone().unwrap_or(cache.join("installed")).join(flavour.name());
         if args.installed.is_none() {
-            crate::install::into(shell, &prefix, &open_mpi.choice)?;
+            crate::install::into(shell, &prefix, &mpi.choice)?;
         }
-        let runner = Runner::new(&open_mpi, &prefix, &cache.join("logs"));
-        for (suite, prepare) in SUITES.into_iter().filter(|(suite, _)| args.wants(suite)) {
-            let mut cases = prepare(shell, &cache, &open_mpi, &|path| args.wants(path))?;
+        let runner = Runner::new(&mpi, &prefix, &cache.join("logs"));
+        for (suite, prepare) in
+            SUITES.into_iter().filter(|(suite, _)| args.wants(suite) && flavour.runs(suite))
+        {
+            let mut cases = prepare(shell, &cache, &mpi, &|path| args.wants(path))?;
             cases.retain(|case| args.only.as_ref().is_none_or(|only| only.is_match(&case.name)));
-            for &network in or_all(&args.net) {
-                let title = format!("{suite}, Open MPI {}, {}", series.name(), network.name());
+            for &network in or_all(&args.net).iter().filter(|&&network| flavour.has(network)) {
+                let title = format!("{suite}, {}, {}", flavour.title(), network.name());
                 eprintln!("{title}: {} jobs", cases.len());
                 let judged = cases.iter().par_bridge().map(|case| Tally::judge(&runner, case, network));
                 let tally = pool.install(|| judged.try_reduce(Tally::default, |a, b| Ok(a.merge(b))))?;

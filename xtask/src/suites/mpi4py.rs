@@ -1,6 +1,7 @@
 //! mpi4py's tests, from its source release, against its wheel. Each file is one job.
 
-use super::job::{Case, OpenMpi, Outcome};
+use super::job::{Case, Outcome};
+use super::mpi::Mpi;
 use anyhow::{Context, Result};
 use regex::Regex;
 use std::collections::BTreeSet;
@@ -12,7 +13,7 @@ const VERSION: &str = "4.1.1";
 const RANKS: u32 = 2;
 const SECONDS: u32 = 100;
 
-pub fn prepare(shell: &Shell, cache: &Path, _: &OpenMpi, wants: &dyn Fn(&str) -> bool) -> Result<Vec<Case>> {
+pub fn prepare(shell: &Shell, cache: &Path, _: &Mpi, wants: &dyn Fn(&str) -> bool) -> Result<Vec<Case>> {
     let home = shell.create_dir(cache.join("mpi4py"))?;
     let (python, tests) = (home.join("bin/python"), home.join(format!("mpi4py-{VERSION}/test")));
     if !tests.exists() {

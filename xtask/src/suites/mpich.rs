@@ -1,6 +1,7 @@
-//! MPICH's `test/mpi`, from Debian's source package, built against Open MPI.
+//! MPICH's `test/mpi`, from Debian's source package, built against the MPI under test.
 
-use super::job::{Case, OpenMpi, Outcome};
+use super::job::{Case, Outcome};
+use super::mpi::Mpi;
 use anyhow::{Context, Result};
 use regex::Regex;
 use std::collections::BTreeMap;
@@ -35,26 +36,23 @@ const FOLDERS: &[&str] = &[
 const LEFT_OUT: &str = r"xfail|resultTest|mem=|timeLimit=\d{3}|too_many_i?comms|multisend[34]";
 const SECONDS: u32 = 40;
 
-pub fn prepare(
-    shell: &Shell,
-    cache: &Path,
-    open_mpi: &OpenMpi,
-    wants: &dyn Fn(&str) -> bool,
-) -> Result<Vec<Case>> {
-    let home = shell.create_dir(cache.join(format!("mpich-{}", open_mpi.series.name())))?;
+pub fn prepare(shell: &Shell, cache: &Path, mpi: &Mpi, wants: &dyn Fn(&str) -> bool) -> Result<Vec<Case>> {
+    let home = shell.create_dir(cache.join(format!("mpich-{}", mpi.flavour.name())))?;
     let _folder = shell.push_dir(&home);
-    let _variables: Vec<_> =
-        open_mpi.variables.iter().map(|(name, value)| shell.push_env(name, value)).collect();
+    let _variables: Vec<_> = mpi.variables.iter().map(|(name, value)| shell.push_env(name, value)).collect();
     if !home.join("configured").exists() {
-        configure(shell, open_mpi)
-            .with_context(|| format!("cannot build MPICH's tests in {}", home.display()))?;
+        configure(shell, mpi).with_context(|| format!("cannot build MPICH's tests in {}", home.display()))?;
     }
     let mut cases = Vec::new();
-    for folder in FOLDERS.iter().filter(|folder| wants(&format!("mpich/{folder}"))) {
+    for folder in FOLDERS {
+        let path = format!("mpich/{folder}");
+        if !wants(&path) || !mpi.flavour.runs(&path) {
+            continue;
+        }
         let built = home.join("mpi").join(folder).join("built");
         if !built.exists() {
             eprintln!("building mpich/{folder}");
-            // Programs that use calls which this Open MPI lacks do not build, and so are not listed.
+            // Programs that use calls which this MPI lacks do not build, and so are not listed.
             make(shell, folder).ignore_status().run()?;
             shell.write_file(built, "")?;
         }
@@ -68,8 +66,8 @@ fn make<'a>(shell: &'a Shell, folder: &str) -> xshell::Cmd<'a> {
     cmd!(shell, "make --keep-going -j {jobs} -C mpi/{folder}").quiet().ignore_stdout().ignore_stderr()
 }
 
-fn configure(shell: &Shell, open_mpi: &OpenMpi) -> Result<()> {
-    let (fetch, mpicc) = (crate::root().join("tests/lab/debian-source"), &open_mpi.mpicc);
+fn configure(shell: &Shell, mpi: &Mpi) -> Result<()> {
+    let (fetch, mpicc) = (crate::root().join("tests/lab/debian-source"), &mpi.mpicc);
     cmd!(shell, "{fetch} mpich").run()?;
     cmd!(shell, "sh -c 'tar -xf mpich_*.orig.tar.* --strip-components 2 --wildcards \"*/test/mpi\"'")
         .run()?;

@@ -1,7 +1,8 @@
 //! Whose failure each one is, and the counts.
 
-use super::job::{Case, Network, Runner};
+use super::job::{Case, Runner};
 use super::known::{self, Cause};
+use super::mpi::Network;
 use anyhow::{Result, ensure};
 use std::path::Path;
 
@@ -9,16 +10,16 @@ use std::path::Path;
 pub struct Tally {
     passed: usize,
     skipped: usize,
-    /// Stock Open MPI passes these.
+    /// The stock MPI passes these.
     ours: usize,
-    /// Stock Open MPI fails these too, but nobody has read whether for the same reason.
+    /// The stock MPI fails these too, but nobody has read whether for the same reason.
     unread: usize,
     elsewhere: usize,
     not_carried: usize,
 }
 
 impl Tally {
-    /// Runs a job over Weftline, and over stock Open MPI if it has a failure. Prints each failure.
+    /// Runs a job over Weftline, and over the stock MPI if it has a failure. Prints each failure.
     pub fn judge(runner: &Runner<'_>, case: &Case, network: Network) -> Result<Self> {
         let outcome = runner.over_weftline(case, network)?;
         let mut tally = Self { passed: outcome.passed, skipped: outcome.skipped, ..Self::default() };
@@ -26,7 +27,7 @@ impl Tally {
             let cause = known::cause_of(test);
             let (count, verdict) = if cause == Some(Cause::NotCarried) {
                 (&mut tally.not_carried, "not carried")
-            } else if cause == Some(Cause::SharedOnly) && network.name() != "sm" {
+            } else if cause == Some(Cause::SharedOnly) && network != Network::Sm {
                 (&mut tally.elsewhere, "needs shared memory on stock too")
             } else if !runner.over_stock(case)?.failed.contains(test) {
                 (&mut tally.ours, "FAILS ONLY OVER WEFTLINE")
@@ -67,7 +68,7 @@ pub fn conclude(tallies: &[(String, Tally)], logs: &Path) -> Result<()> {
     ensure!(ours == 0, "{ours} failed only over Weftline; their output is in {logs}");
     ensure!(
         unread == 0,
-        "{unread} failed on stock Open MPI too, which can hide a fault of Weftline's; \
+        "{unread} failed on the stock MPI too, which can hide a fault of Weftline's; \
          compare their output in {logs}, and put the cause in xtask/src/suites/known.txt"
     );
     ensure!(sum(|tally| tally.passed) > 0, "no test passed; are the names right?");
