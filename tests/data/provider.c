@@ -60,6 +60,15 @@ static void tags(void) {
     REQUIRE(next_error(B).err == FI_ECANCELED);
 }
 
+static void an_error_keeps_its_place(void) {
+    OK(fi_trecv(ends[B], in, 4, NULL, A, 5, 0, in));
+    OK(fi_trecv(ends[B], in, 4, NULL, A, 6, 0, out));
+    OK(fi_tinject(ends[A], out, 10, B, 5));
+    OK(fi_tinject(ends[A], out, 4, B, 6));
+    REQUIRE(next_error(B).op_context == in);
+    REQUIRE(next(B).op_context == out);
+}
+
 static void peek_and_claim(void) {
     struct fi_context context;
     struct fi_msg_tagged wanted = {.msg_iov = &(struct iovec){in, 8}, .iov_count = 1, .addr = A, .tag = 3, .context = &context};
@@ -123,7 +132,7 @@ int main(void) {
     open_end(info, A), open_end(info, B);
     for (int i = 0; i < LARGE; i++) out[i] = (char)(i % 251);
 
-    tags(), peek_and_claim(), multi_receive(), memory();
+    tags(), an_error_keeps_its_place(), peek_and_claim(), multi_receive(), memory();
 
     REQUIRE(fi_close(&domain->fid) == -FI_EBUSY);
     for (int end = A; end <= B; end++) OK(fi_close(&ends[end]->fid)), OK(fi_close(&queues[end]->fid));

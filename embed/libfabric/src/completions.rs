@@ -25,10 +25,26 @@ pub struct Queue {
     /// Each format is the start of the tagged one.
     pub entry_bytes: usize,
     pub entries: VecDeque<fi_cq_tagged_entry>,
-    pub errors: VecDeque<(fi_cq_tagged_entry, Failed)>,
+    /// Each with the value that `taken` has when its turn comes.
+    pub errors: VecDeque<(usize, fi_cq_tagged_entry, Failed)>,
+    /// The entries that the caller has read.
+    pub taken: usize,
     /// That of the last error that was read, which the caller may still be looking at.
     pub cause: CString,
     pub is_signalled: bool,
+}
+
+impl Queue {
+    /// The entries that come before the first error.
+    #[inline(always)]
+    pub fn readable(&self) -> usize {
+        self.errors.front().map_or(self.entries.len(), |(turn, ..)| turn - self.taken)
+    }
+
+    #[cold]
+    fn add_error(&mut self, entry: fi_cq_tagged_entry, failed: Failed) {
+        self.errors.push_back((self.taken + self.entries.len(), entry, failed));
+    }
 }
 
 #[derive(Default)]
@@ -72,7 +88,7 @@ impl Bindings {
         let is_wanted = flags & SILENT == 0 && (!binding.is_selective || flags & FI_COMPLETION != 0);
         match (binding.queue, failed) {
             (Some(queue), None) if is_wanted => sinks.queues[queue].entries.push_back(entry),
-            (Some(queue), Some(failed)) => sinks.queues[queue].errors.push_back((entry, failed)),
+            (Some(queue), Some(failed)) => sinks.queues[queue].add_error(entry, failed),
             _ => {}
         }
     }

@@ -75,11 +75,13 @@ unsafe extern "C" fn read(queue: *mut fid_cq, into: *mut c_void, most: usize) ->
         if state.sinks.queues[index].entries.is_empty() || most == 0 {
             state.progress();
         }
-        let Queue { entries, errors, entry_bytes, .. } = &mut state.sinks.queues[index];
-        if entries.is_empty() {
+        let readable = state.sinks.queues[index].readable();
+        let Queue { entries, errors, entry_bytes, taken, .. } = &mut state.sinks.queues[index];
+        if readable == 0 {
             return -if errors.is_empty() { Error::AGAIN } else { Error::AVAILABLE }.0 as isize;
         }
-        let count = entries.len().min(most);
+        let count = readable.min(most);
+        *taken += count;
         for (number, entry) in entries.drain(..count).enumerate() {
             let place = into.byte_add(number * *entry_bytes);
             if *entry_bytes == size_of_val(&entry) {
@@ -140,7 +142,7 @@ unsafe extern "C" fn signal(queue: *mut fid_cq) -> c_int {
 unsafe extern "C" fn read_error(queue: *mut fid_cq, into: *mut fi_cq_err_entry, _: u64) -> isize {
     with_member(queue, |state, index| {
         let queue = &mut state.sinks.queues[index];
-        let Some((entry, failed)) = queue.errors.pop_front() else { return -Error::AGAIN.0 as isize };
+        let Some((_, entry, failed)) = queue.errors.pop_front() else { return -Error::AGAIN.0 as isize };
         let fi_cq_tagged_entry { op_context, flags, len, buf, data, tag } = entry;
         queue.cause = CString::new(failed.cause).unwrap_or_default();
         let (err, olen) = (failed.error.0, failed.overflow);
