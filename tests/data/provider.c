@@ -1,4 +1,4 @@
-/* Two endpoints of the libfabric provider in one process, with each sort of operation between them. */
+/* Three endpoints of the libfabric provider in one process, with each sort of operation between them. */
 #include <rdma/fabric.h>
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
@@ -10,11 +10,11 @@
 #define REQUIRE(condition) ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), exit(1)))
 #define OK(call) REQUIRE((call) == 0)
 
-enum { A, B, KEY = 7, LARGE = 1 << 20 };
+enum { A, B, C, KEY = 7, LARGE = 1 << 20 };
 static struct fid_domain *domain;
 static struct fid_av *vector;
-static struct fid_ep *ends[2];
-static struct fid_cq *queues[2];
+static struct fid_ep *ends[3];
+static struct fid_cq *queues[3];
 static char out[LARGE], in[LARGE];
 
 static struct fi_cq_tagged_entry next(int end) {
@@ -37,7 +37,7 @@ static void open_end(struct fi_info *info, int end) {
     OK(fi_cq_open(domain, &(struct fi_cq_attr){.format = FI_CQ_FORMAT_TAGGED}, &queues[end], NULL));
     OK(fi_endpoint(domain, info, &ends[end], NULL));
     OK(fi_ep_bind(ends[end], &vector->fid, 0));
-    OK(fi_ep_bind(ends[end], &queues[end]->fid, FI_SEND | FI_RECV));
+    OK(fi_ep_bind(ends[end], &queues[end]->fid, FI_SEND | FI_RECV | (end == C ? FI_SELECTIVE_COMPLETION : 0)));
     OK(fi_enable(ends[end]));
     OK(fi_getname(&ends[end]->fid, name, &length));
     REQUIRE(fi_av_insert(vector, name, 1, NULL, 0, NULL) == 1);
@@ -87,12 +87,18 @@ static void peek_and_claim(void) {
 
 static void multi_receive(void) {
     struct fi_msg buffer = {.msg_iov = &(struct iovec){in, 250}, .iov_count = 1, .addr = FI_ADDR_UNSPEC};
+    struct fi_msg directed = {.msg_iov = buffer.msg_iov, .iov_count = 1, .addr = A};
+    REQUIRE(fi_recvmsg(ends[B], &directed, FI_MULTI_RECV) == -FI_ENOSYS);
     OK(fi_recvmsg(ends[B], &buffer, FI_MULTI_RECV));
     for (int i = 0; i < 2; i++) {
         OK(fi_inject(ends[A], out + i, 100, B));
         struct fi_cq_tagged_entry got = next(B);
         REQUIRE(got.buf == in + 100 * i && !memcmp(got.buf, out + i, 100) && !!(got.flags & FI_MULTI_RECV) == i);
     }
+    /* C wants no completions, but has to learn that its buffer is full. */
+    OK(fi_recvmsg(ends[C], &buffer, FI_MULTI_RECV));
+    OK(fi_inject(ends[A], out, 240, C));
+    REQUIRE(next(C).flags & FI_MULTI_RECV);
 }
 
 static void memory(void) {
@@ -129,13 +135,13 @@ int main(void) {
     OK(fi_fabric(info->fabric_attr, &fabric, NULL));
     OK(fi_domain(fabric, info, &domain, NULL));
     OK(fi_av_open(domain, &(struct fi_av_attr){.type = FI_AV_TABLE}, &vector, NULL));
-    open_end(info, A), open_end(info, B);
+    open_end(info, A), open_end(info, B), open_end(info, C);
     for (int i = 0; i < LARGE; i++) out[i] = (char)(i % 251);
 
     tags(), an_error_keeps_its_place(), peek_and_claim(), multi_receive(), memory();
 
     REQUIRE(fi_close(&domain->fid) == -FI_EBUSY);
-    for (int end = A; end <= B; end++) OK(fi_close(&ends[end]->fid)), OK(fi_close(&queues[end]->fid));
+    for (int end = A; end <= C; end++) OK(fi_close(&ends[end]->fid)), OK(fi_close(&queues[end]->fid));
     OK(fi_close(&vector->fid)), OK(fi_close(&domain->fid)), OK(fi_close(&fabric->fid));
     printf("libfabric %u ok\n", FI_MAJOR(fi_version()));
     return 0;

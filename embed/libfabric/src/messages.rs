@@ -168,10 +168,13 @@ impl Session<'_> {
             self.endpoint.injected -= 1;
             self.backlog.remove(1);
         }
+        let mut flags = operation.flags;
         if shared.is_some_and(|buffer| self.endpoint.leave_buffer(buffer)) {
+            // The caller must learn that it has its buffer back, even if it wants no other completion.
             ended.flags |= FI_MULTI_RECV;
+            flags |= FI_COMPLETION;
         }
-        self.endpoint.bindings.report(self.sinks, ended, operation.flags, failed);
+        self.endpoint.bindings.report(self.sinks, ended, flags, failed);
     }
 
     /// Moves the messages on, and says whether anything happened.

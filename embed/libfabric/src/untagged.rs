@@ -19,6 +19,8 @@ impl Session<'_> {
         require(operation.flags & (FI_PEEK | FI_CLAIM) == 0, Error::BAD_FLAGS)?;
         require(operation.flags & FI_MULTI_RECV == 0 || pieces.as_bytes().is_some(), Error::INVALID)?;
         let source = self.source(from)?;
+        // Such a buffer would hold up the receives behind it, which are for other sources.
+        require(operation.flags & FI_MULTI_RECV == 0 || source.is_none(), Error::UNSUPPORTED)?;
         let buffer =
             self.endpoint.buffers.insert(Waiting { operation, source, pieces, is_used: false, users: 1 });
         self.endpoint.waiting.push_back(buffer);
