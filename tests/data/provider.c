@@ -140,6 +140,9 @@ int main(void) {
 
     tags(), an_error_keeps_its_place(), peek_and_claim(), multi_receive(), memory();
 
+    /* Closing discards a send that nobody receives, and serves the other endpoints meanwhile. */
+    OK(fi_tsend(ends[A], out, LARGE, NULL, B, 77, out));
+    OK(fi_inject_write(ends[A], out, 8, B, 0, KEY));
     REQUIRE(fi_close(&domain->fid) == -FI_EBUSY);
     for (int end = A; end <= C; end++) OK(fi_close(&ends[end]->fid)), OK(fi_close(&queues[end]->fid));
     OK(fi_close(&vector->fid)), OK(fi_close(&domain->fid)), OK(fi_close(&fabric->fid));

@@ -1,6 +1,6 @@
 //! Everything that is made from one domain, under its one lock, and the progress that drives it all.
 
-use crate::completions::Sinks;
+use crate::completions::{Bindings, Sinks};
 use crate::courier::{Backlog, Courier};
 use crate::endpoint::{Endpoint, Session, Vector};
 use crate::flags::*;
@@ -10,6 +10,7 @@ use crate::requests::LARGEST_INJECT;
 use crate::sys::fi_cq_tagged_entry;
 use slab::Slab;
 use std::sync::Arc;
+use std::time::Instant;
 use weftline::Context;
 use weftline::raw::biased::Biased;
 use weftline::raw::{Idle, Rest};
@@ -74,6 +75,27 @@ impl State {
             happened |= Session { endpoint, sinks, vectors, backlog }.poll();
         }
         happened
+    }
+
+    /// Lets an endpoint's messages leave, and then takes it out. Operations that make no progress are discarded.
+    pub fn close_endpoint(&mut self, index: usize) {
+        let endpoint = &mut self.endpoints[index];
+        // Nothing that ends from now on is reported.
+        endpoint.bindings = Bindings::default();
+        endpoint.engine().begin_closing();
+        let mut last_progress = Instant::now();
+        while !self.endpoints[index].engine().is_settled() {
+            if self.poll() {
+                last_progress = Instant::now();
+            } else if last_progress.elapsed() > self.endpoints[index].closing_timeout() {
+                self.endpoints[index].abandon_peers();
+                break;
+            } else {
+                std::thread::yield_now();
+            }
+        }
+        let endpoint = self.endpoints.remove(index);
+        self.backlog.remove(endpoint.injected);
     }
 
     /// The caller's poll. One who keeps polling in vain gives up the processor, as a waiter would.

@@ -105,6 +105,22 @@ impl Endpoint {
         self.engine().layer().expect("it has just been added")
     }
 
+    /// How long closing waits without progress. It waits longer for messages that the caller counts as sent.
+    pub fn closing_timeout(&mut self) -> Duration {
+        if self.injected > 0 || !self.engine().bml().flush() {
+            self.worker.context().peer_timeout()
+        } else {
+            Duration::from_millis(200)
+        }
+    }
+
+    pub fn abandon_peers(&mut self) {
+        let peers: Vec<_> = self.engine().bml().live_peers().collect();
+        for peer in peers {
+            self.engine().abandon(peer);
+        }
+    }
+
     /// A caller may show only the number, so a lost peer's name is printed too.
     #[cold]
     pub fn explain(&self, failure: Failure, outcome: &Outcome) -> Failed {

@@ -29,6 +29,11 @@ impl Engine {
         self.losses.add(Ending::of(fault), peer);
     }
 
+    /// Gives up a peer, and so ends every request that waits for it.
+    pub fn abandon(&mut self, peer: PeerId) {
+        self.fail(peer, &Fault::Closed);
+    }
+
     fn receives_that_need(&self, peer: PeerId, fault: &Fault) -> Vec<u64> {
         // A receive from any source might have been meant for a peer that died, and would wait for ever.
         let has_died = Ending::of(fault) == Ending::Died;

@@ -55,8 +55,7 @@ pub unsafe extern "C" fn open(
 
 unsafe extern "C" fn close(endpoint: *mut fid) -> c_int {
     leave::<fid_ep>(endpoint, |state, index| {
-        let endpoint = state.endpoints.remove(index);
-        state.backlog.remove(endpoint.injected);
+        state.close_endpoint(index);
         Ok(())
     })
 }
