@@ -160,7 +160,7 @@ impl Session<'_> {
         let transfer = describe(self.peer(address)?);
         let is_injected = transfer.operation.flags & FI_INJECT != 0;
         require(!is_injected || transfer.operands[0].length <= LARGEST_INJECT, Error::TOO_LONG)?;
-        if is_injected && !self.endpoint.origin().0.is_ready() {
+        if is_injected && !self.endpoint.origin().0.is_ready(transfer.peer) {
             self.poll();
             return Err(Error::AGAIN);
         }

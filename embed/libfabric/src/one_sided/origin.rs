@@ -3,15 +3,15 @@
 use super::wire::{Access, REFUSED};
 use crate::flags::Error;
 use crate::pieces::Pieces;
-use crate::requests::{MOST_INJECTED, Operation};
+use crate::requests::{LARGEST_INJECT, MOST_INJECTED, Operation};
 use slab::Slab;
 use std::collections::VecDeque;
-use weftline::raw::bml::{Bml, Completion, Handler, Label, Opened};
+use weftline::raw::bml::{Bml, Completion, Handler, Label, Opened, PeerMap};
 use weftline::raw::{Fault, Flow, Header, Layer, Payload, PeerId};
 use zerocopy::IntoBytes;
 
 const PIECE: usize = 60 << 10;
-/// A large operation has at most this many calls unanswered.
+/// A large piece waits while its peer has this many calls unanswered. Each call is a copy.
 const WINDOW: usize = 16;
 
 pub struct Transfer {
@@ -32,29 +32,75 @@ struct Running {
     error: Option<Error>,
 }
 
+impl Running {
+    fn is_small(&self) -> bool {
+        self.transfer.access.length as usize <= LARGEST_INJECT
+    }
+}
+
+/// What is under way to one peer.
+#[derive(Default)]
+struct Pending {
+    /// The operations with calls left to make. They keep their order.
+    queue: VecDeque<usize>,
+    unanswered: usize,
+}
+
 #[derive(Default)]
 pub struct Origin {
     running: Slab<Running>,
-    /// Those with calls left to make. They keep their order.
-    queue: VecDeque<usize>,
+    peers: PeerMap<Pending>,
+    /// The peers whose queues are not empty.
+    backlogged: Vec<PeerId>,
     pub ended: Vec<(Operation, Option<Error>)>,
     call: Vec<u8>,
 }
 
 impl Origin {
-    /// Whether a small operation would be copied by [`Origin::begin`], and there are not too many under way.
-    pub fn is_ready(&self) -> bool {
-        self.queue.is_empty() && self.running.len() < MOST_INJECTED
+    /// Whether [`Origin::begin`] would copy a small operation for this peer at once.
+    pub fn is_ready(&self, peer: PeerId) -> bool {
+        self.peers
+            .get(peer)
+            .is_none_or(|pending| pending.queue.is_empty() && pending.unanswered < MOST_INJECTED)
     }
 
     pub fn begin(&mut self, transfer: Transfer, bml: &mut Bml) {
-        self.queue.push_back(self.running.insert(Running {
-            transfer,
-            next: Some(0),
-            unanswered: 0,
-            error: None,
-        }));
-        self.progress(bml);
+        let peer = transfer.peer;
+        let index = self.running.insert(Running { transfer, next: Some(0), unanswered: 0, error: None });
+        let queue = &mut self.peers.get_or_default(peer).queue;
+        queue.push_back(index);
+        if queue.len() == 1 {
+            self.make_calls(peer, bml);
+            self.note_backlog(peer);
+        }
+    }
+
+    fn note_backlog(&mut self, peer: PeerId) {
+        if self.peers.get(peer).is_some_and(|pending| !pending.queue.is_empty()) {
+            self.backlogged.push(peer);
+        }
+    }
+
+    /// The peer's first operation, if there is room for its next call.
+    fn next_for(&self, peer: PeerId) -> Option<usize> {
+        let pending = self.peers.get(peer)?;
+        let index = *pending.queue.front()?;
+        let most = if self.running[index].is_small() { MOST_INJECTED } else { WINDOW };
+        (pending.unanswered < most).then_some(index)
+    }
+
+    /// Says whether it has made any.
+    fn make_calls(&mut self, peer: PeerId, bml: &mut Bml) -> bool {
+        let mut moved = false;
+        while let Some(index) = self.next_for(peer) {
+            self.make_call(index, self.running[index].next.unwrap_or(0), bml);
+            if self.running[index].next.is_none() {
+                self.peers.get_or_default(peer).queue.pop_front();
+                self.end_if_over(index);
+            }
+            moved = true;
+        }
+        moved
     }
 
     fn make_call(&mut self, index: usize, offset: usize, bml: &mut Bml) {
@@ -74,6 +120,7 @@ impl Origin {
             Some(mut endpoint) => {
                 endpoint.call(Label { key: index as u64, detail: offset as u64 }, &self.call);
                 running.unanswered += 1;
+                self.peers.get_or_default(peer).unanswered += 1;
             }
             None => (running.next, running.error) = (None, Some(Error::UNREACHABLE)),
         }
@@ -98,6 +145,7 @@ impl Handler for Origin {
             .filter(|running| running.transfer.peer == peer && running.unanswered > 0);
         let Some(running) = awaited else { return Flow::Continue };
         running.unanswered -= 1;
+        self.peers.get_or_default(peer).unanswered -= 1;
         if detail == REFUSED {
             running.error = Some(Error(libc::EACCES));
         } else {
@@ -115,7 +163,7 @@ impl Handler for Origin {
     }
 
     fn lost(&mut self, peer: PeerId, _: Fault) {
-        self.queue.retain(|&index| self.running[index].transfer.peer != peer);
+        self.peers.remove(peer);
         self.running.retain(|_, Running { transfer, .. }| {
             self.ended
                 .extend((transfer.peer == peer).then_some((transfer.operation, Some(Error::UNREACHABLE))));
@@ -127,14 +175,9 @@ impl Handler for Origin {
 impl Layer for Origin {
     fn progress(&mut self, bml: &mut Bml) -> bool {
         let mut moved = false;
-        while let Some(&index) = self.queue.front().filter(|&&index| self.running[index].unanswered < WINDOW)
-        {
-            self.make_call(index, self.running[index].next.unwrap_or(0), bml);
-            if self.running[index].next.is_none() {
-                self.queue.pop_front();
-                self.end_if_over(index);
-            }
-            moved = true;
+        for peer in std::mem::take(&mut self.backlogged) {
+            moved |= self.make_calls(peer, bml);
+            self.note_backlog(peer);
         }
         moved
     }
