@@ -123,6 +123,15 @@ static void memory(void) {
     REQUIRE(next_error(A).err == FI_EACCES);
 }
 
+static void a_table_gives_out_its_lowest_free_address(void) {
+    char name[FI_NAME_MAX];
+    size_t length = sizeof name;
+    fi_addr_t address = A;
+    OK(fi_av_lookup(vector, A, name, &length));
+    OK(fi_av_remove(vector, &address, 1, 0));
+    REQUIRE(fi_av_insert(vector, name, 1, &address, 0, NULL) == 1 && address == A);
+}
+
 int main(void) {
     struct fi_info *hints = fi_allocinfo(), *info;
     struct fid_fabric *fabric;
@@ -138,6 +147,7 @@ int main(void) {
     open_end(info, A), open_end(info, B), open_end(info, C);
     for (int i = 0; i < LARGE; i++) out[i] = (char)(i % 251);
 
+    a_table_gives_out_its_lowest_free_address();
     tags(), an_error_keeps_its_place(), peek_and_claim(), multi_receive(), memory();
 
     /* Closing discards a send that nobody receives, and serves the other endpoints meanwhile. */

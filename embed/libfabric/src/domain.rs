@@ -2,12 +2,13 @@
 
 use crate::completions::{Bindings, Sinks};
 use crate::courier::{Backlog, Courier};
-use crate::endpoint::{Endpoint, Session, Vector};
+use crate::endpoint::{Endpoint, Session};
 use crate::flags::*;
 use crate::messages::entry;
 use crate::one_sided::{Origin, Regions, Transfer};
 use crate::requests::LARGEST_INJECT;
 use crate::sys::fi_cq_tagged_entry;
+use crate::vector::Vector;
 use slab::Slab;
 use std::sync::Arc;
 use std::time::Instant;

@@ -6,15 +6,13 @@ use crate::flags::*;
 use crate::one_sided::{Origin, Regions, Target};
 use crate::requests::Requests;
 use crate::settings;
+use crate::vector::Vector;
 use slab::Slab;
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use weftline::raw::{Engine, Failure, Locator, LocatorServer, Message, Outcome, PeerId};
 use weftline::{Context, Rank, Worker};
-
-/// The names that a caller has inserted. Their indices are its addresses, in a table and in a map alike.
-pub type Vector = Vec<Option<Locator>>;
 
 /// A receive of untagged messages that waits behind a multi-receive buffer, or is one.
 pub struct Waiting {
@@ -159,7 +157,7 @@ impl Session<'_> {
     #[cold]
     fn look_up(&mut self, address: usize) -> Result<PeerId> {
         let vector = self.endpoint.vector.filter(|_| self.endpoint.is_enabled).ok_or(Error::BAD_STATE)?;
-        let locator = self.vectors[vector].get(address).and_then(Option::as_ref).ok_or(Error::INVALID)?;
+        let locator = self.vectors[vector].get(address).ok_or(Error::INVALID)?;
         let peer = self.locate(locator)?;
         if let Some(found) = self.endpoint.engine().bml().address(peer).cloned() {
             self.endpoint.worker.link(&found);

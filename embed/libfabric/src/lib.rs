@@ -18,3 +18,4 @@ mod requests;
 mod settings;
 mod sys;
 mod untagged;
+mod vector;

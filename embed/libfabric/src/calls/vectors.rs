@@ -5,6 +5,7 @@ use crate::flags::{ANY_ADDRESS, Error, FI_EVENT, FI_SYNC_ERR, require};
 use crate::sys::{
     FI_AV_TABLE, FI_AV_UNSPEC, FI_CLASS_AV, fi_av_attr, fi_ops, fi_ops_av, fid, fid_av, fid_domain,
 };
+use crate::vector::Vector;
 use std::ffi::{c_char, c_int, c_void};
 use weftline::Context;
 use weftline::raw::Locator;
@@ -27,7 +28,7 @@ pub unsafe extern "C" fn open(
     let ops = table!(fi_ops_av { insert: insert, remove: remove, lookup: look_up, straddr: describe });
     let vector = Object {
         public: fid_av { ops, ..Default::default() },
-        own: join(domain, |state| state.vectors.insert(Vec::new())),
+        own: join(domain, |state| state.vectors.insert(Vector::default())),
     };
     vector.hand_out(FI_CLASS_AV, table!(fi_ops { close: close }), context, place);
     0
@@ -58,42 +59,35 @@ unsafe extern "C" fn insert(
     errors: *mut c_void,
 ) -> c_int {
     let context = &Object::<fid_av, Member>::own(vector).domain.context;
-    with_member(vector, |state, index| {
-        let (vector, mut inserted) = (&mut state.vectors[index], 0);
-        for number in 0..count {
-            let locator = Locator::from_bytes(&*names.cast::<Name>().add(number)).ok();
-            if !addresses.is_null() {
-                addresses.add(number).write(if locator.is_some() {
-                    vector.len() as u64
-                } else {
-                    ANY_ADDRESS
-                });
-            }
-            if flags & FI_SYNC_ERR != 0 {
-                errors.cast::<c_int>().add(number).write(if locator.is_some() { 0 } else { libc::EINVAL });
-            }
-            if let Some(first) = locator.as_ref().filter(|_| vector.len() < 2) {
-                meet_rank_0(context, first);
-            }
-            inserted += c_int::from(locator.is_some());
-            vector.extend(locator.map(Some));
+    let mut inserted = 0;
+    for number in 0..count {
+        let locator = Locator::from_bytes(&*names.cast::<Name>().add(number)).ok();
+        let address =
+            locator.clone().map(|name| with_member(vector, |state, index| state.vectors[index].insert(name)));
+        if !addresses.is_null() {
+            addresses.add(number).write(address.map_or(ANY_ADDRESS, |address| address as u64));
         }
-        inserted
-    })
+        if flags & FI_SYNC_ERR != 0 {
+            errors.cast::<c_int>().add(number).write(if address.is_some() { 0 } else { libc::EINVAL });
+        }
+        if let (Some(first), Some(0 | 1)) = (&locator, address) {
+            meet_rank_0(context, first);
+        }
+        inserted += c_int::from(address.is_some());
+    }
+    inserted
 }
 
-/// Only the addresses at the end are given out again.
 unsafe extern "C" fn remove(vector: *mut fid_av, addresses: *mut u64, count: usize, _: u64) -> c_int {
     status(with_member(vector, |state, index| {
         let vector = &mut state.vectors[index];
         for address in (0..count).map(|number| *addresses.add(number) as usize) {
-            vector.get_mut(address).and_then(Option::take).ok_or(Error::INVALID)?;
+            vector.remove(address).ok_or(Error::INVALID)?;
             let bound = state.endpoints.iter_mut().filter(|(_, endpoint)| endpoint.vector == Some(index));
             for peer in bound.filter_map(|(_, endpoint)| endpoint.peers.get_mut(address)) {
                 *peer = None;
             }
         }
-        vector.truncate(vector.iter().rposition(Option::is_some).map_or(0, |last| last + 1));
         Ok(())
     }))
 }
@@ -112,9 +106,8 @@ unsafe extern "C" fn look_up(
     into: *mut c_void,
     room: *mut usize,
 ) -> c_int {
-    let name = with_member(vector, |state, index| {
-        Some(state.vectors[index].get(address as usize)?.as_ref()?.to_bytes())
-    });
+    let name =
+        with_member(vector, |state, index| Some(state.vectors[index].get(address as usize)?.to_bytes()));
     status(name.map(|name| give_bytes(&name, into, room)).ok_or(Error::INVALID))
 }
 
