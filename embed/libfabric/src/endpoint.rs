@@ -8,7 +8,7 @@ use crate::requests::Requests;
 use crate::settings;
 use crate::vector::Vector;
 use slab::Slab;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use weftline::raw::{Engine, Failure, Locator, LocatorServer, Message, Outcome, PeerId};
@@ -34,6 +34,8 @@ pub struct Endpoint {
     pub bindings: Bindings,
     pub vector: Option<usize>,
     pub peers: Vec<Option<PeerId>>,
+    /// The workers that could not be found. Each search holds up the whole domain.
+    missing: HashSet<[u8; 16]>,
     pub is_enabled: bool,
     pub is_directed: bool,
     /// The flags of the calls that have none.
@@ -74,6 +76,7 @@ impl Endpoint {
             bindings: Bindings::default(),
             vector: None,
             peers: Vec::new(),
+            missing: HashSet::new(),
             is_enabled: false,
             is_directed: false,
             transmit_flags: 0,
@@ -177,6 +180,7 @@ impl Session<'_> {
             if let Some(peer) = engine.bml().find_peer(locator.worker()) {
                 return Ok(peer);
             }
+            require(!self.endpoint.missing.contains(&locator.worker().0), Error::UNREACHABLE)?;
             match locator.fetch(Duration::from_millis(100)) {
                 Ok(address) => return Ok(self.endpoint.engine().add_peer(address)),
                 Err(_) if began.elapsed() < context.peer_timeout() => {}
@@ -184,6 +188,7 @@ impl Session<'_> {
                     context
                         .diagnostics()
                         .error(format_args!("cannot find a peer within pml_peer_timeout: {error}"));
+                    self.endpoint.missing.insert(locator.worker().0);
                     return Err(Error::UNREACHABLE);
                 }
             }

@@ -126,13 +126,12 @@ impl Session<'_> {
             0 => engine.probe(pattern).map(|outcome| (outcome, None)),
             _ => engine.claim(pattern).map(|(outcome, message)| (outcome, Some(message))),
         };
-        let Some((outcome, message)) = found.filter(|(outcome, _)| outcome.failure.is_none()) else {
-            self.endpoint.bindings.report(
-                self.sinks,
-                entry(operation),
-                flags,
-                Some(Error(libc::ENOMSG).into()),
-            );
+        let failed = match &found {
+            Some((outcome, _)) => outcome.failure.map(|failure| self.endpoint.explain(failure, outcome)),
+            None => Some(Error(libc::ENOMSG).into()),
+        };
+        let (Some((outcome, message)), None) = (found, &failed) else {
+            self.endpoint.bindings.report(self.sinks, entry(operation), flags, failed);
             return Ok(());
         };
         match message {
