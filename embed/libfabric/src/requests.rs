@@ -1,5 +1,6 @@
 //! The records of pending sends and receives, each with the engine's inside.
 
+use crate::flags::SILENT;
 use crate::pieces::Pieces;
 use std::ffi::c_void;
 use std::ptr::NonNull;
@@ -90,7 +91,8 @@ impl Requests {
         // SAFETY: each record is ours, and only its request is read.
         unsafe {
             let is_wanted = |request: &Request| {
-                request.is_pending && request.operation.context == context && request.shared.is_none()
+                let is_callers = request.operation.flags & SILENT == 0 && request.shared.is_none();
+                request.is_pending && is_callers && request.operation.context == context
             };
             self.all
                 .iter()
