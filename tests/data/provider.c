@@ -105,6 +105,7 @@ static void memory(void) {
     static uint64_t exposed[LARGE / 8];
     struct fid_mr *region;
     OK(fi_mr_reg(domain, exposed, LARGE, FI_REMOTE_READ | FI_REMOTE_WRITE, 0, KEY, 0, &region, NULL));
+    REQUIRE(fi_mr_reg(domain, in, 8, FI_REMOTE_READ, 0, KEY + 1, FI_RMA_EVENT, &region, NULL) == -FI_EBADFLAGS);
     memset(in, 0, LARGE);
     OK(fi_write(ends[A], out, LARGE, NULL, B, 0, KEY, NULL));
     OK(fi_read(ends[A], in, LARGE, NULL, B, 0, KEY, NULL));
@@ -139,6 +140,7 @@ int main(void) {
     hints->ep_attr->type = FI_EP_DGRAM;
     REQUIRE(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &info) == -FI_ENODATA);
     hints->ep_attr->type = FI_EP_RDM;
+    REQUIRE(fi_getinfo(FI_VERSION(1, 4), NULL, NULL, 0, hints, &info) == -FI_ENODATA);
     OK(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &info));
     REQUIRE(!strcmp(info->fabric_attr->prov_name, "weftline"));
     OK(fi_fabric(info->fabric_attr, &fabric, NULL));

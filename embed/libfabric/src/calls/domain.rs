@@ -68,11 +68,14 @@ unsafe extern "C" fn register(
     rights: u64,
     _offset: u64,
     wanted_key: u64,
-    _flags: u64,
+    flags: u64,
     place: *mut *mut fid_mr,
     context: *mut c_void,
 ) -> c_int {
     static LAST_KEY: AtomicU64 = AtomicU64::new(0);
+    if flags != 0 {
+        return -Error::BAD_FLAGS.0;
+    }
     let (domain, start) = (Handle::own(domain).clone(), start.expose_provenance());
     let (key, origin) =
         if domain.is_basic { (LAST_KEY.fetch_add(1, Relaxed) + 1, start as u64) } else { (wanted_key, 0) };

@@ -84,6 +84,7 @@ unsafe extern "C" fn bind(endpoint: *mut fid, to: *mut fid, flags: u64) -> c_int
                 }
             }
             sys::FI_CLASS_CNTR => {
+                require(flags & (FI_REMOTE_READ | FI_REMOTE_WRITE) == 0, Error::BAD_FLAGS)?;
                 for (binding, _) in bindings.filter(|&(_, sort)| flags & sort != 0) {
                     binding.counter = Some(index()?);
                 }
@@ -139,8 +140,10 @@ unsafe extern "C" fn get_option(
     room: *mut usize,
 ) -> c_int {
     change(endpoint, |endpoint| {
-        require_known_option(level, name)
-            .map(|()| give_bytes(&endpoint.least_multi_receive.to_ne_bytes(), into, room))
+        require_known_option(level, name)?;
+        require(*room >= size_of::<usize>(), Error::TOO_SMALL)?;
+        give_bytes(&endpoint.least_multi_receive.to_ne_bytes(), into, room);
+        Ok(())
     })
 }
 

@@ -29,8 +29,11 @@ unsafe extern "C" fn fi_prov_ini() -> *mut fi_provider {
     provider
 }
 
+/// Before 1.5, an error entry was shorter than the one that the provider writes.
+const OLDEST_VERSION: u32 = 1 << 16 | 5;
+
 unsafe extern "C" fn get_info(
-    _version: u32,
+    version: u32,
     node: *const c_char,
     service: *const c_char,
     _flags: u64,
@@ -40,7 +43,9 @@ unsafe extern "C" fn get_info(
     let hints = Hints::read(hints);
     let is_addressed = !node.is_null() || !service.is_null();
     let objection = is_addressed.then(|| "it has no hosts and ports; exchange names from fi_getname".into());
-    if let Some(why) = objection.or_else(|| hints.objection()) {
+    let too_old =
+        (version < OLDEST_VERSION).then(|| "it needs version 1.5 of the interface or a later one".into());
+    if let Some(why) = too_old.or(objection).or_else(|| hints.objection()) {
         library::log(&format!("weftline declines, because {why}"));
         return -libc::ENODATA;
     }
