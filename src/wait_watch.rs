@@ -138,7 +138,7 @@ impl Worker {
 
     fn describe(
         &self,
-        Inquiry { call, needs, is_cut }: Inquiry,
+        Inquiry { call, needs, is_cut, .. }: Inquiry,
         circumstances: Circumstances,
     ) -> (Wait, (Vec<Unmatched>, u64)) {
         let is_programs = |message: &Unmatched<PeerId>| {

@@ -4,7 +4,7 @@ use super::Window;
 use crate::error::Error;
 use weftline_coll::{Driver, Expected, Signal};
 use weftline_pml::Engine;
-use weftline_pml::{Inquiry, WaitingCall};
+use weftline_pml::WaitingCall;
 
 const POSTED: Signal = Signal::First;
 const COMPLETED: Signal = Signal::Second;
@@ -14,7 +14,7 @@ fn all_ended(signals: &mut Vec<Expected>, engine: &mut Engine) -> Option<Result<
     signals.retain_mut(|signal| signal.test(engine) != Some(Ok(())));
     if let Some(inquiry) = engine.inquiry() {
         // Each is about to be tested again.
-        *inquiry = Inquiry { call: WaitingCall::Window, ..Inquiry::default() };
+        inquiry.restart(WaitingCall::Window);
     }
     let results: Option<Vec<_>> = signals.iter_mut().map(|signal| signal.test(engine)).collect();
     Some(results?.first().map_or(Ok(()), |&failed| Ok(failed?)))

@@ -4,7 +4,7 @@
 //! needs by testing once more, and no call pays for describing itself.
 
 use super::Engine;
-use crate::matcher::Pattern;
+use crate::matcher::{KeyFields, Pattern, context_and_tag};
 use crate::types::{Handle, SEND};
 use crate::{receiver, sender};
 use weftline_btl::PeerId;
@@ -19,6 +19,7 @@ pub struct Inquiry {
     pub needs: Vec<Need<Option<PeerId>>>,
     /// Whether there are more.
     pub is_cut: bool,
+    fields: Option<KeyFields>,
 }
 
 impl Inquiry {
@@ -29,13 +30,22 @@ impl Inquiry {
         }
     }
 
+    /// Forgets what has been noted, since the wait belongs to this call.
+    pub fn restart(&mut self, call: Call) {
+        *self = Self { call, fields: self.fields, ..Self::default() };
+    }
+
     /// The wait needs a peer's next step, which is no message.
     pub fn add_step(&mut self, peer: PeerId) {
         self.add(Action::Step, Some(peer), 0, None);
     }
 
     pub(super) fn add_pattern(&mut self, pattern: Pattern) {
-        self.add(Action::Receive, pattern.source(), pattern.context(), pattern.tag().flatten());
+        let (context, tag) = match self.fields {
+            Some(fields) => pattern.read(fields),
+            None => (pattern.context(), pattern.tag().flatten()),
+        };
+        self.add(Action::Receive, pattern.source(), context, tag);
     }
 
     fn add_receive(&mut self, receive: &receiver::Receive) {
@@ -55,14 +65,20 @@ impl Inquiry {
             sender::Stage::AwaitingReceiver | sender::Stage::Offloaded if send.accepts == 0 => Action::Send,
             _ => Action::Transfer,
         };
-        self.add(action, Some(send.peer), send.envelope.context, Some(send.envelope.tag));
+        let (context, tag) = context_and_tag(self.fields, send.envelope);
+        self.add(action, Some(send.peer), context, Some(tag));
     }
 }
 
 impl Engine {
+    /// Has inquiries read the embedder's own match keys this way.
+    pub fn set_key_fields(&mut self, fields: KeyFields) {
+        self.key_fields = Some(fields);
+    }
+
     /// Opens an inquiry.
     pub fn begin_inquiry(&mut self) {
-        self.inquiry = Some(Box::default());
+        self.inquiry = Some(Box::new(Inquiry { fields: self.key_fields, ..Inquiry::default() }));
     }
 
     /// The one that is open.
@@ -96,11 +112,9 @@ impl Engine {
 
     /// The messages that wait for their receives, in no order.
     pub fn unmatched(&self) -> impl Iterator<Item = Unmatched<PeerId>> {
-        self.parts.receiver.unmatched().map(|message| Unmatched {
-            peer: message.peer,
-            context: message.envelope.context,
-            tag: message.envelope.tag,
-            bytes: message.length as u64,
+        self.parts.receiver.unmatched().map(|message| {
+            let (context, tag) = context_and_tag(self.key_fields, message.envelope);
+            Unmatched { peer: message.peer, context, tag, bytes: message.length as u64 }
         })
     }
 

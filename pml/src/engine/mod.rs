@@ -51,6 +51,7 @@ pub struct Engine {
     rails: PeerMap<usize>,
     losses: Losses,
     inquiry: Option<Box<Inquiry>>,
+    key_fields: Option<crate::matcher::KeyFields>,
 }
 
 impl Engine {
@@ -72,6 +73,7 @@ impl Engine {
             rails: PeerMap::default(),
             losses: Losses::default(),
             inquiry: None,
+            key_fields: None,
         }
     }
 

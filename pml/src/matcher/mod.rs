@@ -4,11 +4,14 @@
 //! looking at the head of one queue for each shape that is posted. Waiting messages are queued under each of the first
 //! few shapes that the program receives with, and MPI has only three. Any further shape searches them all.
 
+mod fields;
 mod pattern;
 mod queues;
 #[cfg(test)]
 mod tests;
 
+pub use fields::KeyFields;
+pub(crate) use fields::context_and_tag;
 pub use pattern::{Pattern, envelope, key};
 
 use pattern::Shape;

@@ -3,6 +3,7 @@
 //! A key is an envelope's tag above its context. The envelope's rank takes no part, so a caller with keys of its own
 //! has those 32 bits for completion data.
 
+use super::KeyFields;
 use weftline_btl::PeerId;
 use weftline_mtl::Envelope;
 
@@ -73,6 +74,11 @@ impl Pattern {
             ANY_TAG if tag == 0 => Some(None),
             _ => None,
         }
+    }
+
+    /// The context and the tag that an embedder with keys of its own has meant.
+    pub(crate) fn read(self, fields: KeyFields) -> (u32, Option<i32>) {
+        (fields.context(self.key), (fields.tag(self.ignore) == 0).then(|| fields.tag(self.key)))
     }
 
     /// The peer, unless any will do.
