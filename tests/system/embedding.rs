@@ -89,7 +89,7 @@ fn the_packages_run_a_job_and_an_installation_says_what_its_plugin_lacks() {
     let made = xtask(&["dist"]);
     let files: Vec<_> = made.ok().err.lines().filter_map(|line| line.strip_prefix("made ")).collect();
     let unpack = format!("tar -xf {} && mv weftline-* moved && dpkg-deb -x {} deb", files[0], files[1]);
-    let script = "for at in moved deb/usr; do $at/bin/weftline mpirun -np 2 torture 1 50 || exit; done; ls moved/share/man/man1 moved/share/*/*compl*";
+    let script = "for at in moved deb/usr; do ls $at/lib/libfabric/libweftline-fi.so && $at/bin/weftline mpirun -np 2 torture 1 50 || exit; done; ls moved/share/man/man1 moved/share/*/*compl*";
     lab.build("torture")
         .sh(&format!("{unpack} && {script}"))
         .quiet()
