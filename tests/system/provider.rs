@@ -5,6 +5,7 @@ use crate::network::on_two_hosts;
 
 const REPORT: &str = "weftline report weftline-perf";
 const TWO: &str = "weftline mpirun -hosts 127.0.0.1 -n 2";
+const FOUR: &str = "weftline mpirun -hosts 127.0.0.1 -n 4";
 const FOUR_ON_TWO_HOSTS: &str = "weftline mpirun -launcher ssh -launcher-exec ./ssh -hosts a:2,b:2 -n 4";
 
 /// Gives the prefix of MPICH 5, or ends the test as skipped.
@@ -73,6 +74,28 @@ fn an_mpich_job_on_two_hosts_outlives_a_rail() {
         .says("lost the path tcp/rail0")
         .prints("3       2  sm")
         .prints("0       2  tcp");
+}
+
+#[test]
+fn inspect_names_the_cause_of_an_mpich_jobs_hang() {
+    let (lab, mpich) = (lab!("cc"), mpich!());
+    for (case, finding) in [
+        ("tag", "finding: rank 1 waits for tag 8 from rank 0, which has sent tag 7"),
+        ("cycle", "finding: ranks 1-3 wait for each other in a cycle"),
+        ("absent", "finding: rank 2 has not entered a collective on communicator 0"),
+    ] {
+        let script = format!(
+            ": >out; {FOUR} ./program {case} >out 2>&1 & until grep -q running out; do sleep 0.05; done
+             sleep 0.5; weftline inspect"
+        );
+        run(&lab, &mpich, "hangs", &script).ok().prints(finding);
+    }
+}
+
+#[test]
+fn the_report_of_an_mpich_job_names_the_rank_that_the_others_waited_for() {
+    let script = format!("WEFTLINE_MCA_hook=perf {FOUR} ./program uneven && {REPORT}");
+    run(&lab!("cc"), &mpich!(), "hangs", &script).ok().prints("rank 2 kept the others waiting for ");
 }
 
 #[test]

@@ -7,14 +7,17 @@ use crate::flags::*;
 use crate::messages::entry;
 use crate::one_sided::{Origin, Regions, Transfer};
 use crate::requests::LARGEST_INJECT;
+use crate::settings;
 use crate::sys::fi_cq_tagged_entry;
 use crate::vector::Vector;
+use crate::waiting::IdlePolls;
 use slab::Slab;
 use std::sync::Arc;
+use std::thread::ThreadId;
 use std::time::Instant;
 use weftline::Context;
+use weftline::raw::Rest;
 use weftline::raw::biased::Biased;
-use weftline::raw::{Idle, Rest};
 
 #[derive(Default)]
 pub struct State {
@@ -22,7 +25,13 @@ pub struct State {
     pub sinks: Sinks,
     pub vectors: Slab<Vector>,
     pub backlog: Arc<Backlog>,
-    idle: Idle,
+    idle_polls: IdlePolls,
+    /// Whether the endpoints have been told of a wait.
+    is_watched: bool,
+    /// Whether the caller has no transport beside libfabric, and calls from one thread.
+    is_only_way: bool,
+    /// The thread that was last seen waiting.
+    waiter: Option<ThreadId>,
 }
 
 // SAFETY: its pointers are to memory that is lent to operations, not to threads.
@@ -41,7 +50,11 @@ pub struct Domain {
 impl Domain {
     pub fn new(context: Context, is_basic: bool) -> std::io::Result<Self> {
         let backlog = Arc::<Backlog>::default();
-        let state = Arc::new(Biased::new(State { backlog: backlog.clone(), ..State::default() }));
+        let state = Arc::new(Biased::new(State {
+            backlog: backlog.clone(),
+            is_only_way: settings::carries_everything(),
+            ..State::default()
+        }));
         let shared = state.clone();
         // SAFETY: a poll does not come back for the lock.
         let courier = Courier::start(backlog, move || unsafe { shared.with(State::poll) })?;
@@ -58,7 +71,7 @@ impl Domain {
 impl State {
     #[inline(always)]
     pub fn session(&mut self, endpoint: usize) -> Session<'_> {
-        self.idle = Idle::default();
+        self.end_wait();
         Session {
             endpoint: &mut self.endpoints[endpoint],
             sinks: &mut self.sinks,
@@ -80,6 +93,7 @@ impl State {
 
     /// Lets an endpoint's messages leave, and then takes it out. Operations that make no progress are discarded.
     pub fn close_endpoint(&mut self, index: usize) {
+        self.end_wait();
         let endpoint = &mut self.endpoints[index];
         // Nothing that ends from now on is reported.
         endpoint.bindings = Bindings::default();
@@ -103,10 +117,35 @@ impl State {
     #[inline(always)]
     pub fn progress(&mut self) {
         self.backlog.count_poll();
-        if self.poll() {
-            self.idle = Idle::default();
-        } else if let Rest::Sleep(_) = self.idle.rest() {
-            std::thread::yield_now();
+        let rest = if self.poll() { None } else { self.idle_polls.rest() };
+        match rest {
+            None => self.end_wait(),
+            Some(Rest::Sleep(_)) => self.describe_wait(true),
+            Some(_) if !self.is_watched && self.idle_polls.idle.since().is_some() => {
+                self.describe_wait(false)
+            }
+            Some(_) => {}
+        }
+    }
+
+    #[cold]
+    fn describe_wait(&mut self, is_long: bool) {
+        let thread = std::thread::current().id();
+        self.is_only_way &= self.waiter.replace(thread).is_none_or(|last| last == thread);
+        self.is_watched = true;
+        let is_only_way = self.is_only_way && self.endpoints.len() == 1;
+        for (_, endpoint) in &mut self.endpoints {
+            endpoint.describe_wait(&self.idle_polls.idle, is_long, is_only_way);
+        }
+    }
+
+    #[inline(always)]
+    fn end_wait(&mut self) {
+        self.idle_polls = IdlePolls::default();
+        if std::mem::take(&mut self.is_watched) {
+            for (_, endpoint) in &mut self.endpoints {
+                endpoint.watch.end(&mut endpoint.worker);
+            }
         }
     }
 }

@@ -11,7 +11,7 @@ use slab::Slab;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use weftline::raw::{Engine, Failure, Locator, LocatorServer, Message, Outcome, PeerId};
+use weftline::raw::{Engine, Failure, Locator, LocatorServer, Message, Outcome, PeerId, WaitWatch};
 use weftline::{Context, Rank, Worker};
 
 /// A receive of untagged messages that waits behind a multi-receive buffer, or is one.
@@ -38,6 +38,11 @@ pub struct Endpoint {
     missing: HashSet<[u8; 16]>,
     pub is_enabled: bool,
     pub is_directed: bool,
+    pub watch: WaitWatch,
+    /// Whether the caller has said where its tags have their contexts.
+    pub has_key_fields: bool,
+    /// Whether it has only sent tagged messages, so that its pending requests are all that it can wait for.
+    pub has_only_tags: bool,
     /// The flags of the calls that have none.
     pub transmit_flags: u64,
     pub receive_flags: u64,
@@ -79,6 +84,9 @@ impl Endpoint {
             missing: HashSet::new(),
             is_enabled: false,
             is_directed: false,
+            watch: WaitWatch::default(),
+            has_key_fields: false,
+            has_only_tags: true,
             transmit_flags: 0,
             receive_flags: 0,
             injected: 0,
@@ -101,6 +109,7 @@ impl Endpoint {
     /// The layer is added at the first one-sided operation, so that messages alone don't pay for it.
     pub fn origin(&mut self) -> (&mut Origin, &mut weftline::raw::bml::Bml) {
         if self.engine().layer::<Origin>().is_none() {
+            self.has_only_tags = false;
             self.engine().set_layer(Origin::default());
         }
         self.engine().layer().expect("it has just been added")

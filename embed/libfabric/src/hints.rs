@@ -142,7 +142,10 @@ impl Hints {
         endpoint.max_order_raw_size = LARGEST_MESSAGE;
         endpoint.max_order_war_size = LARGEST_MESSAGE;
         endpoint.max_order_waw_size = LARGEST_MESSAGE;
-        endpoint.mem_tag_format = TAG_BITS & 0xaaaa_aaaa_aaaa_aaaa;
+        endpoint.mem_tag_format = match self.endpoint.mem_tag_format {
+            0 => TAG_BITS & 0xaaaa_aaaa_aaaa_aaaa,
+            wanted => wanted,
+        };
         (endpoint.tx_ctx_cnt, endpoint.rx_ctx_cnt) = (1, 1);
         domain.threading = or(self.domain.threading, sys::FI_THREAD_SAFE);
         domain.control_progress = or(self.domain.control_progress, sys::FI_PROGRESS_AUTO);

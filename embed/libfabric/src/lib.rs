@@ -19,3 +19,4 @@ mod settings;
 mod sys;
 mod untagged;
 mod vector;
+mod waiting;

@@ -25,6 +25,11 @@ pub fn job() -> Job {
     job
 }
 
+/// Whether MPICH or Intel MPI has been told to leave out its own shared memory.
+pub fn carries_everything() -> bool {
+    first_of(&["MPIR_CVAR_NOLOCAL"]) == Some(1) || first_of(&["I_MPI_FABRICS"]) == Some("ofi".to_owned())
+}
+
 pub fn config() -> Config {
     let mut variables = Sources::default();
     variables.add_variables(

@@ -9,6 +9,7 @@ use crate::endpoint::Endpoint;
 use crate::flags::*;
 use crate::hints::Hints;
 use crate::sys::{self, fi_info, fi_ops, fi_ops_cm, fi_ops_collective, fi_ops_ep, fid, fid_domain, fid_ep};
+use crate::waiting::key_fields;
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 
@@ -31,6 +32,10 @@ pub unsafe extern "C" fn open(
         }
     };
     endpoint.is_directed = (*info).caps & FI_DIRECTED_RECV != 0;
+    if let Some(fields) = (*info).ep_attr.as_ref().and_then(|wanted| key_fields(wanted.mem_tag_format)) {
+        endpoint.engine().set_key_fields(fields);
+        endpoint.has_key_fields = true;
+    }
     endpoint.transmit_flags = (*info).tx_attr.as_ref().map_or(0, |wanted| wanted.op_flags);
     endpoint.receive_flags = (*info).rx_attr.as_ref().map_or(0, |wanted| wanted.op_flags);
     let public = fid_ep {

@@ -59,6 +59,7 @@ unsafe fn send(
         require(tag.is_none_or(|tag| tag <= TAG_BITS), Error::INVALID)?;
         let sort = FI_SEND | if tag.is_some() { FI_TAGGED } else { FI_MSG };
         let operation = Operation { context, sort, flags: flags.or(session.endpoint.transmit_flags) };
+        session.endpoint.has_only_tags &= tag.is_some();
         session.send(operation, pieces?, to, tag.unwrap_or(UNTAGGED), data)
     })
 }
