@@ -4,7 +4,7 @@ use crate::{Module, ParamError, Registry};
 use weftline_opal::{Entry, Runtime, Transports};
 
 const HELP: &str =
-    "The byte transports to use (a,b) or to avoid (^a,b). Their order means nothing, and self is implied.";
+    "The byte transports to use (a,b) or to avoid (^a,b). Their order does not matter, and self is implied.";
 
 weftline_opal::component! {
     /// A transport, as it is given to [`inventory::submit!`]. Its parameters begin with `btl_NAME_`.

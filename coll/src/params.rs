@@ -7,7 +7,7 @@ const NAME: &str = "coll_algorithm";
 
 /// Declares it.
 pub fn declare(params: &mut Registry) -> Result<(), Error> {
-    let help = "Algorithms to take wherever they are candidates, as `weftline explain --collective` names them. Give every rank the same.";
+    let help = "The collective algorithms to force wherever they apply, as `weftline explain --collective` names them. Give every rank the same list.";
     params.declare(Declaration::new(
         "coll",
         NAME,

@@ -11,13 +11,15 @@ use weftline_opal::{Environment, Reach, Unavailable, interfaces, memory, process
 
 params! {
     struct Params: "common_ofi" {
-        /// The libfabric providers to use, and no others, separated by commas. tcp also names tcp;ofi_rxm.
+        /// The libfabric providers to use, and no others, separated by commas. A core provider's name matches its
+        /// layered forms too: tcp matches tcp;ofi_rxm.
         provider_include: String = "";
         /// The libfabric providers not to use.
         provider_exclude: String = "";
-        /// How long a peer that lives is given to answer a first call through libfabric.
+        /// How long to wait for a running peer to answer a connection request through libfabric.
         connect_timeout: Duration = "20s";
-        /// Of equal EFA, Slingshot or Omni-Path adapters, how many each rank opens, nearest first. Each takes a hardware context.
+        /// How many of a host's equal EFA, Slingshot or Omni-Path adapters each rank opens, nearest first. Each one
+        /// uses a hardware context.
         adapters: u32 = "1", in 1..=64;
     }
 }

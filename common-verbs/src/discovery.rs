@@ -24,7 +24,7 @@ pub fn declare(params: &mut Registry) -> Result<(), Error> {
     }
     let help = "Whether each rank prefers the adapter nearest to its cores. Turn it off if equal adapters are on separate fabrics with one subnet prefix.";
     params.declare(Declaration::new("common_verbs", PLACEMENT, Kind::Boolean, "true", help))?;
-    let help = "Whether to warn of a device or port in those lists that this host does not have.";
+    let help = "Whether to warn when btl_verbs_if_include or btl_verbs_if_exclude names a device or port that this host does not have.";
     params.declare(Declaration::new("common_verbs", WARN, Kind::Boolean, "true", help))
 }
 

@@ -9,19 +9,19 @@ use std::time::{Duration, Instant};
 
 params! {
     struct Params: "hook_fault" {
-        /// The seed, to which each rank adds its own number.
+        /// The seed of the fault hook's random choices. Each rank adds its rank to it.
         seed: u32 = "1";
-        /// The share of frames that are refused although there is room, in percent.
+        /// The percentage of frames that the fault hook refuses as if the rail were full, so that they are retried.
         retry_percent: u32 = "0", in 0..=99;
-        /// The share of frames after which the rail delivers nothing for a while, in percent.
+        /// The percentage of frames after which the fault hook pauses the rail's delivery, for up to hook_fault_delay.
         delay_percent: u32 = "0", in 0..=100;
-        /// The longest such while.
+        /// The longest pause that hook_fault_delay_percent causes.
         delay: Duration = "1ms";
-        /// The rail that fails, as explain names it: tcp/eth0.
+        /// The rail that the fault hook fails, as `weftline explain` names it, such as tcp/eth0.
         rail: String = "";
-        /// It fails when it has taken this many frames.
+        /// Fails hook_fault_rail once it has accepted this many frames to send.
         after_frames: Option<u32> = "";
-        /// It fails after this long, if that comes first.
+        /// Fails hook_fault_rail after this long, unless hook_fault_after_frames has failed it already.
         after_time: Option<Duration> = "";
     }
 }

@@ -33,7 +33,7 @@ impl Hooks {
     pub fn register(params: &mut Registry, runtime: &Runtime) -> Result<Self, ParamError> {
         let log = declare_log("hook", params, runtime)?;
         components().iter().try_for_each(|component| (component.declare)(params))?;
-        let help = "The hooks to put around every transport, the last outermost. Built in are noop, perf, trace and fault.";
+        let help = "The hooks that wrap every transport, from innermost to outermost. The built-in ones are noop, perf, trace and fault.";
         params.declare(Declaration::new(
             "hook",
             "hook",

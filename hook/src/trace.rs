@@ -21,7 +21,7 @@ params! {
     struct Params: "hook_trace" {
         /// The folder in which each rank leaves trace-RANK.json. It is created if need be.
         dir: PathBuf = "weftline-perf";
-        /// The events that each rank keeps, at 56 bytes each. Later ones are only counted.
+        /// The most trace events that each rank keeps, at 56 bytes each. Later ones are only counted.
         events: u32 = "262144";
     }
 }

@@ -27,9 +27,9 @@ pub struct Params {
 impl Params {
     /// Declares and reads them.
     pub fn register(params: &mut Registry) -> Result<Self, Error> {
-        let help = "Has each rank answer `weftline inspect`. It takes a Unix socket, and in a job on several hosts up to three for UDP.";
+        let help = "Whether each rank answers `weftline inspect`. A rank opens one Unix socket for that, and up to three UDP sockets in a job on several hosts.";
         params.declare(Declaration::new("pml", INSPECT, Kind::Boolean, "true", help))?;
-        let help = "Once a rank has waited this long in one call, the job prints what `weftline inspect` would, once, and goes on. With 0 it never does.";
+        let help = "When a rank has waited this long in one call, the job prints the report of `weftline inspect` once and keeps running. 0 turns this off.";
         let seconds = Kind::Duration { bare: Duration::from_secs(1) };
         params.declare(
             Declaration::new("pml", STALL_TIMEOUT, seconds, "0", help).synonym("pml_stall_timeout"),

@@ -22,7 +22,7 @@ weftline_opal::component! {
 /// Registers every component and declares its parameters.
 #[doc(hidden)]
 pub fn register(params: &mut Registry, runtime: &Runtime) -> Result<Transports<Box<dyn Module>>, ParamError> {
-    let help = "The transports that match tags themselves to use (a,b) or to avoid (^a,b). Where btl lists its transports, one is used only if it is named here.";
+    let help = "The tag-matching transports (MTLs) to use (a,b) or to avoid (^a,b). If btl lists the transports to use, an MTL is used only if it is named here.";
     Transports::register(
         ("mtl", help),
         Entry::built_in::<Component>(),

@@ -8,14 +8,15 @@ use weftline_mca_params::params;
 params! {
     /// The parameters of the matching layer.
     pub struct Params: "pml" {
-        /// Memory for messages that arrive before their receives. Past it, senders keep their data and send
-        /// only envelopes, which count too but are always taken in. With 0, every send waits for its receive.
+        /// The memory for unexpected messages, which arrive before their receives are posted. Past it, senders keep
+        /// their data and send only envelopes. Those count toward the limit too, but are never refused. With 0, every
+        /// send waits for its receive.
         unexpected_limit: Bytes = "256m";
         /// How a large message moves within a host: stream copies it twice through shared memory, direct has
         /// each end copy half straight between the buffers, pull has the receiver copy it all, and auto
         /// times all three and uses the fastest.
         large_protocol: Protocol = "auto";
-        /// How long a peer that no path reaches is waited for, before the operations that need it fail.
+        /// How long to wait for an unreachable peer before failing the operations that need it.
         peer_timeout: Duration = "30s";
     }
 }

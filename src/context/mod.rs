@@ -81,11 +81,10 @@ impl Parts {
         let pml_log = declare_log("pml", params, runtime)?;
         weftline_pml::Params::declare(params)?;
         let inspection = weftline_inspect::Params::register(params)?;
-        let help =
-            "Has rank 0 print the paths between all ranks when the job starts, as `weftline explain` does.";
+        let help = "Whether rank 0 prints the paths between all ranks when the job starts, as `weftline explain` does.";
         params.declare(Declaration::new("pml", "explain", Kind::Boolean, "false", help))?;
         log_settings("pml", params, &pml_log);
-        let help = "The events, and as many errors, that a context keeps until they are read.";
+        let help = "The most unread events that a context keeps. Its error queue has the same size.";
         params.declare(Declaration::new(
             "event",
             "event_queue_size",
@@ -94,7 +93,7 @@ impl Parts {
             help,
         ))?;
         runtime.events.set_capacity(params.get::<u32>("event_queue_size")? as usize);
-        let help = "A topology from `weftline fabric` or ibnetdiscover, by which InfiniBand paths are rated. Give every rank the same.";
+        let help = "A topology file from `weftline fabric` or ibnetdiscover, used to estimate the latency and bandwidth of InfiniBand paths. Give every rank the same file.";
         params.declare(Declaration::new("selection", MAP, Kind::Path, "", help))?;
         weftline_common_verbs::fabric::Params::declare(params)?;
         weftline_coll::declare(params)?;

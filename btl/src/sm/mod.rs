@@ -41,8 +41,8 @@ choices! {
 
 params! {
     struct Params: "btl_sm" {
-        /// Largest message sent without waiting for its receive. A receiver that keeps up may invite messages
-        /// of up to eight times this, below 256k, to come the same way.
+        /// Largest message sent without waiting for its receive. A receiver that keeps up may let its sender raise the
+        /// limit to eight times this, but below 256k.
         eager_limit: Bytes = "32k", in 0..=1 << 20;
         /// With cma, large messages may be copied once, straight between the processes, where the kernel
         /// allows it. With none, they always pass through shared memory.

@@ -17,17 +17,17 @@ params! {
     struct Params: "btl_tcp" {
         /// The lowest port to listen on, for IPv6 too. With 0, the kernel picks any.
         port_min_v4: u16 = "0";
-        /// The number of ports from btl_tcp_port_min_v4 on. Each rank of a host needs one.
+        /// How many ports may be used, starting at btl_tcp_port_min_v4. Each rank on a host needs one.
         port_range_v4: u32 = "65536", in 1..=65536;
         /// Largest message sent without waiting for its receive.
         eager_limit: Bytes = "128k", in 0..=1 << 20;
-        /// How long an interface is given to reach a peer before the next is tried.
+        /// How long to try to connect to a peer over one interface before trying the next.
         connect_timeout: Duration = "4s";
         /// How long the peer's kernel may leave a connection unanswered before the rail counts as failed: 2s to a day.
         silence_timeout: Duration = "4s";
-        /// The connections that one interface opens at a time, or 0 for any number.
+        /// The most connection attempts in progress at once on one interface. 0 means no limit.
         connect_window: u32 = "32";
-        /// The same towards one host.
+        /// The most connection attempts in progress at once from one interface to one host. 0 means no limit.
         connect_window_per_host: u32 = "8";
     }
 }

@@ -21,29 +21,34 @@ params! {
         gid_index: Option<u16> = "", in 0..=255;
         /// How connections are made: by rdmacm, or by datagrams (udcm). With auto, by rdmacm where both ports are on Ethernet and have an IP address.
         handshake: Handshake = "auto";
-        /// The 8k buffers that one port's peers share. With 0, there are 512, or 4096 on iWARP.
+        /// The number of 8k buffers in each port's shared receive queue, at least 32. 0 means 512, or 4096 on iWARP.
         receive_buffers: u32 = "0", in 0..=1 << 14;
-        /// The adapter waits 4 us times 2 to this power for an acknowledgement. A large fabric may need 18 or more.
+        /// The queue pair's ACK timeout, as an exponent: the adapter waits 4 us times 2 to this power before it
+        /// retransmits. A large fabric may need 18 or more.
         ack_timeout: u16 = "16", in 1..=31;
-        /// How often it repeats an unanswered packet before it gives the rail up. Soft-RoCE takes 7 to mean for ever.
+        /// How many times the adapter retransmits an unacknowledged packet before the rail counts as failed. On
+        /// Soft-RoCE, 7 means no limit.
         retry_count: u16 = "6", in 0..=7;
-        /// How often it repeats a packet for which the receiver has no buffer. 7 means for ever.
+        /// How many times the adapter retransmits a packet after a receiver-not-ready (RNR) NAK. 7 means no limit.
         rnr_retry: u16 = "7", in 0..=7;
-        /// The pause before such a repeat, as InfiniBand's code for it. 12 is 0.64 ms.
+        /// How long a sender waits after a receiver-not-ready (RNR) NAK, in InfiniBand's encoding: 12 is 0.64 ms.
         min_rnr_timer: u16 = "12", in 0..=31;
         /// The service level, which is the Ethernet priority on RoCE. Unset, it is that of rdmacm's path, or 0.
         service_level: Option<u16> = "", in 0..=15;
-        /// The traffic class. On RoCE v2 and iWARP it is the IP header's byte, so DSCP 26 with ECN is 106.
+        /// The traffic class. On RoCE v2 and iWARP it is the IP header's ToS byte, so DSCP 26 with ECN is 106.
         traffic_class: Option<u16> = "", in 0..=255;
-        /// The InfiniBand partition, such as 0x8001. Unset or 0, it is the first of which a port is a full member.
+        /// The InfiniBand partition key, such as 0x8001. Unset or 0, each port uses the first partition of which it is
+        /// a full member.
         pkey: Option<u16> = "", in 0..=0xffff;
-        /// The largest MTU to use. A connection takes the smaller of its two ends'.
+        /// The largest MTU to use. A connection uses the smaller of its two ports' MTUs.
         mtu: Bytes = "4k", in 256..=4096;
-        /// How long a port is given to reach a peer before the next is tried. rdmacm repeats a lost call only after 4.6 s.
+        /// How long to try to connect to a peer over one port before trying the next. rdmacm retransmits a lost
+        /// connection request only after 4.6 s.
         connect_timeout: Duration = "15s";
-        /// The connections that one port opens at a time, or 0 for any number.
+        /// The most connection attempts in progress at once on one port. 0 means no limit.
         connect_window: u32 = "32";
-        /// The connections that one port keeps, beyond which idle ones close. With 0, it is a core's share of the device's queue pairs, and at most 4096.
+        /// The most connections that a rank keeps open on one port. Near the limit it closes idle ones. 0 means one
+        /// core's share of the device's queue pairs, at most 4096.
         max_connections: u32 = "0";
     }
 }

@@ -20,17 +20,17 @@ params! {
     pub struct Params: "fabric" {
         /// The port from which `weftline fabric` starts, such as mlx5_0:1. Unset, it is the first InfiniBand port that is up.
         port: String = "";
-        /// The datagrams of a sweep that may be unanswered at once.
+        /// The most management datagrams (MADs) that `weftline fabric` has outstanding at once.
         window: u32 = "4", in 1..=128;
-        /// The same for one node.
+        /// The most management datagrams that `weftline fabric` has outstanding to one node.
         node_window: u32 = "2", in 1..=128;
-        /// How long one datagram is waited for.
+        /// How long `weftline fabric` waits for the answer to one management datagram.
         timeout: Duration = "200ms";
-        /// How often one that times out is sent again at once.
+        /// How many times `weftline fabric` resends a management datagram straight after it times out.
         retries: u32 = "3", in 0..=100;
-        /// The time that all timeouts together may cost before a sweep ends incomplete.
+        /// The total time that `weftline fabric` may lose to timeouts before it stops and marks its result INCOMPLETE.
         timeout_budget: Duration = "60s";
-        /// The most passes over a fabric that changes or does not answer.
+        /// The most passes that `weftline fabric` makes when links change or nodes do not answer.
         passes: u32 = "3", in 1..=100;
     }
 }

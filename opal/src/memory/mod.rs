@@ -15,9 +15,9 @@ use weftline_mca_params::{Bytes, Error, Registry, params};
 params! {
     /// The bounds of each rail's cache.
     pub struct Params: "rcache" {
-        /// The memory that one rail keeps registered for later messages. With 0, nothing is kept.
+        /// The most memory that each rail's registration cache keeps registered. 0 turns the cache off.
         limit: Bytes = "1g";
-        /// The same, as a number of registrations.
+        /// The most registrations that each rail's registration cache keeps.
         entries: u32 = "2048";
     }
 }
