@@ -15,13 +15,13 @@ pub struct Args {
     /// The number of ranks to start on this host, unless a launcher has started this command
     #[arg(short = 'n', long, value_name = "N", default_value_t = 2, value_parser = run::rank_count())]
     ranks: u32,
-    /// Say instead which algorithms this collective of all ranks would use
+    /// Show which algorithms this collective would use over all ranks, instead of the paths
     #[arg(long, value_name = "NAME", value_parser = collective())]
     collective: Option<schedule::Kind>,
-    /// Its size: that of the vector, or of one block where each rank has one
+    /// The size for --collective: of the whole buffer, or of one rank's block where each rank has one
     #[arg(long, value_name = "SIZE", default_value = "8", requires = "collective", value_parser = size)]
     bytes: usize,
-    /// Print every pair, or every choice, as JSON
+    /// Print every pair of ranks, or with --collective every choice of algorithm, as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -38,7 +38,7 @@ fn collective() -> impl TypedValueParser<Value = schedule::Kind> {
 fn size(text: &str) -> Result<usize, String> {
     match (Kind::Size { min: 0, max: 1 << 40 }).parse(text, &Default::default(), &mut Vec::new())? {
         Value::Size(bytes) => Ok(bytes.get()),
-        _ => Err("it is no size".into()),
+        _ => Err("it is not a size, such as 4096 or 1m".into()),
     }
 }
 

@@ -11,7 +11,7 @@ pub struct Args {
     /// Print the list as JSON
     #[arg(long)]
     json: bool,
-    /// Run the conformance suite on this transport instead, inside any hooks: tcp, or mtl/ofi
+    /// Run the conformance suite on this transport, such as tcp or mtl/ofi, wrapped in any hooks that are set
     #[arg(long, value_name = "COMPONENT", conflicts_with = "json")]
     conformance: Option<String>,
     #[command(flatten)]
@@ -57,7 +57,8 @@ fn conform(name: &str, settings: &Settings) -> Result<ExitCode> {
     ensure!(is_usable, "there is no usable transport {name:?}; `weftline info` says why");
     let checked =
         std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| context.conform(framework, component)));
-    let skipped = checked.map_err(|_| anyhow!("{name} breaks the last rule named above"))?;
+    let skipped =
+        checked.map_err(|_| anyhow!("{name} fails the conformance suite, at the last rule named above"))?;
     for line in skipped {
         writeln!(std::io::stdout(), "{line}")?;
     }

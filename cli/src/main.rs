@@ -64,7 +64,7 @@ enum Command {
     Doctor(doctor::Args),
     /// Check every transport between the ranks of a job, and name a failing or slow host, port or pair
     Selftest(selftest::Args),
-    /// Measure this host's crossovers and module costs, and write them as a parameter file
+    /// Measure each transport's latency, bandwidth and best eager limit, and write them as a parameter file
     Tune(tune::Args),
     /// Show who kept whom waiting and who sent how much, from the files of the perf hook
     Report(report::Args),

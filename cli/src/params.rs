@@ -12,13 +12,13 @@ use weftline::raw::{Parameter, Value};
 pub struct Args {
     /// List only the parameters whose names begin with this
     prefix: Option<String>,
-    /// List only the parameters that some source sets
+    /// List only the parameters that are set on the command line, in the environment or in a file
     #[arg(long)]
     changed: bool,
     /// Print the list as JSON
     #[arg(long)]
     json: bool,
-    /// Print the declarations as a Markdown page
+    /// Print the names, defaults and help texts as a Markdown page
     #[arg(long, conflicts_with = "json")]
     markdown: bool,
     #[command(flatten)]

@@ -48,7 +48,7 @@ impl Settings {
 pub struct JobSettings {
     #[command(flatten)]
     pub own: Settings,
-    /// Leave out Open MPI's variables and files, which only MPI programs read
+    /// Ignore Open MPI's variables and parameter files, as a job under another launcher does
     #[arg(long)]
     without_open_mpi: bool,
 }

@@ -80,7 +80,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
         for Tuned { name, value, reason } in &tuner.left {
             writeln!(
                 out,
-                "\n# {reason}. That is within the noise of the default, which stays.\n# {name} = {value}"
+                "\n# {reason}. The difference from the default is within the noise, so the default stays.\n# {name} = {value}"
             )?;
         }
         Ok(())
@@ -207,7 +207,7 @@ impl Tuner<'_> {
             mean(|a, b| (a.spread + b.spread) / 2.0),
         );
         let reason = format!(
-            "{}: sending at once up to this size gains {:.0}% ±{:.0}% over the default",
+            "{}: sending eagerly up to this size gains {:.0}% ±{:.0}% over the default",
             rail.label(),
             100.0 * gain.exp_m1(),
             100.0 * spread

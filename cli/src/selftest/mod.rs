@@ -27,7 +27,7 @@ pub struct Args {
     /// Where rank 0 writes the results
     #[arg(short, long, value_name = "FILE", default_value = "weftline-selftest.json")]
     output: PathBuf,
-    /// Print that file too, in place of the summary
+    /// Print the results file's JSON instead of the summary
     #[arg(long)]
     json: bool,
     #[command(flatten)]
