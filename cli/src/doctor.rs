@@ -75,11 +75,16 @@ impl Findings {
             (None, Some(port)) if port.gids.iter().all(|gid| gid.is_link_local()) => {
                 let fix =
                     format!("give {} an IP address", port.interface.as_deref().unwrap_or("its interface"));
-                self.add(&check, Status::Warning, "it has no GID that leads beyond its own link", &fix);
+                self.add(
+                    &check,
+                    Status::Warning,
+                    "it has only link-local GIDs, which cannot be routed",
+                    &fix,
+                );
             }
             (None, Some(port)) if port.kind() == "RoCE" && port.mtu < port.largest_mtu => {
                 let cause = format!(
-                    "RoCE with an MTU of {}, where the adapter could have {}",
+                    "RoCE with an MTU of {}, but the adapter supports {}",
                     port.mtu, port.largest_mtu
                 );
                 self.add(
@@ -96,7 +101,7 @@ impl Findings {
                 &check,
                 Status::Warning,
                 why.as_deref().unwrap_or_default(),
-                "repair it, or name it in btl_verbs_if_exclude",
+                "repair the port, or name it in btl_verbs_if_exclude",
             ),
         }
     }
@@ -108,7 +113,7 @@ impl Findings {
                 "MTU",
                 Status::Warning,
                 finding.text,
-                "give them the same; `weftline selftest` compares hosts too",
+                "give these ports the same MTU; `weftline selftest` compares it across hosts too",
             );
         }
         let usable = || {
@@ -121,7 +126,7 @@ impl Findings {
                     &format!("port {name}"),
                     Status::Warning,
                     why,
-                    "change btl_verbs_pkey, or the partitions",
+                    "change btl_verbs_pkey, or the subnet manager's partition configuration",
                 );
             }
         }
@@ -134,7 +139,7 @@ impl Findings {
             .filter_map(|(_, port)| port.interface.as_deref())
             .collect();
         if interfaces.len() > 1 && answers_for_any("all") && interfaces.iter().copied().any(answers_for_any) {
-            let cause = "any of several RDMA interfaces may answer for another's address, so a call can reach the wrong port";
+            let cause = "one RDMA interface may answer ARP requests for another's address, so a connection can reach the wrong port";
             self.add("ARP", Status::Warning, cause, "set net.ipv4.conf.all.arp_ignore to 2");
         }
     }
@@ -144,14 +149,16 @@ impl Findings {
             Ok(Ok(ports)) => ports,
             Ok(Err(why)) => {
                 let fix = if why == NoPorts::Devices {
-                    "if it has an adapter, load its driver and ib_uverbs"
+                    "if this host has an RDMA adapter, load its driver and ib_uverbs"
                 } else {
                     "needed only for RDMA"
                 };
                 self.add("verbs", Status::Note, why, fix);
                 Vec::new()
             }
-            Err(error) => return self.add("verbs", Status::Error, error, "change the parameter"),
+            Err(error) => {
+                return self.add("verbs", Status::Error, error, "correct the parameter named above");
+            }
         };
         ports.iter().for_each(|port| self.port(port));
         self.site_settings(context, &ports);
@@ -167,14 +174,16 @@ impl Findings {
             needed,
             "run `ulimit -l unlimited`, or set memlock in /etc/security/limits.conf",
         );
-        let watch = memory::can_watch().then_some("it can watch memory").ok_or(
-            "userfaultfd is refused or cannot watch pages, so each large RDMA message is registered anew",
-        );
+        let watch = memory::can_watch()
+            .then_some("userfaultfd can report unmapped memory, so registrations are cached")
+            .ok_or(
+                "userfaultfd is refused or cannot watch pages, so each large RDMA message is registered anew",
+            );
         self.judge(
             "registration cache",
             watch,
             needed,
-            "use Linux 5.11 or later (6.10 on arm64), and allow userfaultfd in the container's profile",
+            "use Linux 5.11 or later (6.10 on arm64), and allow userfaultfd in the container's seccomp profile",
         );
         for component in context.components().into_iter().filter(|component| component.framework != "hook") {
             let status =
@@ -184,15 +193,14 @@ impl Findings {
                 &format!("{}/{}", component.framework, component.name),
                 rails,
                 status,
-                "jobs go on without it; change that only if they should use it",
+                "none is needed, unless jobs should use this transport",
             );
         }
     }
 
     fn limits(&mut self) {
         const FEW_FILES: u64 = 4096;
-        let fix =
-            "allow process_vm_readv in the container's profile, and keep kernel.yama.ptrace_scope below 2";
+        let fix = "allow process_vm_readv in the container's seccomp profile, and keep kernel.yama.ptrace_scope below 2";
         self.judge("single copy", probe_single_copy().map(|()| "allowed"), Status::Warning, fix);
         // A rank raises its soft limit by itself.
         let files = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX);
@@ -201,7 +209,7 @@ impl Findings {
             "open files",
             status,
             format!("the hard limit is {files}; a rank needs one for each TCP connection"),
-            "raise it with `ulimit -n`",
+            "raise nofile in /etc/security/limits.conf, or LimitNOFILE for a batch system's daemon; `ulimit -n` raises it only for root",
         );
         // The standard library takes the control group's quota into account.
         let (granted, visible) = (
@@ -209,15 +217,15 @@ impl Findings {
             rustix::thread::sched_getaffinity(None).map_or(1, |set| set.count() as usize),
         );
         let quota = if granted < visible {
-            Err(format!("{visible} CPUs are visible, but the quota pays for {granted}"))
+            Err(format!("{visible} CPUs are visible, but the cgroup's quota allows only {granted}"))
         } else {
-            Ok(format!("none below the {visible} CPUs"))
+            Ok(format!("no quota limits the {visible} visible CPUs"))
         };
         self.judge(
             "CPU quota",
             quota,
             Status::Warning,
-            "start no more ranks than it pays for, or raise cpu.max",
+            "start no more ranks than the quota allows CPUs, or raise the cgroup's cpu.max",
         );
     }
 
@@ -274,7 +282,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
                 .for_each(|warning| findings.add("parameters", Status::Warning, warning, fix));
             findings.judge(
                 "parameters",
-                context.worker(weftline::Rank(0)).map(|_| "a worker opens with them"),
+                context.worker(weftline::Rank(0)).map(|_| "they are valid, and Weftline starts with them"),
                 Status::Error,
                 fix,
             );

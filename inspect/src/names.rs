@@ -29,7 +29,7 @@ pub fn seconds(milliseconds: u64) -> String {
 /// The ranks of one collective call give the same.
 pub fn call_name(call: &Call) -> String {
     match call {
-        Call::Messages => "a wait for messages".into(),
+        Call::Messages => "a point-to-point call".into(),
         Call::Collective { name, context, number: Some(number) } => {
             format!("the {name} that is call {number} on communicator {context}")
         }

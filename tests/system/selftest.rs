@@ -42,7 +42,7 @@ fn on_verbs_it_checks_each_device_and_notices_mtus_that_differ() {
         weftline doctor; weftline selftest --mca btl self,sm,verbs";
     let ran = in_vm(lab!("qemu-system-x86_64")).0.sh(script);
     ran.ok()
-        .prints("WARNING  MTU: the RoCE ports' MTUs differ: 1024, as at rxe0:1")
+        .prints("WARNING  MTU: the RoCE ports' MTUs differ: 1024 (such as rxe0:1")
         .prints("warning: the RoCE ports' MTUs");
     ran.prints("verbs/rxe0:1, verbs/rxe1:1 within a host: 2 correct");
 }

@@ -62,7 +62,7 @@ fn a_job_that_is_killed_leaves_its_files() {
     let wait = "until weftline report weftline-perf 2>&1 | grep -q '^rank 2 kept'; do sleep 0.2; done";
     let script = format!("{wait}; kill $!; wait $!; {REPORT} && {REPORT} --trace t.json");
     let ran = beside(&mpi!(), &format!("weftline mpirun -np 4 {PERF} hangs absent"), &script);
-    ran.ok().prints("rank 2 kept the others waiting").says("4 ranks have not closed");
+    ran.ok().prints("rank 2 kept the others waiting").says("4 ranks are still running or did not finalize");
 }
 
 #[test]

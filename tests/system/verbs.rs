@@ -223,7 +223,7 @@ fn the_doctor_names_causes_and_fixes() {
         .sh("ulimit -n 256; no-cma weftline doctor")
         .ok()
         .prints("WARNING  single copy")
-        .prints("fix: raise it with `ulimit -n`");
+        .prints("fix: raise nofile in /etc/security/limits.conf");
     lab.sh("weftline doctor --json --mca btl_sm_eager_limit abc")
         .exits(1)
         .prints("\"status\": \"error\"")

@@ -146,11 +146,11 @@ pub fn allow_peers() {
 pub fn probe() -> Result<(), String> {
     let secret = std::hint::black_box(1_u128);
     Process::prove(std::process::id() as _, (&raw const secret).expose_provenance() as u64, secret)
-        .ok_or("process_vm_readv is refused, so a large message waits while its sender computes")?;
+        .ok_or("process_vm_readv is refused, so large messages are copied twice and make no progress while their sender computes")?;
     match std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").as_deref().map(str::trim) {
-        Ok(scope @ ("2" | "3")) => {
-            Err(format!("Yama's ptrace_scope is {scope}, so a large message waits while its sender computes"))
-        }
+        Ok(scope @ ("2" | "3")) => Err(format!(
+            "Yama's ptrace_scope is {scope}, which forbids single copy (CMA), so large messages make no progress while their sender computes"
+        )),
         _ => Ok(()),
     }
 }

@@ -39,7 +39,11 @@ pub fn read<T: DeserializeOwned>(
     for (_, rank, path) in files {
         let checked = parse(&path).and_then(|contents| {
             let own = origin(&contents);
-            ensure!(own.rank == rank && !seen.contains(&rank), "it holds rank {}", own.rank);
+            ensure!(
+                own.rank == rank && !seen.contains(&rank),
+                "it holds the data of rank {}, which does not fit its name or is in another file too",
+                own.rank
+            );
             let [newest, own] = [&*job.get_or_insert_with(|| own.clone()), own].map(job_of);
             ensure!(newest == own, "it is from an earlier job, {own}, and the newest is {newest}");
             snapshots += usize::from(origin(&contents).is_snapshot);
@@ -53,19 +57,20 @@ pub fn read<T: DeserializeOwned>(
     problems.sort();
     let size = job.as_ref().and_then(|job| job.ranks).unwrap_or(0).min(weftline::Rank::MAX.0);
     let mut missing = (0..size).filter(|rank| !seen.contains(rank));
-    problems.extend(
-        missing
-            .by_ref()
-            .take(10)
-            .map(|rank| format!("{}-{rank}.json is missing; did that rank end without closing?", kind.0)),
-    );
+    problems.extend(missing.by_ref().take(10).map(|rank| {
+        format!(
+            "{}-{rank}.json is missing; was that rank killed early, or did it write to another host's disk?",
+            kind.0
+        )
+    }));
     problems.extend(
         Some(missing.count()).filter(|&more| more > 0).map(|more| format!("{more} more files are missing")),
     );
-    problems.extend(
-        (snapshots > 0)
-            .then(|| format!("{snapshots} ranks have not closed, so their last few seconds are missing")),
-    );
+    problems.extend((snapshots > 0).then(|| {
+        format!(
+            "{snapshots} ranks are still running or did not finalize, so their last few seconds are missing"
+        )
+    }));
     problems.iter().for_each(|problem| eprintln!("weftline: warning: {problem}"));
     ensure!(job.is_some(), "no file in {} can be used", folder.display());
     Ok(problems)

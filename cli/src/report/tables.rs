@@ -76,7 +76,10 @@ pub fn write(out: &mut dyn Write, summary: &Summary, top: usize) -> io::Result<(
     writeln!(
         out,
         "{}",
-        summary.conclusion.as_deref().unwrap_or("these files are from a release that did not time its waits")
+        summary
+            .conclusion
+            .as_deref()
+            .unwrap_or("these files have no waiting times, since an older release of Weftline wrote them")
     )?;
     write_time(out, summary, top)?;
     write_messages(out, summary, top)?;

@@ -34,7 +34,7 @@ pub fn windows(pair: &mut World) -> Result<()> {
         let (written, mut read) = (Vec::from_iter(pattern(count as u64, count)), vec![0; count]);
         locked.put(0, &written)?;
         locked.get(0, &mut read)?;
-        ensure!(read == written, "a get of {} bytes did not give what was put", 8 * count);
+        ensure!(read == written, "a get of {} bytes did not return the data that was put", 8 * count);
     }
     locked.put(0, &[40])?;
     let fetched = [

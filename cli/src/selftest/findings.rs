@@ -52,7 +52,11 @@ fn complaint(path: &Path, usual: &BTreeMap<Kind<'_>, Speed>) -> Option<String> {
     if speed.latency_ns > SLOWER * usual.latency_ns
         || SLOWER * speed.bytes_per_second < usual.bytes_per_second
     {
-        return Some(format!("{}, where its like have {}", describe(speed), describe(usual)));
+        return Some(format!(
+            "{}, while the median of similar paths is {}",
+            describe(speed),
+            describe(usual)
+        ));
     }
     // Only an RDMA port's own figure is one that a single pair should come near.
     let nominal = f64::from(path.nominal_mbps) * 1e6 / 8.0;
@@ -122,7 +126,7 @@ pub fn of_mtus(hosts: &[Host]) -> Option<Finding> {
         }
     }
     let (kind, mtus) = kinds.into_iter().find(|(_, mtus)| mtus.len() > 1)?;
-    let mtus: Vec<_> = mtus.into_iter().map(|(mtu, example)| format!("{mtu}, as at {example}")).collect();
+    let mtus: Vec<_> = mtus.into_iter().map(|(mtu, example)| format!("{mtu} (such as {example})")).collect();
     Some(Finding { is_failure: false, text: format!("the {kind} ports' MTUs differ: {}", mtus.join("; ")) })
 }
 
@@ -151,7 +155,7 @@ mod tests {
         assert_eq!(
             on_ring(|hosts, rail| Some(if hosts.contains(&1) && rail == 1 { 0.1 } else { 1.0 })),
             [
-                "port tcp/eth1 of host n1 is slow: 10.00 us and 0.100 GB/s, where its like have 10.00 us and 1.000 GB/s"
+                "port tcp/eth1 of host n1 is slow: 10.00 us and 0.100 GB/s, while the median of similar paths is 10.00 us and 1.000 GB/s"
             ]
         );
         assert_eq!(

@@ -114,7 +114,8 @@ pub fn meet(world: &mut World, Meeting { ranks, has_every_path }: Meeting) -> Re
             port: cards[end].label(),
         });
         let [a, b] = &ends;
-        let _watchdog = watchdog(format!("{} on {} hangs with {} on {}", a.port, a.host, b.port, b.host));
+        let _watchdog =
+            watchdog(format!("the test between {} on {} and {} on {} hangs", a.port, a.host, b.port, b.host));
         let result = test(world, Rank(ranks[1 - own]), &cards[own])?;
         paths.push(Path {
             ends,
