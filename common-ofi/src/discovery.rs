@@ -44,7 +44,7 @@ pub fn open<P>(env: &Environment<'_>, need: Need) -> Result<Vec<Hub<P>>, Unavail
     // Loading libfabric takes a fifth of a second, which is wasted where the kernel shows no adapter.
     if !is_wanted && !has_adapter("infiniband") && !has_adapter("cxi") {
         return Err(Unavailable::Unusable(
-            "this host has no adapter that needs libfabric, and it is not named".into(),
+            "this host has no adapter that needs libfabric; name ofi in btl or mtl to use it anyway".into(),
         ));
     }
     process::undisturbed(|| open_all(env, need, &params, is_wanted)).inspect_err(|why| {
@@ -81,7 +81,7 @@ fn open_all<P>(
         let opened = verdict.and_then(|card| {
             let equals = hubs.iter().filter(|hub: &&Hub<P>| hub.traits().provider == offer.provider).count();
             if matches!(card.reach, Reach::Fabric(_)) && equals >= params.adapters as usize {
-                return Err("a nearer adapter is open; common_ofi_adapters allows more".into());
+                return Err("a nearer adapter is open; raise common_ofi_adapters to open more".into());
             }
             let probe_host = probe_host(&card.reach, &policy);
             let mut hub = Hub::open(env, (offer.clone(), info), card, probe_host, params.connect_timeout)
@@ -89,7 +89,8 @@ fn open_all<P>(
             if need == Need::Reads || hub.can_claim() {
                 Ok(hub)
             } else {
-                Err("this release of it cannot peek at messages".into())
+                Err("this release of the provider cannot peek at messages (FI_PEEK), which probes need"
+                    .into())
             }
         });
         slog::info!(
@@ -123,7 +124,11 @@ fn open_all<P>(
             (true, Need::Tags) => format!("{name} lacks ordered, tagged messages with completion data"),
         });
     }
-    reasons.extend(reasons.is_empty().then(|| "the parameters and FI_PROVIDER leave none that suits".into()));
+    reasons.extend(
+        reasons
+            .is_empty()
+            .then(|| "the common_ofi_provider parameters and FI_PROVIDER leave no suitable provider".into()),
+    );
     let [reasons, here] = [(reasons, "; "), (here, ", ")].map(|(set, glue)| Vec::from_iter(set).join(glue));
     Err(Unavailable::Unusable(format!(
         "no provider is usable ({reasons}); {} has: {here}",

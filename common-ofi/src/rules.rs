@@ -47,7 +47,7 @@ impl Policy {
     pub fn objection(&self, offer: &Traits) -> Option<&'static str> {
         let names = |list: &[String]| list.iter().any(|name| name == offer.core() || *name == offer.provider);
         if offer.core() == "weftline" {
-            return Some("it is Weftline itself");
+            return Some("it is Weftline's own provider");
         }
         if !self.include.is_empty() && !names(&self.include) {
             return Some("common_ofi_provider_include does not name it");
@@ -58,10 +58,15 @@ impl Policy {
     fn rate(&self, offer: &Traits, need: Need) -> Result<Card, String> {
         self.objection(offer).map_or(Ok(()), Err)?;
         if offer.largest_message < 1 << 20 {
-            return Err(format!("its messages end at {} bytes", offer.largest_message));
+            return Err(format!(
+                "its largest message is {} bytes, and Weftline needs 1 MiB",
+                offer.largest_message
+            ));
         }
         if need == Need::Reads && offer.core() == "opx" && self.expects_matcher {
-            return Err("Omni-Path has one context for each core, and mtl/ofi takes this rank's".into());
+            return Err(
+                "Omni-Path has one hardware context for each core, and mtl/ofi uses this rank's".into()
+            );
         }
         if need == Need::Tags && offer.tag_bits < LEAST_TAG_BITS {
             return Err(format!("its tags have only {} bits", offer.tag_bits));
@@ -108,14 +113,14 @@ impl Policy {
         if interface.addresses.first().map(|own| own.addr()) == offer.address {
             Ok(interface)
         } else {
-            Err("another address of its interface comes first")
+            Err("only the first address of an interface is used")
         }
     }
 
     fn port_of(&self, offer: &Traits) -> Result<&Port, String> {
         let verdicts =
             self.ports.iter().filter(|(name, _)| name == offer.device()).map(|(_, verdict)| verdict.as_ref());
-        verdicts.min_by_key(Result::is_err).ok_or("it is no verbs device")?.map_err(Clone::clone)
+        verdicts.min_by_key(Result::is_err).ok_or("it is not a verbs device")?.map_err(Clone::clone)
     }
 }
 

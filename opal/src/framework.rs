@@ -261,7 +261,9 @@ impl<M> Framework<M> {
             return Err(Unavailable::Unusable(format!("the parameter {} leaves it out", self.name)));
         }
         match (entry.open)(&Environment { params, runtime, log: &self.log, is_asked_for })? {
-            modules if modules.is_empty() => Err(Unavailable::Unusable("it found no rail".into())),
+            modules if modules.is_empty() => {
+                Err(Unavailable::Unusable("it found no usable interface or port".into()))
+            }
             modules => Ok(modules),
         }
     }

@@ -217,13 +217,13 @@ fn verdict(index: usize, routes: &[Route], bands: &[Band], ours: &Profile) -> St
     } else if index == 0 && placement == Placement::Nearest {
         "chosen: it is the adapter nearest to this rank's cores".into()
     } else if index == 0 && placement == Placement::Share {
-        "chosen: it is this rank's share of the adapters nearest to its cores".into()
+        "chosen: several adapters are nearest to this rank's cores, and this one is assigned to it".into()
     } else if uses(false) && routes[1].class() != best.class() {
         format!("chosen: it outranks the others, with exclusivity {}", route.exclusivity)
     } else if uses(false) {
-        "chosen: it has the lowest cost for its sizes".into()
+        "chosen: it has the lowest cost for the message sizes that it carries".into()
     } else if uses(true) {
-        "chosen: it shares large messages with equal rails".into()
+        "chosen: large messages are striped across it and its equal rails".into()
     } else if route.exclusivity < best.exclusivity {
         format!(
             "fallback: its exclusivity, {}, is below the {} of {winner}",
@@ -235,8 +235,10 @@ fn verdict(index: usize, routes: &[Route], bands: &[Band], ours: &Profile) -> St
         let whose = if placement == Placement::Far { "this rank's" } else { "the peer's" };
         format!("fallback: another adapter is nearer to {whose} cores")
     } else if route.lossless || best.lossless {
-        format!("fallback: {winner} is no slower for small messages, and the two cannot share a peer")
+        format!(
+            "fallback: {winner} is no slower for small messages, and the two cannot both carry messages to one peer"
+        )
     } else {
-        "fallback: at every size another rail costs no more".into()
+        "fallback: at every message size, another rail is at least as fast".into()
     }
 }

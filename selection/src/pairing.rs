@@ -26,7 +26,9 @@ impl Fit {
         match self {
             Self::Direct => "another rail is closer",
             Self::Routed => "it shares no subnet with the peer, and another rail does",
-            Self::Bridged | Self::BridgedAndRouted => "bridges are tried last",
+            Self::Bridged | Self::BridgedAndRouted => {
+                "one of the two interfaces is a bridge, and bridges are tried last"
+            }
         }
     }
 }
@@ -65,7 +67,8 @@ fn across_hosts(
             Err("loopback does not leave this host".into())
         }
         None if !here.iter().any(|address| leaves(address.addr(), theirs)) => {
-            Err("the peer's host has the same address, so it cannot lead there".into())
+            Err("the peer's host has the same address, so the two hosts cannot connect over this interface"
+                .into())
         }
         None => Err("the peer has no address of the same family that can be reached from outside".into()),
     }
@@ -80,7 +83,7 @@ fn fit(our_end: &End<'_>, their_end: &End<'_>, a: &Card, b: &Card) -> Result<(Fi
         (Reach::Worker, _) => Err("it reaches only its own rank".into()),
         _ if same_worker => Err("it reaches only other ranks".into()),
         _ if a.dialect != b.dialect => {
-            Err(format!("it speaks {}, and the peer's {} speaks {}", a.dialect, b.rail, b.dialect))
+            Err(format!("it uses the protocol {}, and the peer's {} uses {}", a.dialect, b.rail, b.dialect))
         }
         (Reach::Host, Reach::Host) if same_host => Ok((Fit::Direct, 0)),
         (Reach::Host, _) => Err("the peer is on another host".into()),
@@ -92,7 +95,7 @@ fn fit(our_end: &End<'_>, their_end: &End<'_>, a: &Card, b: &Card) -> Result<(Fi
         (Reach::Ip { addresses: here, .. }, Reach::Ip { addresses: there, .. }) => {
             let way = best_way(here, there, |a, b| a.is_loopback() == b.is_loopback());
             way.map(|way| (if way.direct { Fit::Direct } else { Fit::Routed }, way.shared_bits))
-                .ok_or("the peer has no address of the same kind".into())
+                .ok_or("the peer has no address of the same kind (IPv4 or IPv6, loopback or not)".into())
         }
         (Reach::Rdma(here), Reach::Rdma(there)) => {
             match (best_pair(here, there), here.last(), there.last()) {
@@ -105,7 +108,7 @@ fn fit(our_end: &End<'_>, their_end: &End<'_>, a: &Card, b: &Card) -> Result<(Fi
                     other.protocol,
                     other.address.trunc()
                 )),
-                _ => Err("one of the two has no address".into()),
+                _ => Err("this port or the peer's has no address".into()),
             }
         }
         (Reach::Fabric(here), Reach::Fabric(there)) if here == there => Ok((Fit::Direct, 0)),
@@ -154,7 +157,8 @@ pub(crate) fn pair(ours: &Profile, theirs: &Profile, map: &FabricMap) -> (Vec<Ro
                 Ok((fit, nearness)) => {
                     possible.push((on_fabric(Route::new(local, remote, a, b, fit), a, b, map), nearness));
                     reason =
-                        Ok("each of the peer's rails that it could reach has a better partner".to_string());
+                        Ok("each of the peer's rails that it could reach is paired with a better local rail"
+                            .to_string());
                 }
                 Err(why) => reason = reason.map_err(|first| first.filter(|_| a.rail != b.rail).or(Some(why))),
             }
@@ -200,7 +204,7 @@ fn absence(theirs: &Profile, card: &Card) -> String {
         .iter()
         .find(|absent| absent.framework == card.framework() && absent.component == card.component)
     {
-        Some(absent) => format!("the peer has none: {}", absent.reason),
+        Some(absent) => format!("the peer cannot use this component: {}", absent.reason),
         None => "the peer does not have this component".into(),
     }
 }

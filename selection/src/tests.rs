@@ -96,7 +96,10 @@ fn an_unreachable_peer_has_a_reason_for_each_component() {
     let reasons: Vec<_> = table.candidates.iter().map(|candidate| candidate.reason.as_str()).collect();
     assert_eq!(
         (table.routes.len(), &reasons[..]),
-        (0, &["the peer is on another host", "the peer has none: no cable", "no device"][..])
+        (
+            0,
+            &["the peer is on another host", "the peer cannot use this component: no cable", "no device"][..]
+        )
     );
 }
 
@@ -118,7 +121,7 @@ fn ranks_pair_their_own_adapters_and_keep_far_ones_as_fallbacks() {
     let table = select(&a, &b);
     assert_eq!(
         table.candidates[0].reason,
-        "chosen: it is this rank's share of the adapters nearest to its cores"
+        "chosen: several adapters are nearest to this rank's cores, and this one is assigned to it"
     );
     assert_eq!(table.candidates[2].reason, "fallback: another adapter is nearer to this rank's cores");
     assert_eq!(bands(&table.routes[2..], false).last().unwrap().routes.len(), 2);

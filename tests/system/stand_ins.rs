@@ -44,7 +44,7 @@ fn a_rank_opens_only_its_own_of_four_adapters_and_explain_says_why() {
     ran.require(ran.out.matches("context on").count() == 2, "one context for each rank");
     lab.sh(&format!("{setup} && {explain} --mca common_ofi_adapters 4"))
         .ok()
-        .prints("chosen: it is this rank's share of the adapters nearest to its cores")
+        .prints("chosen: several adapters are nearest to this rank's cores, and this one is assigned to it")
         .prints("fallback: another adapter is nearer to this rank's cores");
 }
 

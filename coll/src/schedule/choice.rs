@@ -40,14 +40,18 @@ impl Algorithm {
         (Self::Shares, "shares", "each rank reduces a share, and the shares are collected"),
         (Self::Segment, "segment", "the data passes through the host's shared segment"),
         (Self::Messages, "messages", "the data moves as messages, which the kernel can copy once"),
-        (Self::Dissemination, "dissemination", "in each round, leaders pass all that they have twice as far"),
+        (
+            Self::Dissemination,
+            "dissemination",
+            "host leaders forward all that they have, at a distance that doubles each round",
+        ),
         (Self::Tree, "tree", "leaders pass all of the data along a binomial tree"),
         (Self::Scatter, "scatter", "the root scatters pieces to the leaders, which then gather them all"),
-        (Self::Doubling, "doubling", "pairs of leaders swap all of the data, ever further apart"),
+        (Self::Doubling, "doubling", "recursive doubling: pairs of host leaders exchange all of the data"),
         (
             Self::Halving,
             "halving",
-            "pairs of leaders swap halves until each has reduced one piece, and then back",
+            "recursive halving (Rabenseifner): each host leader reduces one piece, and the pieces are gathered",
         ),
         (
             Self::Leaders,
