@@ -38,7 +38,9 @@ impl SharedMemory {
     /// Maps a peer's memory, unless the peer could shrink it and so raise SIGBUS here.
     pub fn map(file: &OwnedFd) -> io::Result<Self> {
         if !fcntl_get_seals(file)?.contains(SealFlags::SHRINK) {
-            return Err(io::Error::other("its shared memory is unsealed"));
+            return Err(io::Error::other(
+                "its shared memory is unsealed (no F_SEAL_SHRINK), so it is not safe to map",
+            ));
         }
         let length = fstat(file)?.st_size as usize;
         let protection = ProtFlags::READ | ProtFlags::WRITE;

@@ -60,7 +60,7 @@ pub fn discover(env: &Environment<'_>, query: &Query) -> Result<Survey<Device>, 
     if !survey.unmatched.is_empty() && env.params.get(WARN) == Ok(true) {
         let here: Vec<_> = survey.findings.iter().map(|finding| finding.name.as_str()).collect();
         env.runtime.diagnostics.warn(format_args!(
-            "{} names {}, which {} does not have\n  here are: {}\n  set {WARN} to 0 if that is as it should be",
+            "{} names {}, which {} does not have\n  here are: {}\n  set {WARN} to 0 to silence this warning",
             if query.include.is_empty() { EXCLUDE } else { INCLUDE },
             survey.unmatched.join(", "),
             env.runtime.host.name,

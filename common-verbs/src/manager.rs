@@ -128,7 +128,7 @@ impl Channel {
             let bound =
                 (*id.get()).verbs.as_ref().map(|context| CStr::from_ptr((*context.device).name.as_ptr()));
             if bound.is_none_or(|name| name.to_bytes() != device.name.as_bytes()) {
-                return Err(io::Error::other("that address belongs to another device"));
+                return Err(io::Error::other("the IP address belongs to another RDMA device"));
             }
             check(library.rdma_listen(id.get(), 1024))?;
             library.rdma_get_src_port(id.get())

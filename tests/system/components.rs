@@ -95,7 +95,7 @@ fn a_bad_library_is_named_and_the_rest_carries_on() {
     build(&lab, "sm", &[]);
     lab.write("plugins/mca_btl_text.so", "not a library");
     let ran = lab.sh("weftline info --json --mca mca_component_path plugins:absent");
-    ran.says("mca_btl_old.so is skipped: its table has version 99, not 1")
+    ran.says("mca_btl_old.so is skipped: its weft_btl_component has version 99, not 1")
         .says("mca_btl_bare.so is skipped: it has no symbol weft_btl_table");
     ran.says("missing_function")
         .says("has no send function")

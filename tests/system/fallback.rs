@@ -63,7 +63,7 @@ fn frames_in_a_ring_that_its_reader_cannot_map_go_again_over_tcp() {
         talk(world, || ())
     });
     let ran = lab!().ranks(&format!("MALLOC_ARENA_MAX=1 {BOTH} @RANK"));
-    ran.ok().says("sm turned a peer away").says("rank 0 lost the path sm");
+    ran.ok().says("sm cannot accept a peer's connection").says("rank 0 lost the path sm");
 }
 
 /// Leaves room for messages, but not for a peer's pool.

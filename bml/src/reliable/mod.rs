@@ -81,7 +81,7 @@ impl Reliable {
         for (index, module) in self.modules.iter_mut().enumerate() {
             module.quiesce(peer);
             let mut sink = RailSink { table: &mut self.table, module: index, above: None };
-            sink.down(peer, Fault::Rail("it was cut".into()));
+            sink.down(peer, Fault::Rail("the connection was dropped on purpose".into()));
         }
     }
 

@@ -136,7 +136,11 @@ impl Table {
             let Some(endpoint) = self.endpoints.get_mut(peer) else { return false };
             while let Some(&module) = endpoint.receive_window.late_writers.last() {
                 modules[module].quiesce(peer);
-                endpoint.fail_over(module, Fault::Rail("the peer gave it up".into()), (self.world.clock)());
+                endpoint.fail_over(
+                    module,
+                    Fault::Rail("the peer stopped using this rail".into()),
+                    (self.world.clock)(),
+                );
                 self.timed.push(peer);
                 self.is_tick_due = true;
             }
@@ -223,7 +227,7 @@ impl Sink for RailSink<'_> {
         {
             endpoint.receive_window.receive(peer, header, payload, above, &mut copies.store);
             if endpoint.receive_window.is_overrun() {
-                endpoint.end(Fault::Peer("it sent more than its window allows".into()));
+                endpoint.end(Fault::Peer("it sent more than its flow-control window allows".into()));
             }
         }
         Flow::Continue

@@ -239,7 +239,9 @@ pub struct RmaSink<'a, S> {
 impl<S: Sink> RmaSink<'_, S> {
     #[cold]
     fn hear_refusal(&mut self, peer: PeerId) {
-        let cause = Fault::Peer("it cannot set up its end; its own warning says why".into());
+        let cause = Fault::Peer(
+            "it cannot set up its end of the connection; see that rank's warning for the cause".into(),
+        );
         self.above.down(peer, Fault::CannotSend(cause.into()));
     }
 

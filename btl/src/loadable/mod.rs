@@ -76,12 +76,14 @@ fn table_of(file: &Path) -> Result<&'static Table, String> {
     let [size, version] = unsafe { table.cast::<[u32; 2]>().read() };
     if version != abi::VERSION {
         return Err(format!(
-            "its table has version {version}, not {}; rebuild it with this release's weftline_btl.h",
+            "its weft_btl_component has version {version}, not {}; rebuild it with this release's weftline_btl.h",
             abi::VERSION
         ));
     }
     if (size as usize) < size_of::<Table>() {
-        return Err(format!("its table's size is {size}; set that to sizeof(weft_btl_component)"));
+        return Err(format!(
+            "its weft_btl_component has size {size}; set that field to sizeof(weft_btl_component)"
+        ));
     }
     // It is never unloaded, since it may have left threads or handlers behind.
     std::mem::forget(library);
@@ -98,11 +100,11 @@ fn load(file: &Path, name: &str) -> Result<Entry<Box<dyn Module>>, String> {
         || !name.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
     {
         return Err(format!(
-            "its table names it {own_name:?}; that must be the name in the file's, in lower-case letters and digits"
+            "its weft_btl_component has the name {own_name:?}; that must be the NAME of mca_btl_NAME.so, in lower-case letters and digits"
         ));
     }
-    let functions =
-        module::Functions::of(table).map_err(|missing| format!("its table has no {missing} function"))?;
+    let functions = module::Functions::of(table)
+        .map_err(|missing| format!("its weft_btl_component has no {missing} function"))?;
     let params = if table.params.is_null() {
         &[]
     } else {

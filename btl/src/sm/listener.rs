@@ -113,7 +113,9 @@ fn same_user(socket: BorrowedFd<'_>) -> io::Result<libc::pid_t> {
         return Err(io::Error::last_os_error());
     }
     if peer.uid != rustix::process::geteuid().as_raw() {
-        return Err(io::Error::other("it runs as another user; name a network in btl too, as in sm,tcp"));
+        return Err(io::Error::other(
+            "it runs as another user; add a network transport to btl, as in sm,tcp",
+        ));
     }
     Ok(peer.pid)
 }

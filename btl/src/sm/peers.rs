@@ -110,7 +110,7 @@ impl Sm {
             }
             (Some(peer), Err(error)) => {
                 // Its sends wait for a reader, and this worker may have no request that would tell why.
-                self.diagnostics.warn(format_args!("sm turned a peer away: {error}"));
+                self.diagnostics.warn(format_args!("sm cannot accept a peer's connection: {error}"));
                 self.failed.push((peer, Fault::CannotReceive(cannot_share(&error))));
             }
             (None, Ok((ring, _))) => ring.hang_up(),

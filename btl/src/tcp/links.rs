@@ -44,7 +44,8 @@ impl Tcp {
         self.assign(index, peer);
         self.links[index].target = self.target(address, card);
         let Some(target) = self.links[index].target else {
-            return self.fail(index, Fault::Rail("each of its addresses is one of this host's own".into()));
+            return self
+                .fail(index, Fault::Rail("each of the peer's addresses also belongs to this host".into()));
         };
         if let Some((socket, _)) = self.links[index].accepted.take() {
             return self.install(index, socket);
@@ -134,13 +135,13 @@ impl Tcp {
                 News::Deferred { link } => {
                     self.hang_up(link);
                     if !self.connector.defer(link, now) {
-                        let cause = "it keeps hanging up; something other than the peer may be listening";
+                        let cause = "the other end keeps closing the connection; something other than the peer may be listening";
                         self.fail_dial(link, &io::Error::other(cause));
                     }
                 }
                 News::Failed { link, error } => self.fail_dial(link, &error),
                 News::AtLimit(limit) => {
-                    self.diagnostics.warn(format_args!("a peer has to wait for tcp: {limit}"))
+                    self.diagnostics.warn(format_args!("tcp cannot accept a peer's connection yet: {limit}"))
                 }
             }
         }
@@ -156,7 +157,7 @@ impl Tcp {
         }
         self.hang_up(index);
         if self.links[index].stream.is_some() {
-            self.fail(index, Fault::Rail("the peer lost the connection, and has made another".into()));
+            self.fail(index, Fault::Rail("the peer lost the connection, and has reconnected".into()));
         }
         self.connector.accept(index, claim.epoch, now);
         if self.links[index].peer.is_some() {

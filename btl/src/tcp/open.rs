@@ -51,7 +51,7 @@ pub(super) fn modules(env: &Environment<'_>) -> Result<Vec<Tcp>, Unavailable> {
     if std::mem::replace(&mut params.silence_timeout, silence) != silence {
         env.runtime
             .diagnostics
-            .warn(format_args!("btl_tcp_silence_timeout goes from 2s to a day, so {silence:?} is used"));
+            .warn(format_args!("btl_tcp_silence_timeout must be from 2s to a day, so {silence:?} is used"));
     }
     let mut modules = Vec::new();
     for interface in interfaces::allowed(env, &all)? {
@@ -90,7 +90,7 @@ fn module(
             {
                 return Err(Unavailable::Misconfigured(format!(
                     "cannot listen on any port from {first} to {last} at {} on {}: {error}\n  \
-                     each rank of a host needs its own; change btl_tcp_port_min_v4 or btl_tcp_port_range_v4",
+                     each rank on a host needs its own port; change btl_tcp_port_min_v4 or btl_tcp_port_range_v4",
                     address.addr(),
                     env.runtime.host.name
                 )));

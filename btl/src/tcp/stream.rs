@@ -237,7 +237,7 @@ impl Stream {
             let (header, length) = (Header(header), lengths as usize % (1 << LENGTH_BITS));
             let Some(rest) = rest.get((lengths >> LENGTH_BITS) as usize..) else { break };
             if length > BULK {
-                return Err(io::Error::other("it sent a frame longer than any can be"));
+                return Err(io::Error::other("it sent a frame longer than the protocol allows"));
             }
             let (here, after) = rest.split_at(length.min(rest.len()));
             bytes = after;

@@ -193,8 +193,10 @@ impl Channel for Sender<'_> {
 
     fn note_copying(&self, cause: &io::Error) {
         let Adapter { diagnostics, label, .. } = &self.1;
-        diagnostics
-            .warn(format_args!("{label} copies large messages: {}", memory::explain_refusal(1 << 20, cause)));
+        diagnostics.warn(format_args!(
+            "{label} copies large messages instead of using RDMA: {}",
+            memory::explain_refusal(1 << 20, cause)
+        ));
     }
 
     unsafe fn read(&mut self, id: u32, into: *mut [u8], region: &Region, from: Remote) -> bool {

@@ -130,7 +130,7 @@ impl Verbs {
         let pair = if let Reach::Rdma(theirs) = &card.reach { best_pair(&self.gids, theirs) } else { None };
         let (Some((ours, theirs)), Ok(contact)) = (pair, postcard::from_bytes(&card.contact)) else {
             return self
-                .fail(index, Fault::Rail("its card names no address that this port can reach".into()));
+                .fail(index, Fault::Rail("the peer published no address that this port can reach".into()));
         };
         link.target = Some(Box::new((contact, ours, theirs)));
         let now = Instant::now();
@@ -171,7 +171,9 @@ impl Verbs {
         let route = Route::new(&self.port, own_gid, theirs.lid, gid, &self.params.policy());
         let mailbox = theirs.mailbox.filter(|_| self.mailbox.is_some());
         let mailbox = mailbox.ok_or_else(|| {
-            io::Error::other("the two ports have no handshake in common; see btl_verbs_handshake")
+            io::Error::other(
+                "the two ports have no handshake in common; give every rank the same btl_verbs_handshake",
+            )
         })?;
         let terms = Terms {
             route,
@@ -254,7 +256,7 @@ impl Verbs {
         self.most_connections = count;
         self.connector.limit_links(count);
         io::Error::other(format!(
-            "it has no queue pair beyond {count}, so idle connections are closed from now on"
+            "the adapter cannot create more than {count} queue pairs, so idle connections are closed from now on"
         ))
     }
 
@@ -266,7 +268,7 @@ impl Verbs {
             Verdict::Decline => return None,
             Verdict::Accept => self.close(index),
             Verdict::Replace => {
-                self.fail(index, Fault::Rail("the peer lost the connection, and has made another".into()))
+                self.fail(index, Fault::Rail("the peer lost the connection, and has reconnected".into()))
             }
         }
         self.connector.accept(index, hello.epoch, Instant::now());
@@ -332,7 +334,7 @@ impl Verbs {
             (Step::Established, _) => self.connected(index),
             (Step::Declined, _) => self.defer(index)?,
             (Step::NoListener, _) => {
-                return Err(Fault::Missed("cannot connect: nobody listens there".into()));
+                return Err(Fault::Missed("cannot connect: nothing listens at the peer's address".into()));
             }
             (Step::Disconnected, _) => self.hung_up(index),
             (Step::Failed(why), _) => return Err(Fault::Rail(why)),
@@ -349,7 +351,10 @@ impl Verbs {
         if may_retry {
             Ok(())
         } else {
-            Err(Fault::Rail("cannot connect: it keeps declining; raise btl_verbs_max_connections".into()))
+            Err(Fault::Rail(
+                "cannot connect: the peer keeps rejecting the connection; raise btl_verbs_max_connections"
+                    .into(),
+            ))
         }
     }
 

@@ -239,7 +239,12 @@ impl Verbs {
             match (connection.stage, std::mem::take(&mut connection.has_heard)) {
                 (Stage::Ready, false) => Sender(&mut connection.queue, &mut self.adapter).probe(),
                 (Stage::Accepted(since), _) if now - since > self.params.connect_timeout * 2 => {
-                    self.fail(index, Fault::Rail("it called, and then said nothing".into()));
+                    self.fail(
+                        index,
+                        Fault::Rail(
+                            "the peer requested a connection, but did not complete the handshake".into(),
+                        ),
+                    );
                 }
                 _ => {}
             }

@@ -100,7 +100,7 @@ fn module(
             Some(index) => format!(
                 "it has no GID {index}, which btl_verbs_gid_index asks for; `weftline ports` lists them"
             ),
-            None => "it has no address; give its interface one".into(),
+            None => "it has no usable GID; give its interface an IP address".into(),
         }));
     }
     if device.most_shared_receives() < FEWEST_BUFFERS {

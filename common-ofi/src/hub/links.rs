@@ -215,7 +215,7 @@ impl<P> Hub<P> {
         (link.is_open, link.address, link.opened, link.pending_control) =
             (true, Some(address.clone()), Some(Instant::now()), 0);
         let Ok(Contact { id, name, probe_address, process }) = postcard::from_bytes(&card.contact) else {
-            return self.fail(index, Fault::Rail("its card is damaged".into()));
+            return self.fail(index, Fault::Rail("the address that the peer published is damaged".into()));
         };
         link.id = id;
         link.signs = SignsOfLife { probe_address, ..SignsOfLife::default() };
@@ -355,7 +355,7 @@ impl<P> Hub<P> {
             Verdict::Decline => return self.queue_control(index, RESET),
             Verdict::Replace => {
                 self.connector.skip_to(index, epoch);
-                return self.fail(index, Fault::Rail("the peer gave the connection up".into()));
+                return self.fail(index, Fault::Rail("the peer reset the connection".into()));
             }
             Verdict::Accept => {}
         }

@@ -87,7 +87,7 @@ impl<P> Hub<P> {
         match probe.and_then(|probe| probe.error) {
             Some(Errno::CONNREFUSED | Errno::CONNRESET) if link.alias.is_none() => {
                 link.is_gone = true;
-                link.suspect(Fault::Missed("nobody listens there".into()));
+                link.suspect(Fault::Missed("nothing listens at the peer's address".into()));
             }
             Some(error) if error == Errno::CONNRESET || (error == Errno::CONNREFUSED && can_tell) => {
                 link.is_gone = true;
@@ -95,7 +95,7 @@ impl<P> Hub<P> {
             }
             // It has died, unless a firewall refuses the probe.
             Some(Errno::CONNREFUSED) if unanswered > Some(self.connect_timeout) => {
-                link.suspect(Fault::Rail("it answers no ping, and its host refuses a probe".into()))
+                link.suspect(Fault::Rail("it answers no ping, and its host refuses a TCP connection to it; it has died, or a firewall is in the way".into()))
             }
             Some(error) if can_tell => {
                 link.suspect(Fault::Rail(format!("its host does not answer: {error}")))

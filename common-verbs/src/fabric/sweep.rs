@@ -298,7 +298,10 @@ impl Pass {
             problems.extend(match end {
                 End::Answered(Answer::Lost) => Some(format!("timeout: no answer for {}", about(question))),
                 End::Answered(_) => Some(format!("cannot send the request for {}", about(question))),
-                _ => Some(format!("not asked again, or at all: {}", about(question))),
+                _ => Some(format!(
+                    "the sweep ended before it could send or retry the request for {}",
+                    about(question)
+                )),
             });
         }
         problems.extend(
@@ -306,11 +309,9 @@ impl Pass {
                 .iter()
                 .map(|(question, status)| format!("bad status {status:#06x} for {}", about(question))),
         );
-        problems.extend(
-            self.too_far
-                .iter()
-                .map(|&end| format!("{} leads further than a directed route's {MOST_HOPS} hops", name(end))),
-        );
+        problems.extend(self.too_far.iter().map(|&end| {
+            format!("the nodes behind {} are beyond a directed route's limit of {MOST_HOPS} hops", name(end))
+        }));
         problems.extend(
             self.changed
                 .map(|end| format!("a link changed at {}, or two nodes there have one GUID", name(end))),

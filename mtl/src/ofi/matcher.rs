@@ -116,7 +116,7 @@ impl Matcher {
         if !fits {
             self.hub.fail(
                 link,
-                Fault::Rail("the provider's tags have no bits for so many peers; use --mca mtl ^ofi".into()),
+                Fault::Rail("the provider's tags have too few bits for this many peers; use --mca mtl ^ofi (under mpirun: pml_weftline_mtl)".into()),
             );
         }
         fits
