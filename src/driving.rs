@@ -29,7 +29,7 @@ impl Worker {
     pub fn group_error(&self, error: coll::Error) -> Error {
         match error {
             coll::Error::Lengths => Error::Group(
-                "the members have given a collective different lengths; give each the same".into(),
+                "the members called a collective with different lengths; pass the same length on every member".into(),
             ),
             coll::Error::Own(failure) => self.error(failure, &Outcome::default()),
             coll::Error::Reported(peer) if self.engine.loss(peer).is_some() => {

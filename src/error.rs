@@ -29,20 +29,22 @@ pub enum Error {
         "there is no rank {0} here; ranks count from 0, and a worker knows only the peers that were added"
     )]
     BadRank(Rank),
-    #[error("rank {0} is already another worker; give each worker a rank of its own")]
+    #[error("rank {0} already belongs to another worker; give each worker a rank of its own")]
     RankTaken(Rank),
     #[error("the tag {} is above the highest, {}", .0.0, Tag::MAX.0)]
     BadTag(Tag),
-    #[error("a message of {length} bytes from rank {from} was cut to the {capacity} that its buffer holds")]
+    #[error(
+        "a message of {length} bytes from rank {from} was truncated to the {capacity} bytes that the receive buffer holds"
+    )]
     #[non_exhaustive]
     Truncated { from: Rank, length: u64, capacity: usize },
     #[error(
-        "a message of {length} bytes from rank {from} is no whole number of {element}-byte elements; receive it with the type that was sent"
+        "a message of {length} bytes from rank {from} is not a whole number of {element}-byte elements; receive it with the type that was sent"
     )]
     #[non_exhaustive]
     Ragged { from: Rank, length: usize, element: usize },
     #[error(
-        "the peer's transport matches tags itself, and takes only tags up to {tag}, contexts up to {context} and {length} bytes; stay below those, or use --mca mtl ^ofi"
+        "the peer's transport matches tags itself, and takes only tags up to {tag}, contexts up to {context} and messages up to {length} bytes; stay within those, or use --mca mtl ^ofi (under mpirun: pml_weftline_mtl)"
     )]
     #[non_exhaustive]
     OutOfBounds { tag: u32, context: u32, length: usize },
@@ -64,7 +66,7 @@ pub enum Error {
     #[non_exhaustive]
     Limit { rank: Rank, host: String, cause: String },
     #[error(
-        "an access to bytes {start} to {end} lies outside the {length} that rank {rank} has in the window; nothing was touched"
+        "an access to bytes {start} to {end} lies outside the {length} bytes that rank {rank} has in the window; nothing was touched"
     )]
     #[non_exhaustive]
     OutsideWindow { rank: Rank, start: i128, end: i128, length: usize },

@@ -17,7 +17,7 @@ fn decode<T: DeserializeOwned>(bytes: &[u8], from: Rank) -> Result<T> {
         Err(error) => error.to_string(),
     };
     Err(Error::Value(format!(
-        "the message from rank {from} is no {}: {cause}; receive it with the type that was sent",
+        "the message from rank {from} is not a valid {}: {cause}; receive it with the type that was sent",
         type_name::<T>()
     )))
 }
@@ -53,7 +53,9 @@ impl Group {
         self.broadcast(worker, &mut length, root)?;
         let mut bytes = encoded?;
         if length == [FAILED] {
-            return Err(Error::Value(format!("rank {root} could not send its value")));
+            return Err(Error::Value(format!(
+                "rank {root} could not serialize its value; see that rank's error for the cause"
+            )));
         }
         bytes.try_reserve_exact(length[0] as usize - bytes.len()).map_err(Error::system)?;
         bytes.resize(length[0] as usize, 0);

@@ -205,9 +205,10 @@ impl Registry {
                     }
                 },
                 _ if by.level == Level::Override => Some(Warning::Overruled { name, by, lost }),
-                Err(expected) => {
-                    Some(doubtful(&loser, format!("a stronger source hides this, but {expected}")))
-                }
+                Err(expected) => Some(doubtful(
+                    &loser,
+                    format!("a source of higher priority overrides this value, which is invalid: {expected}"),
+                )),
                 Ok(_) => None,
             };
             if let Some(warning) = warning.filter(|_| !warned) {

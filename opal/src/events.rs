@@ -163,7 +163,7 @@ impl Events {
             queues.errors.pop_front().or_else(|| {
                 let dropped = Some(std::mem::take(&mut queues.dropped)).filter(|&dropped| dropped > 0)?;
                 let text = format!(
-                    "the queue overflowed and dropped {dropped}; read it sooner, or raise event_queue_size"
+                    "the queue overflowed and dropped {dropped} entries; read it sooner, or raise event_queue_size"
                 );
                 Some(ErrorEvent { origin: "events".into(), code: libc::EOVERFLOW, text })
             })

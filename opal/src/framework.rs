@@ -219,7 +219,7 @@ impl<M> Framework<M> {
         for entry in offered {
             if let Some(first) = entries.iter().find(|first| first.name == entry.name) {
                 runtime.diagnostics.warn(format_args!(
-                    "the {name} component {} from {} is skipped: {} has one of that name; rename or remove one",
+                    "the {name} component {} from {} is skipped: {} has a component of the same name; rename or remove one of them",
                     entry.name, entry.origin, first.origin
                 ));
                 continue;

@@ -86,7 +86,7 @@ impl Group {
         let mut wishes = vec![own; self.members.len()];
         self.allgather(worker, &[own], &mut wishes)?;
         if wishes[self.rank().0 as usize] != own {
-            return Err(Error::Group("another member has made another call; make the same on each".into()));
+            return Err(Error::Group("another member is in a different collective; call the same collectives in the same order on every member".into()));
         }
         let alike = wishes.iter().enumerate().filter(|(_, wish)| wish[0] == color);
         let mut order: Vec<_> = alike.map(|(rank, wish)| (wish[1].cast_signed(), rank)).collect();

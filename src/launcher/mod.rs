@@ -26,7 +26,7 @@ pub fn join() -> Result<(Job, Option<Box<dyn Launcher>>), String> {
         if std::env::var_os("SLURM_PROCID").is_some()
             && std::env::var("SLURM_STEP_NUM_TASKS").is_ok_and(|tasks| tasks != "1")
         {
-            return Err("srun has given its tasks no way to meet; use srun --mpi=pmix or --mpi=pmi2, or unset SLURM_PROCID to run alone".into());
+            return Err("srun started this task without PMI or PMIx, so the ranks cannot find each other; use srun --mpi=pmix or --mpi=pmi2, or unset SLURM_PROCID to run alone".into());
         }
         (job.size, job.one_host) = (Some(1), true);
         return Ok((job, None));
@@ -42,6 +42,10 @@ pub fn join() -> Result<(Job, Option<Box<dyn Launcher>>), String> {
     };
     match job.size {
         Some(size) if job.rank < size && size - 1 <= Rank::MAX.0 => Ok((job, Some(launcher))),
-        size => Err(format!("it says that this is rank {} of {}", job.rank, size.unwrap_or(0))),
+        size => Err(format!(
+            "it says that this is rank {} of {}, which is out of range",
+            job.rank,
+            size.unwrap_or(0)
+        )),
     }
 }

@@ -90,7 +90,7 @@ fn each_way(cases: &[&str], options: &str, check: impl Fn(&Ran)) {
 #[test]
 fn a_wrong_access_is_an_error_at_its_origin_and_touches_nothing() {
     each_way(&["outside"], "", |ran| {
-        _ = ran.ok().says("bytes 319992 to 320008 lies outside the 320000 that rank")
+        _ = ran.ok().says("bytes 319992 to 320008 lies outside the 320000 bytes that rank")
     });
     each_way(&["detached"], "", |ran| _ = ran.ok().says("rank 1 has refused an access"));
 }

@@ -76,8 +76,12 @@ pub(crate) fn guard(body: impl FnOnce() -> Result) -> c_int {
         code
     }
     let _errno = weftline::raw::SavedErrno::now();
-    let panicked =
-        |_| Err(Failure(WEFT_ERR_INTERNAL, "Weftline has a defect; its message is on standard error".into()));
+    let panicked = |_| {
+        Err(Failure(
+            WEFT_ERR_INTERNAL,
+            "internal error in Weftline (a panic); its message is on standard error".into(),
+        ))
+    };
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(panicked).unwrap_or_else(remember)
 }
 
@@ -110,7 +114,7 @@ pub(crate) unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a 
 #[inline(always)]
 pub(crate) fn check_array<T>(start: *const T, count: usize) -> Result<()> {
     let is_possible = count == 0 || (!start.is_null() && count <= isize::MAX as usize / size_of::<T>());
-    if is_possible { Ok(()) } else { Err(wrong("a buffer is null, or its length is impossible")) }
+    if is_possible { Ok(()) } else { Err(wrong("a buffer is null, or its length is too large")) }
 }
 
 #[inline(always)]

@@ -139,8 +139,8 @@ pub unsafe extern "C" fn weft_broadcast(
 /// Gives the reducer, and the bytes of `count` elements.
 fn reducer(operation: c_int, kind: c_int, count: usize) -> Result<(Option<Reducer>, usize)> {
     let (reduction, bytes) = reduction(operation, kind)?;
-    let reducer =
-        Reducer::own(reduction).ok_or_else(|| wrong("WEFT_REPLACE is no operator of collectives"))?;
+    let reducer = Reducer::own(reduction)
+        .ok_or_else(|| wrong("a collective cannot use WEFT_REPLACE, which is only for windows"))?;
     Ok((Some(reducer), count.saturating_mul(bytes)))
 }
 
@@ -290,7 +290,7 @@ pub unsafe extern "C" fn weft_alltoallv(
         // SAFETY: there is one for each member.
         let lengths = unsafe { array(lengths, group.size() as usize) }?;
         let total = lengths.iter().try_fold(0, |total: usize, &length| total.checked_add(length));
-        let total = total.ok_or_else(|| wrong("the lengths are impossible"))?;
+        let total = total.ok_or_else(|| wrong("the sum of the lengths overflows size_t"))?;
         Ok((Blocks::packed(lengths.iter().copied()), total))
     };
     let describe = |group: &Group| {

@@ -78,7 +78,11 @@ impl Order {
                     WEFT_STANDARD => Mode::Standard,
                     WEFT_SYNCHRONOUS => Mode::Synchronous,
                     WEFT_BUFFERED => Mode::Buffered,
-                    _ => return Err(wrong("there is no such mode")),
+                    _ => {
+                        return Err(wrong(
+                            "the send mode must be WEFT_STANDARD, WEFT_SYNCHRONOUS or WEFT_BUFFERED",
+                        ));
+                    }
                 };
                 let worker = worker.inner()?;
                 let (peer, envelope) = (

@@ -124,7 +124,7 @@ pub unsafe extern "C" fn weft_wait_some(
     found: Option<&mut MaybeUninit<usize>>,
 ) -> c_int {
     guard(|| {
-        let (worker, found) = (given(worker, "worker")?, given(found, "count of the found")?);
+        let (worker, found) = (given(worker, "worker")?, given(found, "argument `found`")?);
         check_array(indices, count)?;
         // SAFETY: there are that many.
         let requests = unsafe { array(requests, count) }?;

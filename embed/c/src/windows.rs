@@ -82,7 +82,7 @@ pub extern "C" fn weft_lock(
         let mode = match mode {
             WEFT_SHARED => LockMode::Shared,
             WEFT_EXCLUSIVE => LockMode::Exclusive,
-            _ => return Err(wrong("a lock is WEFT_SHARED or WEFT_EXCLUSIVE")),
+            _ => return Err(wrong("the lock type must be WEFT_SHARED or WEFT_EXCLUSIVE")),
         };
         call(worker, window, |window, driver| window.lock(driver, rank as usize, mode, true))
     })

@@ -30,8 +30,8 @@ ompi_communicator_t *shim_communicator(uint32_t context) {
 /* A message for a communicator that doesn't exist yet just waits, so there is nothing to set up. */
 int shim_add_communicator(ompi_communicator_t *comm) {
     if (SERIES_HAS_INDEX(comm) || !find(shim_context(comm), comm)) return OMPI_SUCCESS;
-    fprintf(stderr, "weftline: a communicator has outlived %u others that were made from groups, and the contexts have run out\n"
-                    "  free it sooner, or run with --mca pml_weftline_mtl ^ofi\n", shim_serial_contexts.count);
+    fprintf(stderr, "weftline: cannot create a communicator from a group: there are only %u context IDs for those, and an old communicator still holds the next one\n"
+                    "  free old communicators sooner, or run with --mca pml_weftline_mtl ^ofi\n", shim_serial_contexts.count);
     return OMPI_ERR_OUT_OF_RESOURCE;
 }
 

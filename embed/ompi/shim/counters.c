@@ -9,12 +9,12 @@ static const struct {
     int class;
     const char *help;
 } COUNTERS[] = {
-    {"messages_sent", MCA_BASE_PVAR_CLASS_COUNTER, "The sends that have begun, those of collectives too"},
-    {"bytes_sent", MCA_BASE_PVAR_CLASS_AGGREGATE, "The bytes of those sends"},
-    {"messages_received", MCA_BASE_PVAR_CLASS_COUNTER, "The messages that have met their receives"},
-    {"bytes_received", MCA_BASE_PVAR_CLASS_AGGREGATE, "The bytes of those messages"},
-    {"unexpected", MCA_BASE_PVAR_CLASS_LEVEL, "The messages that now wait for their receives"},
-    {"unexpected_peak", MCA_BASE_PVAR_CLASS_LEVEL, "The most that have waited at once"},
+    {"messages_sent", MCA_BASE_PVAR_CLASS_COUNTER, "The number of sends started, including those of collectives"},
+    {"bytes_sent", MCA_BASE_PVAR_CLASS_AGGREGATE, "The bytes in all sends started"},
+    {"messages_received", MCA_BASE_PVAR_CLASS_COUNTER, "The number of messages matched with a receive"},
+    {"bytes_received", MCA_BASE_PVAR_CLASS_AGGREGATE, "The bytes in all matched messages"},
+    {"unexpected", MCA_BASE_PVAR_CLASS_LEVEL, "The number of messages now in the unexpected queue"},
+    {"unexpected_peak", MCA_BASE_PVAR_CLASS_LEVEL, "The largest number of messages in the unexpected queue so far"},
     {"waited_ns", MCA_BASE_PVAR_CLASS_TIMER, "The nanoseconds of waiting, beyond the first few microseconds of each wait"},
 };
 

@@ -76,6 +76,6 @@ shim_bytes shim_fetch_published(const char *name) {
 
 void shim_publish(const char *name, const unsigned char *bytes, size_t length) {
     if (publish(name, bytes, length)) return;
-    fputs("weftline: warning: the launcher does not publish this rank's network address, so other hosts cannot call it\n"
+    fputs("weftline: warning: the launcher does not publish this rank's network address, so ranks on other hosts cannot connect to it\n"
           "  open the network from the start with --mca pml_weftline_btl self,sm,tcp\n", stderr);
 }

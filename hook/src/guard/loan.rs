@@ -68,7 +68,7 @@ impl Drop for Loan {
         if is_shared && self.side == Side::Lender {
             eprintln!(
                 "weftline: a hook has given back a buffer that its transport is still using\n  \
-                 leave it out of the parameter hook, or have it pass on each call and report that ends a loan"
+                 remove that hook from the parameter hook, or make it forward every call and completion that releases a buffer"
             );
             std::process::abort();
         }

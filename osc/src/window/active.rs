@@ -45,7 +45,9 @@ impl Window {
     pub fn post(&self, driver: &mut impl Driver, origins: &[usize]) -> Result<(), Error> {
         self.check_ranks(origins)?;
         if self.epochs.lock().exposure.is_some() {
-            return Err(Error::Epoch("the window is posted already; wait for that epoch first"));
+            return Err(Error::Epoch(
+                "an exposure epoch is open already; end it first, as with MPI_Win_wait",
+            ));
         }
         let (completions, told) = driver
             .with(|engine| (self.expect(engine, origins, COMPLETED), self.tell(engine, origins, POSTED)))?;
@@ -57,7 +59,9 @@ impl Window {
     pub fn start(&self, driver: &mut impl Driver, targets: &[usize]) -> Result<(), Error> {
         self.check_ranks(targets)?;
         if self.epochs.lock().access.is_some() {
-            return Err(Error::Epoch("an epoch is started already; complete it first"));
+            return Err(Error::Epoch(
+                "an access epoch is open already; end it first, as with MPI_Win_complete",
+            ));
         }
         self.epochs.lock().access = Some(targets.into());
         let mut posts = driver.with(|engine| self.expect(engine, targets, POSTED))?;
@@ -66,13 +70,22 @@ impl Window {
 
     /// Tells them once the operations have taken effect.
     pub fn complete(&self, driver: &mut impl Driver) -> Result<(), Error> {
-        let targets = self.epochs.lock().access.take().ok_or(Error::Epoch("no epoch was started"))?;
+        let targets = self
+            .epochs
+            .lock()
+            .access
+            .take()
+            .ok_or(Error::Epoch("no access epoch is open; open one first, as with MPI_Win_start"))?;
         let flushed = self.flush_all(driver);
         flushed.and(driver.with(|engine| self.tell(engine, &targets, COMPLETED))?)
     }
 
     fn take_exposure(&self) -> Result<Vec<Expected>, Error> {
-        self.epochs.lock().exposure.take().ok_or(Error::Epoch("the window was not posted"))
+        self.epochs
+            .lock()
+            .exposure
+            .take()
+            .ok_or(Error::Epoch("no exposure epoch is open; open one first, as with MPI_Win_post"))
     }
 
     /// Returns once the origins have completed.

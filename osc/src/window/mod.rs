@@ -122,7 +122,9 @@ impl Window {
     /// Takes it back.
     pub fn detach(&self, start: *const u8) -> Result<(), Error> {
         let is_removed = self.exposures.with_attached(self.id, |attached| attached.remove(start.addr()));
-        (is_removed == Some(true)).then_some(()).ok_or(Error::Attachment("no attached memory begins there"))
+        (is_removed == Some(true))
+            .then_some(())
+            .ok_or(Error::Attachment("no attached memory begins at that address"))
     }
 
     #[inline(always)]

@@ -67,7 +67,9 @@ impl Window {
     pub fn unlock(&self, driver: &mut impl Driver, rank: usize) -> Result<(), Error> {
         let target = self.target(rank)?;
         if target.lock.load(Relaxed) == UNLOCKED || self.has_locked_all.load(Relaxed) {
-            return Err(Error::Epoch("that rank was not locked by itself"));
+            return Err(Error::Epoch(
+                "that rank is not locked, or was locked by lock_all, which only unlock_all ends",
+            ));
         }
         if !self.is_direct {
             return self.flush_and_unlock(driver, rank);
@@ -107,7 +109,7 @@ impl Window {
     /// Closes that in the same way.
     pub fn unlock_all(&self, driver: &mut impl Driver) -> Result<(), Error> {
         if !self.has_locked_all.swap(false, Relaxed) {
-            return Err(Error::Epoch("the window was not locked as a whole"));
+            return Err(Error::Epoch("unlock_all needs an earlier lock_all"));
         }
         let ranks = 0..self.targets.len();
         let asked = ranks.clone().map(|rank| self.ask_to_unlock(driver, rank)).fold(Ok(()), Result::and);

@@ -267,7 +267,9 @@ impl Window {
     /// Stops using the segment for the neighbours that turn out not to be in it.
     fn agree(&mut self, outcomes: &[Outcome], flavor: Flavor) -> Result<(), Error> {
         if let Some(rank) = outcomes.iter().position(|outcome| outcome.has_failed != 0) {
-            return Err(Error::Memory(format!("its member {rank} could not make its part, and says why")));
+            return Err(Error::Memory(format!(
+                "rank {rank} of the window could not set up its part; see that rank's error for the cause"
+            )));
         }
         for (target, outcome) in self.targets.iter_mut().zip(outcomes) {
             target.address = outcome.address;
@@ -295,7 +297,7 @@ impl Window {
             let listening = if needs_helper { engine.bml().listen_for_summons(helper) } else { Ok(()) };
             let log = &engine.bml().surroundings().log;
             if let Err(error) = listening {
-                info!(log, "neighbours cannot summon the helper thread: {error}");
+                info!(log, "ranks on this host cannot wake the helper thread: {error}");
             }
             let mapped = self.targets.iter().filter(|target| !target.part.base.is_null()).count();
             let atomics = if self.is_direct { "loads and stores" } else { "messages" };
