@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 params! {
     struct Params: "hook_fault" {
-        /// The seed of the fault hook's random choices. Each rank adds its rank to it.
+        /// The seed of the fault hook's random choices. Each rank combines it with its rank.
         seed: u32 = "1";
         /// The percentage of frames that the fault hook refuses as if the rail were full, so that they are retried.
         retry_percent: u32 = "0", in 0..=99;

@@ -108,7 +108,7 @@ pub fn declare_overrides(framework: &str, component: &str, params: &mut Registry
     ];
     overrides.into_iter().try_for_each(|(name, kind, what)| {
         let help =
-            format!("Replaces the {what} that the modules state. Append _RAIL to set it for one rail.");
+            format!("Overrides the {what} that path selection assumes for this transport. To set it for one rail, append _ and the rail's name.");
         params.declare(Declaration::new(&owner, &format!("{owner}_{name}"), kind, "", &help).per_instance())
     })
 }
