@@ -1,8 +1,8 @@
 //! What an endpoint sends through: one lossless module, or all the rails that can fail.
 
 use crate::Handler;
-use crate::attended::{Attended, Post};
 use crate::directory::Numbers;
+use crate::helper_polled::{HelperPolled, HelperSide};
 use crate::network::Network;
 use crate::peers::Dispatch;
 use crate::rma::Rma;
@@ -18,7 +18,7 @@ pub enum Carrier {
         /// Set for a module that only this worker can call, until it does.
         is_unused: bool,
     },
-    Attended(Box<Attended>),
+    HelperPolled(Box<HelperPolled>),
     Network(Box<Network>),
 }
 
@@ -28,10 +28,10 @@ impl Carrier {
     }
 
     /// Hands a lossless module to the post that was made for it.
-    pub fn attended(self, post: Post, numbers: Numbers) -> Self {
+    pub fn helper_polled(self, post: HelperSide, numbers: Numbers) -> Self {
         match self {
             Self::Lossless { module, rma, .. } => {
-                Self::Attended(Box::new(Attended::new(post, module, rma, numbers)))
+                Self::HelperPolled(Box::new(HelperPolled::new(post, module, rma, numbers)))
             }
             other => other,
         }
@@ -49,7 +49,7 @@ impl Carrier {
     pub fn with<T>(&mut self, action: impl FnOnce(&mut dyn Module, &mut Rma) -> T) -> T {
         match self {
             Self::Lossless { module, rma, .. } => action(&mut **module, rma),
-            Self::Attended(attended) => attended.with(action),
+            Self::HelperPolled(helper_polled) => helper_polled.with(action),
             Self::Network(network) => network.with(action),
         }
     }
@@ -59,7 +59,7 @@ impl Carrier {
         match self {
             Self::Lossless { is_unused: true, .. } => false,
             Self::Lossless { module, rma, .. } => dispatch.poll(&mut **module, rma),
-            Self::Attended(attended) => attended.poll(dispatch),
+            Self::HelperPolled(helper_polled) => helper_polled.poll(dispatch),
             Self::Network(network) => network.poll(dispatch),
         }
     }
@@ -67,7 +67,7 @@ impl Carrier {
     pub fn arm(&mut self) -> bool {
         match self {
             Self::Lossless { module, rma, .. } => module.arm() && !rma.has_completions(),
-            Self::Attended(attended) => attended.arm(),
+            Self::HelperPolled(helper_polled) => helper_polled.arm(),
             Self::Network(network) => network.arm(),
         }
     }
@@ -75,7 +75,7 @@ impl Carrier {
     pub fn disarm(&mut self) {
         match self {
             Self::Lossless { module, .. } => module.disarm(),
-            Self::Attended(attended) => attended.disarm(),
+            Self::HelperPolled(helper_polled) => helper_polled.disarm(),
             Self::Network(network) => network.disarm(),
         }
     }
@@ -83,7 +83,7 @@ impl Carrier {
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         match self {
             Self::Lossless { module, .. } => module.descriptor(),
-            Self::Attended(attended) => attended.descriptor(),
+            Self::HelperPolled(helper_polled) => helper_polled.descriptor(),
             Self::Network(network) => network.descriptor(),
         }
     }

@@ -163,9 +163,9 @@ impl<'a> Endpoint<'a> {
 
     /// Wakes the helper thread of a peer on this host, which then serves calls, puts and gets for a while. Over a
     /// network the helper looks for them by itself.
-    pub fn summon(&mut self) {
+    pub fn wake_helper(&mut self) {
         let peer = self.peer;
-        self.carriers[usize::from(self.route.one_sided)].with(|module, _| module.summon(peer));
+        self.carriers[usize::from(self.route.one_sided)].with(|module, _| module.wake_helper(peer));
     }
 
     /// The peer's process, if the kernel lets this one read and write its memory.

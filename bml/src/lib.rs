@@ -3,7 +3,6 @@
 //! Internal to Weftline. It knows nothing of tags, and names no component. A [`Bml`] lends an [`Endpoint`] for
 //! sending, and tells a [`Handler`] what arrives.
 
-mod attended;
 mod backlog;
 mod bml;
 mod carrier;
@@ -11,27 +10,28 @@ pub mod conformance;
 mod directory;
 mod endpoint;
 mod handler;
+mod helper_polled;
 mod network;
 mod peer_map;
 mod peer_queues;
 mod peers;
+mod progress_env;
 mod reliable;
 mod rma;
 pub mod slots;
 pub mod store;
-mod surroundings;
 
 pub use bml::Bml;
 pub use endpoint::{Endpoint, SegmentKey, SingleCopy};
 pub use handler::{Handler, Loss, Opened, Path};
 pub use peer_map::PeerMap;
 pub use peer_queues::PeerQueues;
+pub use progress_env::{Change, Clock, Observer, ProgressEnv};
 pub use reliable::Reliable;
 pub use rma::{
     Access, Atomic, Call, Completion, LARGEST_CALL, Label, Refused, Registrar, Remote, RemoteKey, Service,
     Width,
 };
-pub use surroundings::{Change, Clock, Observer, Surroundings};
 
 /// The number of kinds that active messages can have.
 pub const KINDS: u8 = rma::FIRST_KIND;

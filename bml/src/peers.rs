@@ -2,7 +2,7 @@
 
 use crate::directory::Directory;
 use crate::rma::Rma;
-use crate::{Change, Handler, Loss, Opened, Path, PeerMap, Surroundings};
+use crate::{Change, Handler, Loss, Opened, Path, PeerMap, ProgressEnv};
 use slog::info;
 use std::collections::VecDeque;
 use weftline_btl::{Abilities, Address, Card, Fault, Flow, Header, Module, Payload, PeerId, Placement, Sink};
@@ -10,7 +10,7 @@ use weftline_opal::Profile;
 use weftline_selection::{Route, select};
 
 /// A carrier that reaches a peer, and the peer's end of its best rail.
-pub struct Way {
+pub struct CarrierRoute {
     pub carrier: usize,
     pub card: Card,
     pub is_connected: bool,
@@ -21,7 +21,7 @@ pub struct Way {
 /// A peer in use.
 pub struct Peer {
     /// The best first.
-    pub ways: Vec<Way>,
+    pub ways: Vec<CarrierRoute>,
     pub loss: Option<Loss>,
 }
 
@@ -40,7 +40,7 @@ pub struct Peers {
     pub profile: Profile,
     /// For each of our cards, the index of its carrier, or of its module among those that match tags.
     pub carrier_of_card: Vec<usize>,
-    pub world: Surroundings,
+    pub world: ProgressEnv,
 }
 
 impl Peers {
@@ -82,12 +82,12 @@ impl Peers {
         self.profile.cards[route.local].abilities.contains(Abilities::MATCHING)
     }
 
-    fn ways(&self, routes: &[Route], theirs: &Profile) -> Vec<Way> {
-        let mut ways: Vec<Way> = Vec::new();
+    fn ways(&self, routes: &[Route], theirs: &Profile) -> Vec<CarrierRoute> {
+        let mut ways: Vec<CarrierRoute> = Vec::new();
         for route in routes.iter().filter(|route| !self.is_matching(route)) {
             let carrier = self.carrier_of_card[route.local];
             if ways.iter().all(|way| way.carrier != carrier) {
-                ways.push(Way {
+                ways.push(CarrierRoute {
                     carrier,
                     card: theirs.cards[route.remote].clone(),
                     is_connected: false,

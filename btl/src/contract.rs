@@ -329,15 +329,15 @@ pub trait Module: Send {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    /// Gives a datagram socket that each [`Module::summon`] of a peer writes to. It is called once.
+    /// Gives a datagram socket that each [`Module::wake_helper`] of a peer writes to. It is called once.
     #[doc(hidden)]
-    fn listen_for_summons(&mut self) -> io::Result<Option<OwnedFd>> {
+    fn listen_for_wakeups(&mut self) -> io::Result<Option<OwnedFd>> {
         Ok(None)
     }
 
     /// Wakes the peer's helper thread, if that listens.
     #[doc(hidden)]
-    fn summon(&mut self, _peer: PeerId) {}
+    fn wake_helper(&mut self, _peer: PeerId) {}
 
     /// The peer's process, if this one may read and write its memory. Wrappers do not pass this on, so that a hook sees
     /// all data.

@@ -2,7 +2,7 @@
 #![no_main]
 
 use std::sync::Arc;
-use weftline_bml::{Bml, Surroundings};
+use weftline_bml::{Bml, ProgressEnv};
 use weftline_btl::{Abilities, Address, Card, Fault, Header, Limits, Module, PeerId, Reach, Sent, Sink};
 use weftline_opal::{Profile, WorkerId};
 use weftline_pml::{Buffer, Engine, Envelope, Mode, Params, Pattern, Setup};
@@ -59,14 +59,14 @@ libfuzzer_sys::fuzz_target!(|input: (bool, Vec<Frame>)| {
         Address::new(&profile).unwrap()
     });
     let params = Params::declare(&mut registry).and_then(|()| Params::read(&registry)).unwrap();
-    let surroundings = Surroundings {
+    let progress_env = ProgressEnv {
         clock: Arc::new(|| 0),
         observer: Arc::new(|_, _| {}),
         map: Arc::default(),
         log: slog::Logger::root(slog::Discard, slog::o!()),
     };
     let (count, mut buffers) = (frames.len(), [8, 500, 3000, 8, 500, 3000].map(|length| vec![0_u8; length]));
-    let mut bml = Bml::new(params.peer_timeout, surroundings);
+    let mut bml = Bml::new(params.peer_timeout, progress_env);
     bml.add_modules(&own, vec![Box::new(Script(frames.into_iter(), card))], None).unwrap();
     let setup =
         Setup { params: &params, peers: Some(2), bml, matchers: Vec::new(), hooks: Default::default() };

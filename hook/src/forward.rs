@@ -74,8 +74,8 @@ forwarding! {
         put(peer: PeerId, key: &Key, from: &[u8]) -> Put;
         share(peer: PeerId, file: BorrowedFd<'_>, key: u64) -> io::Result<()>;
         attach(key: u64) -> io::Result<SharedMemory>;
-        listen_for_summons() -> io::Result<Option<OwnedFd>>;
-        summon(peer: PeerId) -> ();
+        listen_for_wakeups() -> io::Result<Option<OwnedFd>>;
+        wake_helper(peer: PeerId) -> ();
         take_back(peer: PeerId) -> Vec<(Header, Vec<u8>)>;
         quiesce(peer: PeerId) -> ();
     }

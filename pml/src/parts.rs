@@ -51,7 +51,7 @@ impl Parts {
     }
 
     #[inline(never)]
-    fn hear_other(&mut self, peer: PeerId, header: Header, payload: Payload<'_>) -> Result<Flow, Violation> {
+    fn on_other(&mut self, peer: PeerId, header: Header, payload: Payload<'_>) -> Result<Flow, Violation> {
         if !self.receiver.hears(peer) {
             return Ok(Flow::Continue);
         }
@@ -61,24 +61,24 @@ impl Parts {
         match wire::decode(header, payload).ok_or(Violation)? {
             Frame::Eager { .. } => Err(Violation),
             Frame::Wake => Ok(Flow::Continue),
-            Frame::More => self.receiver.hear_more(peer, payload, &mut self.outbox),
+            Frame::More => self.receiver.on_more(peer, payload, &mut self.outbox),
             Frame::Data { transfer, offset } => {
-                Ok(self.rendezvous.hear_data(peer, transfer, offset, payload, &mut self.outbox))
+                Ok(self.rendezvous.on_data(peer, transfer, offset, payload, &mut self.outbox))
             }
-            Frame::Control(control) => self.hear_control(peer, control).map(|()| Flow::Continue),
+            Frame::Control(control) => self.on_control(peer, control).map(|()| Flow::Continue),
         }
     }
 
-    fn hear_control(&mut self, peer: PeerId, control: Control) -> Result<(), Violation> {
+    fn on_control(&mut self, peer: PeerId, control: Control) -> Result<(), Violation> {
         let Self { sender, receiver, rendezvous, outbox, hooks, .. } = self;
         match control {
             Control::Offer { envelope, length, send, source } => {
-                receiver.hear_offer(peer, (envelope, length), (send, source), hooks, outbox)
+                receiver.on_offer(peer, (envelope, length), (send, source), hooks, outbox)
             }
-            Control::Sync { send } => receiver.hear_sync(peer, send),
-            Control::Retract { envelope, send } => receiver.hear_retract(peer, envelope, send, outbox),
-            Control::Placed { transfer } => rendezvous.hear_put(peer, transfer, outbox),
-            Control::Accept(accept) => sender.hear_accept(peer, accept, outbox)?,
+            Control::Sync { send } => receiver.on_sync(peer, send),
+            Control::Retract { envelope, send } => receiver.on_retract(peer, envelope, send, outbox),
+            Control::Placed { transfer } => rendezvous.on_put(peer, transfer, outbox),
+            Control::Accept(accept) => sender.on_accept(peer, accept, outbox)?,
             Control::Done { send } => sender.sends.answer(peer, send, true, outbox),
             Control::Retracted { send } => sender.sends.answer(peer, send, false, outbox),
             Control::Invite { length } => sender.allowance(peer).ok_or(Violation)?.invitations.renew(length),
@@ -108,9 +108,9 @@ impl Handler for Parts {
     fn message(&mut self, peer: PeerId, header: Header, payload: Payload<'_>) -> Flow {
         let handled = match wire::as_eager(header) {
             Some(message) => {
-                self.receiver.hear_eager(peer, message, payload, &mut self.hooks, &mut self.outbox)
+                self.receiver.on_eager(peer, message, payload, &mut self.hooks, &mut self.outbox)
             }
-            None => self.hear_other(peer, header, payload),
+            None => self.on_other(peer, header, payload),
         };
         handled.unwrap_or_else(|Violation| {
             self.reject(peer);
@@ -130,7 +130,7 @@ impl Handler for Parts {
         if let Some(other) = self.other_for(header) {
             other.placed(peer, header, length);
         } else if let Some((transfer, offset)) = wire::as_data(header) {
-            self.rendezvous.hear_placed_data(
+            self.rendezvous.on_placed_data(
                 peer,
                 transfer,
                 offset..offset.saturating_add(length),

@@ -7,7 +7,7 @@ use crate::{Address, Error, Rank, Result};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
-use weftline_bml::{Bml, Surroundings};
+use weftline_bml::{Bml, ProgressEnv};
 use weftline_hook::Stack;
 use weftline_inspect::Inspector;
 use weftline_opal::{Absent, Card, Profile, Rails, Reach, WorkerId, random};
@@ -37,7 +37,7 @@ impl Context {
         let inspector = only.is_none().then(|| self.start_inspector(&mut profile)).flatten();
         let mut address = Address::new(&profile)?;
 
-        let mut bml = Bml::new(pml.peer_timeout, self.surroundings(&profile));
+        let mut bml = Bml::new(pml.peer_timeout, self.progress_env(&profile));
         bml.add_modules(&address, modules, Some(&runtime.helper)).map_err(Error::io)?;
         matchers.iter_mut().try_for_each(|matcher| matcher.start(&address)).map_err(Error::system)?;
         let setup = Setup { params: pml, peers: runtime.job.size, bml, matchers, hooks };
@@ -72,10 +72,10 @@ impl Context {
         Ok(profile)
     }
 
-    fn surroundings(&self, own: &Profile) -> Surroundings {
+    fn progress_env(&self, own: &Profile) -> ProgressEnv {
         let Shared { params, parts: Parts { pml_log, map, .. }, runtime, .. } = &*self.0;
         let began = Instant::now();
-        Surroundings {
+        ProgressEnv {
             clock: Arc::new(move || began.elapsed().as_nanos() as u64),
             observer: observer(runtime, own.rank, Agreement::new(params, own), pml_log.clone()),
             map: map.clone(),

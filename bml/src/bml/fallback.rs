@@ -11,7 +11,7 @@ use weftline_btl::{Fault, PeerId, Sent};
 
 impl Bml {
     /// Acts on what one of a peer's carriers has reported.
-    pub(super) fn hear_fault(
+    pub(super) fn on_fault(
         &mut self,
         peer: PeerId,
         carrier: usize,

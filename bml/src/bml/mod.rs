@@ -2,13 +2,13 @@
 
 mod fallback;
 
-use crate::attended::Post;
 use crate::carrier::Carrier;
 use crate::directory::Directory;
 use crate::endpoint::Route;
+use crate::helper_polled::HelperSide;
 use crate::network::Network;
-use crate::peers::{Dispatch, Peers, Task, Way};
-use crate::{Change, Endpoint, Handler, Loss, Opened, PeerMap, Reliable, Service, Surroundings};
+use crate::peers::{CarrierRoute, Dispatch, Peers, Task};
+use crate::{Change, Endpoint, Handler, Loss, Opened, PeerMap, ProgressEnv, Reliable, Service};
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -31,7 +31,7 @@ pub struct Bml {
 
 impl Bml {
     /// It has no modules and no peers yet.
-    pub fn new(peer_timeout: Duration, world: Surroundings) -> Self {
+    pub fn new(peer_timeout: Duration, world: ProgressEnv) -> Self {
         let peers = Peers {
             directory: Directory::default(),
             in_use: PeerMap::default(),
@@ -101,14 +101,14 @@ impl Bml {
         self.share_service();
     }
 
-    /// Lets the peers on this host [summon](Endpoint::summon) the helper thread from now on.
-    pub fn listen_for_summons(&mut self, helper: &Helper) -> io::Result<()> {
+    /// Lets the peers on this host [wake](Endpoint::wake_helper) the helper thread from now on.
+    pub fn listen_for_wakeups(&mut self, helper: &Helper) -> io::Result<()> {
         for index in 0..self.carriers.len() {
             if let Carrier::Lossless { module, .. } = &mut self.carriers[index]
-                && let Some(post) = Post::new(&mut **module, helper)?
+                && let Some(post) = HelperSide::new(&mut **module, helper)?
             {
                 let carrier =
-                    self.carriers.remove(index).attended(post, self.peers.directory.numbers.clone());
+                    self.carriers.remove(index).helper_polled(post, self.peers.directory.numbers.clone());
                 self.carriers.insert(index, carrier);
             }
         }
@@ -123,7 +123,7 @@ impl Bml {
     }
 
     /// What the layer was handed of the world.
-    pub fn surroundings(&self) -> &Surroundings {
+    pub fn progress_env(&self) -> &ProgressEnv {
         &self.peers.world
     }
 
@@ -175,7 +175,7 @@ impl Bml {
             self.carriers.len() - 1
         });
         let card = self.carriers[carrier].with(|module, _| module.card());
-        state.ways.push(Way { carrier, card, is_connected: false, end: None });
+        state.ways.push(CarrierRoute { carrier, card, is_connected: false, end: None });
         self.share_service();
         self.connect(peer);
     }
@@ -277,7 +277,7 @@ impl Bml {
             match task {
                 Task::Connect(peer, carrier) => _ = self.connect_carrier(peer, carrier),
                 Task::Quiesce(peer, carrier) => self.quiesce(peer, carrier),
-                Task::Fail(peer, carrier, fault) => self.hear_fault(peer, carrier, fault, handler),
+                Task::Fail(peer, carrier, fault) => self.on_fault(peer, carrier, fault, handler),
                 Task::Refuse(peer) if self.refuse(peer) => {}
                 Task::Refuse(_) => {
                     blocked.push(task);

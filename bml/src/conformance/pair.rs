@@ -1,6 +1,6 @@
 //! Two ends over one real transport, whose connection is cut now and then.
 
-use crate::{Bml, Completion, Endpoint, Handler, Opened, Service, Surroundings};
+use crate::{Bml, Completion, Endpoint, Handler, Opened, ProgressEnv, Service};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use weftline_btl::{Fault, Flow, Header, Module, Payload, PeerId, Reach};
@@ -60,7 +60,7 @@ impl Pair {
         }
         let addresses: Vec<_> = rails.iter().map(|rail| rail.card.clone().into_address()).collect();
         let began = Instant::now();
-        let surroundings = Surroundings {
+        let progress_env = ProgressEnv {
             clock: Arc::new(move || began.elapsed().as_nanos() as u64),
             observer: Arc::new(|_, _| {}),
             map: Arc::default(),
@@ -69,7 +69,7 @@ impl Pair {
         let runtimes = [(); 2].map(|()| Runtime::new(Job::default()).expect("a runtime"));
         let mut ends = Vec::new();
         for ((rail, own), other) in rails.into_iter().zip(&addresses).zip(addresses.iter().rev()) {
-            let mut end = Bml::new(TIMEOUT, surroundings.clone());
+            let mut end = Bml::new(TIMEOUT, progress_env.clone());
             end.add_modules(own, vec![rail.module], Some(&runtimes[ends.len()].helper))
                 .expect("the module starts");
             end.add_peer(other.clone());

@@ -86,7 +86,7 @@ impl Network {
     pub fn do_helpers_work(&mut self) {
         let state = &mut self.shared.lock().state;
         state.reliable.tick();
-        state.stand_in(false);
+        state.progress_for_caller(false);
     }
 
     pub fn arm(&mut self) -> bool {

@@ -109,7 +109,7 @@ impl Shared {
         let next_tick = locked.state.reliable.tick();
         let mut has_news = locked.state.reliable.has_pending();
         if locked.visit.take_if(|due| *due <= now).is_some() {
-            has_news |= locked.state.stand_in(self.is_armed.load(SeqCst));
+            has_news |= locked.state.progress_for_caller(self.is_armed.load(SeqCst));
         }
         let after = |delay: Duration| Instant::now() + delay;
         for due in next_tick.map(after).into_iter().chain(locked.visit) {

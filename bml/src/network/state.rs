@@ -66,7 +66,7 @@ impl State {
     }
 
     /// The helper's visit. It serves one-sided operations if the caller is away, and says whether anything moved.
-    pub fn stand_in(&mut self, is_caller_waiting: bool) -> bool {
+    pub fn progress_for_caller(&mut self, is_caller_waiting: bool) -> bool {
         let is_caller_here = std::mem::take(&mut self.has_caller_polled) || is_caller_waiting;
         let mut moved = false;
         self.rma.is_caller_away = true;

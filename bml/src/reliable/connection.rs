@@ -165,7 +165,7 @@ impl Connection {
     }
 
     /// No rail reaches the peer, so this one is not left alone for long.
-    pub fn hasten(&mut self, now: u64) {
+    pub fn retry_soon(&mut self, now: u64) {
         if let State::Backoff(until) = &mut self.state {
             *until = (now + SHORT_BACKOFF).min(*until);
         }

@@ -72,7 +72,7 @@ impl Endpoint {
         self.send_window.acknowledge(Sequence::acknowledged_by(header));
         let is_control = wire::has(header, CONTROL);
         if is_control && wire::has(header, ACK_REQUEST) {
-            self.receive_window.hear_ack_request(Sequence::of(header));
+            self.receive_window.on_ack_request(Sequence::of(header));
         }
         if is_control && header.0[0] != 0 {
             self.is_releasing = true;
@@ -374,7 +374,7 @@ impl Endpoint {
                 observer(&self.rails.address, change);
             }
             if self.outage.is_some() {
-                rail.connection.hasten(now);
+                rail.connection.retry_soon(now);
                 is_answering |=
                     rail.connection.is_dialled() && modules[rail.module].is_answering(self.rails.peer);
             }

@@ -16,7 +16,7 @@ mod send_window;
 mod table;
 mod wire;
 
-use crate::Surroundings;
+use crate::ProgressEnv;
 use std::time::Duration;
 use table::{RailSink, Table};
 use weftline_btl::{
@@ -37,7 +37,7 @@ impl Reliable {
         modules: Vec<Box<dyn Module>>,
         module_of_card: Vec<Option<usize>>,
         peer_timeout: Duration,
-        world: Surroundings,
+        world: ProgressEnv,
     ) -> Self {
         Self { modules, table: Table::new(address.profile(), module_of_card, peer_timeout, world) }
     }

@@ -87,7 +87,7 @@ impl ReceiveWindow {
     }
 
     /// The peer asks to be told once the frames before `number` have been delivered.
-    pub fn hear_ack_request(&mut self, number: Sequence) {
+    pub fn on_ack_request(&mut self, number: Sequence) {
         let missing = |number: Sequence| {
             let frames = number.since(self.expected);
             (1..=WINDOW_FRAMES).contains(&frames).then_some(frames)

@@ -7,7 +7,7 @@ use super::rails::{Modules, Rails};
 use super::release;
 use super::send_window::Copies;
 use super::wire::{self, CONTROL, Sequence};
-use crate::{PeerMap, Surroundings};
+use crate::{PeerMap, ProgressEnv};
 use slog::info;
 use std::time::Duration;
 use weftline_btl::{Address, Fault, Flow, Header, Payload, PeerId, Placement, Sink};
@@ -29,7 +29,7 @@ pub struct Table {
     profile: Profile,
     module_of_card: Vec<Option<usize>>,
     peer_timeout: u64,
-    world: Surroundings,
+    world: ProgressEnv,
 }
 
 impl Table {
@@ -37,7 +37,7 @@ impl Table {
         profile: Profile,
         module_of_card: Vec<Option<usize>>,
         peer_timeout: Duration,
-        world: Surroundings,
+        world: ProgressEnv,
     ) -> Self {
         Self {
             endpoints: PeerMap::default(),
@@ -268,7 +268,7 @@ impl Sink for RailSink<'_> {
     }
 
     fn down(&mut self, peer: PeerId, fault: Fault) {
-        let Surroundings { clock, log, .. } = self.table.world.clone();
+        let ProgressEnv { clock, log, .. } = self.table.world.clone();
         let Some((endpoint, _)) = self.table.mark_pending(peer) else { return };
         if release::is_expected(endpoint, self.module) && matches!(fault, Fault::Hangup(_) | Fault::Rail(_)) {
             release::finish(endpoint, self.module);

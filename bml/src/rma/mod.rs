@@ -5,7 +5,7 @@
 mod atomic;
 mod exposure;
 mod origin;
-mod parcel;
+mod pending_message;
 mod regions;
 mod service;
 mod target;
@@ -18,13 +18,13 @@ pub use wire::{FIRST_KIND, REFUSAL};
 
 use exposure::Exposures;
 use origin::{NO_BUFFER, Origin};
-use parcel::Parts;
+use pending_message::Parts;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use target::Target;
 use types::{Memory, Violation};
 use weftline_btl::{Fault, Flow, Header, Module, Payload, PeerId, Placement, Sink};
-use wire::{Bulk, Control, Notice, OWN_TOKEN, REGION_TOKEN, Request, Speech};
+use wire::{Bulk, CallPart, Control, Notice, OWN_TOKEN, REGION_TOKEN, Request};
 
 /// The frames that one peer is sent before the others, and the inbox, get a turn.
 const TURN: usize = 16;
@@ -184,7 +184,7 @@ impl Rma {
 
     fn receive(&mut self, peer: PeerId, header: Header, payload: Payload<'_>) -> Result<(), Violation> {
         if let Some(notice) = Notice::decode(header, payload) {
-            self.hear_notice(peer, notice);
+            self.on_notice(peer, notice);
             return Ok(());
         }
         match Bulk::decode(header) {
@@ -218,7 +218,7 @@ impl Rma {
         self.target.regions.open_to(peer, key).is_some_and(|region| region.access == Access::ReadOnce)
     }
 
-    fn hear_notice(&mut self, peer: PeerId, notice: Notice) {
+    fn on_notice(&mut self, peer: PeerId, notice: Notice) {
         match notice {
             Notice::Exposed(region, readable) => self.exposures.keep_key(peer, region, readable),
             Notice::Withdrawn(region) => self.exposures.drop_key(peer, region),
@@ -238,7 +238,7 @@ pub struct RmaSink<'a, S> {
 
 impl<S: Sink> RmaSink<'_, S> {
     #[cold]
-    fn hear_refusal(&mut self, peer: PeerId) {
+    fn on_refusal(&mut self, peer: PeerId) {
         let cause = Fault::Peer(
             "it cannot set up its end of the connection; see that rank's warning for the cause".into(),
         );
@@ -248,21 +248,21 @@ impl<S: Sink> RmaSink<'_, S> {
     #[inline(never)]
     fn receive(&mut self, peer: PeerId, header: Header, payload: Payload<'_>) -> Result<Flow, Violation> {
         let Rma { origin, target, call_parts, answer_parts, is_caller_away, .. } = self.rma;
-        match Speech::decode(header) {
-            Some((Speech::Call, Some(label))) => {
+        match CallPart::decode(header) {
+            Some((CallPart::Call, Some(label))) => {
                 let is_away = *is_caller_away;
                 call_parts
                     .join(peer, payload, |payload| target.answer(Call { peer, label, payload, is_away }))??;
                 // The answer leaves when the poll is over. The helper's polls are too few to cut short.
                 return Ok(if is_away { Flow::Continue } else { Flow::Pause });
             }
-            Some((Speech::Answer, Some(_))) => {
+            Some((CallPart::Answer, Some(_))) => {
                 origin.count_answer(peer)?;
                 return answer_parts.join(peer, payload, |payload| self.above.frame(peer, header, payload));
             }
-            Some((Speech::Call, None)) => call_parts.add(peer, payload)?,
-            Some((Speech::Answer, None)) => answer_parts.add(peer, payload)?,
-            None if header.0[0] == REFUSAL.0[0] => self.hear_refusal(peer),
+            Some((CallPart::Call, None)) => call_parts.add(peer, payload)?,
+            Some((CallPart::Answer, None)) => answer_parts.add(peer, payload)?,
+            None if header.0[0] == REFUSAL.0[0] => self.on_refusal(peer),
             None => self.rma.receive(peer, header, payload)?,
         }
         Ok(Flow::Continue)

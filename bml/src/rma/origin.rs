@@ -1,10 +1,10 @@
 //! This worker's operations on its peers' regions, from their start to their completion.
 
 use super::TURN;
-use super::parcel::{self, Parcel};
+use super::pending_message::{self, PendingMessage};
 use super::service::Label;
 use super::types::{Completion, Memory, Refused, Remote, RemoteKey, Violation};
-use super::wire::{Bulk, Control, MOST_UNANSWERED, OWN_TOKEN, Request, Speech};
+use super::wire::{Bulk, CallPart, Control, MOST_UNANSWERED, OWN_TOKEN, Request};
 use crate::slots::Slots;
 use crate::{PeerMap, PeerQueues};
 use std::collections::VecDeque;
@@ -33,7 +33,7 @@ impl Operation {
 enum Queued {
     Put { operation: u64, to: Remote, rest: Memory, length: usize },
     Request(u64, Request),
-    Call(Parcel),
+    Call(PendingMessage),
 }
 
 /// What has left for one peer, and awaits its reply.
@@ -94,12 +94,12 @@ impl Origin {
         let unanswered = self.unanswered.get_or_default(peer);
         if self.queued.len_of(peer) == 0
             && !unanswered.is_full()
-            && parcel::send_whole(module, peer, Speech::Call, label, bytes)
+            && pending_message::send_whole(module, peer, CallPart::Call, label, bytes)
         {
             unanswered.calls += 1;
             self.calls += 1;
         } else {
-            self.queued.push(peer, Queued::Call(Parcel::new(Speech::Call, label, bytes.into())));
+            self.queued.push(peer, Queued::Call(PendingMessage::new(CallPart::Call, label, bytes.into())));
         }
     }
 
@@ -256,8 +256,8 @@ impl Queued {
                 Some(true)
             }
             Self::Call(_) if unanswered.is_full() => None,
-            Self::Call(parcel) => {
-                let is_last = parcel.send_frame(module, peer)?;
+            Self::Call(pending_message) => {
+                let is_last = pending_message.send_frame(module, peer)?;
                 unanswered.calls += usize::from(is_last);
                 Some(is_last)
             }

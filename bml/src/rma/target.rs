@@ -1,10 +1,10 @@
 //! Serving peers' operations on this worker's regions. Nothing in a frame is trusted.
 
-use super::parcel::Parcel;
+use super::pending_message::PendingMessage;
 use super::regions::Regions;
 use super::service::{Call, Registrar, Service};
 use super::types::{Access, Completion, Memory, Refused, Remote, RemoteKey, Violation};
-use super::wire::{Bulk, Control, MOST_UNANSWERED, OWN_TOKEN, REGION_TOKEN, Request, Speech};
+use super::wire::{Bulk, CallPart, Control, MOST_UNANSWERED, OWN_TOKEN, REGION_TOKEN, Request};
 use super::{TURN, atomic};
 use crate::PeerQueues;
 use std::collections::{BTreeSet, VecDeque};
@@ -21,7 +21,7 @@ enum Reply {
         length: usize,
     },
     Result(u64, Result<u64, Refused>),
-    Answer(Parcel),
+    Answer(PendingMessage),
 }
 
 #[derive(Default)]
@@ -98,7 +98,7 @@ impl Target {
         let mut registrar =
             Registrar { peer: call.peer, regions: &mut self.regions, registered: &mut self.registered };
         let label = service.serve(call, &mut bytes, &mut registrar);
-        self.replies.push(call.peer, Reply::Answer(Parcel::new(Speech::Answer, label, bytes)));
+        self.replies.push(call.peer, Reply::Answer(PendingMessage::new(CallPart::Answer, label, bytes)));
         Ok(())
     }
 
@@ -120,7 +120,7 @@ impl Target {
                 moved = true;
                 match is_whole.then(|| replies.pop_front()).flatten() {
                     Some(Reply::Data { key, .. }) => self.regions.end_use(key, completions),
-                    Some(Reply::Answer(parcel)) => self.spare = parcel.bytes,
+                    Some(Reply::Answer(pending_message)) => self.spare = pending_message.bytes,
                     _ => {}
                 }
             }
@@ -139,7 +139,7 @@ impl Reply {
     /// Says whether that was the last frame, or gives `None` if there is no room.
     fn send_frame(&mut self, module: &mut dyn Module, peer: PeerId, regions: &mut Regions) -> Option<bool> {
         match self {
-            Self::Answer(parcel) => parcel.send_frame(module, peer),
+            Self::Answer(pending_message) => pending_message.send_frame(module, peer),
             Self::Result(operation, result) => {
                 Control::Result(*operation, *result).send(module, peer).then_some(true)
             }

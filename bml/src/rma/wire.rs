@@ -74,7 +74,7 @@ pub struct Readable {
 
 /// The two things that are cut into frames of any size.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Speech {
+pub enum CallPart {
     Call,
     Answer,
 }
@@ -99,7 +99,7 @@ fn header(kind: u8, detail: u64, key: u64) -> Header {
     Header([u64::from(kind) | detail << 8, key, 0])
 }
 
-impl Speech {
+impl CallPart {
     /// The header of its last frame.
     pub fn last(self, Label { key, detail }: Label) -> Header {
         header(if self == Self::Call { CALL } else { ANSWER }, detail, key)
@@ -128,7 +128,7 @@ impl Label {
     /// The label of an active message that answers a call.
     #[inline]
     pub fn of_answer(header: Header) -> Option<Self> {
-        Speech::decode(header).filter(|(speech, _)| *speech == Speech::Answer)?.1
+        CallPart::decode(header).filter(|(speech, _)| *speech == CallPart::Answer)?.1
     }
 }
 

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use weftline_bml::{Change, Reliable, Surroundings};
+use weftline_bml::{Change, ProgressEnv, Reliable};
 use weftline_btl::{Address, Fault, Flow, Header, Module, Payload, PeerId, Sent, Sink};
 use weftline_opal::{Profile, WorkerId};
 
@@ -70,7 +70,7 @@ impl Job {
         };
         let start = |address: &Address| {
             let (clock, lost_paths) = (clock.clone(), lost_paths.clone());
-            let surroundings = Surroundings {
+            let progress_env = ProgressEnv {
                 clock: Arc::new(move || clock.load(Relaxed)),
                 observer: Arc::new(move |_, change| {
                     lost_paths.fetch_add(matches!(change, Change::PathDown { .. }).into(), Relaxed);
@@ -80,7 +80,7 @@ impl Job {
             };
             let port = Box::new(Port::new(&network, limit));
             let mut rails =
-                Reliable::new(address, vec![port], vec![Some(0)], Duration::from_secs(30), surroundings);
+                Reliable::new(address, vec![port], vec![Some(0)], Duration::from_secs(30), progress_env);
             rails.start(address).unwrap();
             (rails, Log::default())
         };

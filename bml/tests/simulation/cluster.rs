@@ -6,7 +6,7 @@ use fastrand::Rng;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use weftline_bml::{Bml, Change, Surroundings};
+use weftline_bml::{Bml, Change, ProgressEnv};
 use weftline_btl::{Address, Module};
 use weftline_opal::{Profile, WorkerId};
 
@@ -63,7 +63,7 @@ impl Cluster {
             (network.clock.clone(), network.addresses.clone())
         };
         let lost_paths = self.lost_paths.clone();
-        let surroundings = Surroundings {
+        let progress_env = ProgressEnv {
             clock: Arc::new(move || clock.load(Relaxed)),
             observer: Arc::new(move |_, change| {
                 lost_paths.fetch_add(matches!(change, Change::PathDown { .. }).into(), Relaxed);
@@ -76,7 +76,7 @@ impl Cluster {
         if self.cut_every.is_some() {
             modules.extend((0..RAILS).map(|rail| Box::new(Socket::new(&self.network, rank, rail)) as _));
         }
-        let mut bml = Bml::new(PEER_TIMEOUT, surroundings);
+        let mut bml = Bml::new(PEER_TIMEOUT, progress_env);
         bml.add_modules(&addresses[rank as usize], modules, None).unwrap();
         for address in addresses {
             bml.add_peer(address);

@@ -239,14 +239,14 @@ impl<R> Exchange<R> {
         let (wire, payload) = Wire::read_from_prefix(message).map_err(|_| Violation)?;
         match (wire.kind, *peer) {
             (WHOLE, Some(peer)) => _ = sink.frame(peer, Header(wire.header), payload.into()),
-            (HELLO, _) => self.hear_address(wire.id as usize, payload, peer, sink)?,
+            (HELLO, _) => self.on_address(wire.id as usize, payload, peer, sink)?,
             (_, Some(peer)) => self.receive_other(&wire, payload, peer, sink)?,
             (_, None) => return Err(Violation),
         }
         Ok(())
     }
 
-    fn hear_address(
+    fn on_address(
         &mut self,
         length: usize,
         part: &[u8],

@@ -207,15 +207,15 @@ impl Listener {
         self.signal(whom, "bell");
     }
 
-    pub fn listen_for_summons(&self) -> io::Result<OwnedFd> {
+    pub fn listen_for_wakeups(&self) -> io::Result<OwnedFd> {
         let open = || Ok(net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, FLAGS, None)?);
         let socket = limits::with_descriptors(open)?;
-        net::bind(&socket, &self.contact.socket("summons")?)?;
+        net::bind(&socket, &self.contact.socket("helper")?)?;
         Ok(socket)
     }
 
-    pub fn summon(&self, whom: &Contact) {
-        self.signal(whom, "summons");
+    pub fn wake_helper(&self, whom: &Contact) {
+        self.signal(whom, "helper");
     }
 
     /// A full queue means that the sleeper has been woken already, and a refusal that it is gone.

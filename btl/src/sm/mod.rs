@@ -358,13 +358,13 @@ impl Module for Sm {
         self.listener.attach(key)
     }
 
-    fn listen_for_summons(&mut self) -> io::Result<Option<OwnedFd>> {
-        self.listener.listen_for_summons().map(Some)
+    fn listen_for_wakeups(&mut self) -> io::Result<Option<OwnedFd>> {
+        self.listener.listen_for_wakeups().map(Some)
     }
 
-    fn summon(&mut self, peer: PeerId) {
+    fn wake_helper(&mut self, peer: PeerId) {
         if let Some(contact) = self.peer(peer).contact {
-            self.listener.summon(&contact);
+            self.listener.wake_helper(&contact);
         }
     }
 

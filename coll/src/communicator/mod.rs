@@ -39,7 +39,7 @@ impl Communicator {
         let layout = Layout::new(group.peers().iter().map(|&peer| engine.bml().shared_host(peer)));
         let has_neighbours = layout.ranks_on(layout.host_of(group.rank())).len() > 1;
         let calls_until_segment = if has_neighbours { CALLS_WITHOUT_SEGMENT + 1 } else { 0 };
-        let log = engine.bml().surroundings().log.clone();
+        let log = engine.bml().progress_env().log.clone();
         let (label, is_observed) = (Some(group.context()), !engine.hooks().is_empty());
         Self {
             calls: 0,

@@ -289,7 +289,7 @@ impl<P> Hub<P> {
             if let Ok(([id, alias], address)) = <[u64; 2]>::read_from_prefix(rest)
                 && id == self.id
             {
-                self.hear_handshake(index, prefix, alias, Address::from_bytes(address).ok());
+                self.on_handshake(index, prefix, alias, Address::from_bytes(address).ok());
             }
         } else if let Some(index) =
             index.filter(|&index| self.links[index].is_open && self.connector.epoch(index) == prefix.epoch)
@@ -338,7 +338,7 @@ impl<P> Hub<P> {
     }
 
     #[cold]
-    fn hear_handshake(&mut self, known: Option<usize>, prefix: Prefix, alias: u64, address: Option<Address>) {
+    fn on_handshake(&mut self, known: Option<usize>, prefix: Prefix, alias: u64, address: Option<Address>) {
         let is_theirs = |card: &Card| {
             postcard::from_bytes(&card.contact).is_ok_and(|contact: Contact| contact.id == prefix.from)
         };

@@ -62,7 +62,7 @@ impl Side {
         self.sent.extend(self.connection.map(|call| Packet::Data(call, self.connector.epoch(0))));
     }
 
-    fn hear_by_connection(&mut self, packet: Packet, now: Instant) {
+    fn on_by_connection(&mut self, packet: Packet, now: Instant) {
         match packet {
             Packet::Call(call, epoch) if self.connection == Some(call) => {
                 self.sent.push(Packet::Accepted(call, epoch))
@@ -91,7 +91,7 @@ impl Side {
         }
     }
 
-    fn hear_by_epoch(&mut self, packet: Packet, now: Instant) {
+    fn on_by_epoch(&mut self, packet: Packet, now: Instant) {
         let (Packet::Call(_, epoch)
         | Packet::Accepted(_, epoch)
         | Packet::Data(_, epoch)
@@ -146,9 +146,9 @@ fn simulate(seed: u64, is_connectionless: bool, storm: u32) -> [Side; 2] {
         let count = if rng.bool() { other.sent.len() } else { rng.usize(..=other.sent.len()) };
         for packet in other.sent.drain(..count) {
             if is_connectionless {
-                side.hear_by_epoch(packet, now);
+                side.on_by_epoch(packet, now);
             } else {
-                side.hear_by_connection(packet, now);
+                side.on_by_connection(packet, now);
             }
         }
     }

@@ -297,16 +297,16 @@ impl Link {
             return false;
         }
         let bytes = || self.steps.iter().take(self.sent).map(Step::bytes).sum();
-        self.ends.can_summon && self.sent > 0 && self.pace.is_summons_due(bytes, now)
+        self.ends.can_summon && self.sent > 0 && self.pace.is_wakeup_due(bytes, now)
     }
 
     /// Takes the answer to the oldest batch that has left.
     #[inline]
-    pub fn hear_answer(&mut self, verdict: Verdict, is_away: bool, mut bytes: Payload<'_>) {
+    pub fn on_answer(&mut self, verdict: Verdict, is_away: bool, mut bytes: Payload<'_>) {
         let is_batch = |step: &Step| matches!(step, Step::Batch(_));
         let Some(index) = self.steps.iter().take(self.sent).position(is_batch) else { return };
         let is_busy = verdict == Verdict::Busy && self.gate == Gate::AwaitsLock && index + 1 == self.sent;
-        self.pace.hear_answer(is_away, is_busy);
+        self.pace.on_answer(is_away, is_busy);
         if is_busy {
             (self.sent, self.gate) = (index, Gate::AwaitsRetry);
             return;
@@ -343,7 +343,7 @@ impl Link {
         if !is_done {
             self.refusals += 1;
         }
-        self.pace.hear_news();
+        self.pace.on_news();
         self.retire();
     }
 

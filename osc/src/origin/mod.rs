@@ -106,9 +106,9 @@ impl Origin {
             let Some(link) = self.links.get(key) else { return false };
             if link.has_steps() {
                 link.close_batch();
-                let summons = link.keep_pace(|| (bml.surroundings().clock)());
-                if summons && let Some(mut endpoint) = bml.endpoint(link.ends.peer) {
-                    endpoint.summon();
+                let wakeups = link.keep_pace(|| (bml.progress_env().clock)());
+                if wakeups && let Some(mut endpoint) = bml.endpoint(link.ends.peer) {
+                    endpoint.wake_helper();
                 }
                 has_moved |= transmit(key, link, &mut self.large, bml);
                 self.finished.collect(link);
@@ -141,7 +141,7 @@ impl Handler for Origin {
             return Flow::Continue;
         };
         let (verdict, is_away) = Verdict::decode(label);
-        link.hear_answer(verdict, is_away, payload);
+        link.on_answer(verdict, is_away, payload);
         self.finished.collect(link);
         if link.has_steps() { Flow::Continue } else { Flow::Pause }
     }

@@ -1,9 +1,9 @@
-//! When a link that waits acts by itself: it summons a target that is silent, and asks again for a lock. It is handed
+//! When a link that waits acts by itself: it wakes a target that is silent, and asks again for a lock. It is handed
 //! the time, in nanoseconds.
 
 /// An answer that comes within this many polls costs no look at the clock.
 const FREE_POLLS: u32 = 32;
-/// A target that is in a call answers well within this, and a summons costs it about as much.
+/// A target that is in a call answers well within this, and a wake-up costs it about as much.
 const SILENCE: u64 = 50_000;
 /// The same for a target whose helper gave the last answer, and may still be there.
 const SILENCE_OF_HELPER: u64 = 4_000;
@@ -29,13 +29,13 @@ pub struct Pace {
 impl Pace {
     /// The target has shown that it is serving.
     #[inline]
-    pub fn hear_news(&mut self) {
+    pub fn on_news(&mut self) {
         (self.polls, self.due) = (0, None);
     }
 
     #[inline]
-    pub fn hear_answer(&mut self, is_away: bool, is_refusal: bool) {
-        self.hear_news();
+    pub fn on_answer(&mut self, is_away: bool, is_refusal: bool) {
+        self.on_news();
         self.refusals = if is_refusal { self.refusals + 1 } else { 0 };
         if !is_away {
             (self.granted, self.bypasses) = (0, 0);
@@ -57,9 +57,9 @@ impl Pace {
         self.bypasses.checked_sub(1).inspect(|&left| self.bypasses = left).is_some()
     }
 
-    /// Whether to summon the target, for which `bytes` are under way.
+    /// Whether to wake the target's helper thread, for which `bytes` are under way.
     #[inline]
-    pub fn is_summons_due(&mut self, bytes: impl FnOnce() -> usize, now: impl FnOnce() -> u64) -> bool {
+    pub fn is_wakeup_due(&mut self, bytes: impl FnOnce() -> usize, now: impl FnOnce() -> u64) -> bool {
         self.polls = self.polls.saturating_add(1);
         let silence = if self.granted > 0 { SILENCE_OF_HELPER } else { SILENCE };
         self.polls > FREE_POLLS && self.is_due(|| silence + bytes() as u64 / BYTES_PER_NS, now())
@@ -70,7 +70,7 @@ impl Pace {
         let pause = (FIRST_RETRY << self.refusals.min(16)).min(LONGEST_PAUSE / 4);
         let is_due = self.is_due(|| pause, now);
         if is_due {
-            self.hear_news();
+            self.on_news();
         }
         is_due
     }
@@ -91,16 +91,16 @@ impl Pace {
 #[test]
 fn a_silent_target_is_summoned_ever_less_often_and_then_bypassed() {
     let mut pace = Pace::default();
-    let summonses = (0..5000).filter(|micros| pace.is_summons_due(|| 8, || micros * 1000));
+    let summonses = (0..5000).filter(|micros| pace.is_wakeup_due(|| 8, || micros * 1000));
     assert_eq!(Vec::from_iter(summonses), [83, 184, 385, 786, 1587, 2587, 3587, 4587]);
     for granted in [64, 128] {
-        pace.hear_answer(true, false);
+        pace.on_answer(true, false);
         assert_eq!(
             std::iter::repeat_with(|| pace.takes_bypass()).take_while(|&takes| takes).count(),
             granted
         );
     }
-    pace.hear_answer(true, false);
-    pace.hear_answer(false, false);
+    pace.on_answer(true, false);
+    pace.on_answer(false, false);
     assert!(!pace.takes_bypass());
 }

@@ -294,8 +294,8 @@ impl Window {
         }
         Ok(driver.with(|engine| {
             engine.bml().set_service(self.exposures.clone());
-            let listening = if needs_helper { engine.bml().listen_for_summons(helper) } else { Ok(()) };
-            let log = &engine.bml().surroundings().log;
+            let listening = if needs_helper { engine.bml().listen_for_wakeups(helper) } else { Ok(()) };
+            let log = &engine.bml().progress_env().log;
             if let Err(error) = listening {
                 info!(log, "ranks on this host cannot wake the helper thread: {error}");
             }

@@ -60,7 +60,7 @@ impl Engine {
         let parts = Parts {
             sender: Sender::default(),
             receiver: Receiver::new(Budget::new(params.unexpected_limit.0, peers)),
-            rendezvous: Rendezvous::new(params.large_protocol, bml.surroundings().clock.clone()),
+            rendezvous: Rendezvous::new(params.large_protocol, bml.progress_env().clock.clone()),
             outbox: Outbox::default(),
             hooks,
             tasks: VecDeque::new(),

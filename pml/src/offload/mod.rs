@@ -228,7 +228,7 @@ impl Offload {
             self.wake();
             self.poll_modules();
             let has_callers = self.events.iter().any(|event| matches!(event, Event::Introduced(_)));
-            self.hear_events(bml, parts);
+            self.on_events(bml, parts);
             if !has_callers {
                 break;
             }
@@ -261,7 +261,7 @@ impl Offload {
             tunnel.pump(&mut self.modules, &self.module_of_peer);
         }
         let activity = self.poll_modules();
-        let mut happened = self.hear_events(bml, parts) || activity == Some(Activity::Busy);
+        let mut happened = self.on_events(bml, parts) || activity == Some(Activity::Busy);
         if activity <= Some(Activity::Resting) {
             return happened;
         }
@@ -279,7 +279,7 @@ impl Offload {
         happened
     }
 
-    fn hear_events(&mut self, bml: &mut Bml, parts: &mut Parts) -> bool {
+    fn on_events(&mut self, bml: &mut Bml, parts: &mut Parts) -> bool {
         let mut events = std::mem::take(&mut self.events);
         let any = !events.is_empty();
         for event in events.drain(..) {
@@ -351,7 +351,7 @@ impl Offload {
     pub fn quiesce(&mut self, peer: PeerId, fault: &Fault, bml: &mut Bml, parts: &mut Parts) {
         let Some(&index) = self.module_of_peer.get(peer) else { return };
         self.modules[index].quiesce(peer, &mut self.events);
-        self.hear_events(bml, parts);
+        self.on_events(bml, parts);
         if let Some(tunnel) = &mut self.tunnel {
             tunnel.forget(peer);
         }

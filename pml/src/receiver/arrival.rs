@@ -14,7 +14,7 @@ use weftline_mtl::Envelope;
 impl Receiver {
     /// Takes the first piece of a message of `length` bytes.
     #[inline(always)]
-    pub fn hear_eager(
+    pub fn on_eager(
         &mut self,
         peer: PeerId,
         (envelope, length): (Envelope, usize),
@@ -45,7 +45,7 @@ impl Receiver {
                             self.receives.get(key).ok_or(Violation)?.fill(envelope, length, payload);
                         self.finish(key, outcome, outbox)
                     }
-                    _ => self.hear_first_piece(peer, receive, (envelope, length), payload, outbox),
+                    _ => self.on_first_piece(peer, receive, (envelope, length), payload, outbox),
                 }
             }
         };
@@ -57,7 +57,7 @@ impl Receiver {
 
     /// The message has matched, and is synchronous or has more pieces.
     #[inline(never)]
-    fn hear_first_piece(
+    fn on_first_piece(
         &mut self,
         peer: PeerId,
         receive: Unmatched,
@@ -105,7 +105,7 @@ impl Receiver {
     }
 
     /// Takes the next piece of an eager message.
-    pub fn hear_more(
+    pub fn on_more(
         &mut self,
         peer: PeerId,
         payload: Payload<'_>,
@@ -140,13 +140,13 @@ impl Receiver {
     }
 
     /// The peer's next eager message belongs to a synchronous send.
-    pub fn hear_sync(&mut self, peer: PeerId, send: u64) {
+    pub fn on_sync(&mut self, peer: PeerId, send: u64) {
         if let Some(origin) = self.origins.get_mut(peer) {
             origin.synchronous = Some(send);
         }
     }
 
-    pub fn hear_offer(
+    pub fn on_offer(
         &mut self,
         peer: PeerId,
         (envelope, length): (Envelope, usize),
@@ -168,7 +168,7 @@ impl Receiver {
     }
 
     /// Drops the message of a cancelled send, unless it has matched.
-    pub fn hear_retract(&mut self, peer: PeerId, envelope: Envelope, send: u64, outbox: &mut Outbox) {
+    pub fn on_retract(&mut self, peer: PeerId, envelope: Envelope, send: u64, outbox: &mut Outbox) {
         let found = self.waiting.alike(Pattern::of(peer, envelope)).find_map(|slot| {
             let (key, message) = self.unexpected.at(slot)?;
             (message.send == Some(send)).then_some(key)

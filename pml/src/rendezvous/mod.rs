@@ -111,7 +111,7 @@ impl Rendezvous {
         self.transfers.get(key).filter(|transfer| transfer.peer == peer)
     }
 
-    pub fn hear_data(
+    pub fn on_data(
         &mut self,
         peer: PeerId,
         key: u64,
@@ -139,7 +139,7 @@ impl Rendezvous {
         Some(placement)
     }
 
-    pub fn hear_placed_data(&mut self, peer: PeerId, key: u64, piece: Range<usize>, outbox: &mut Outbox) {
+    pub fn on_placed_data(&mut self, peer: PeerId, key: u64, piece: Range<usize>, outbox: &mut Outbox) {
         if let Some(transfer) = self.from(peer, key) {
             transfer.placing = transfer.placing.saturating_sub(1);
             transfer.advance(&piece);
@@ -148,7 +148,7 @@ impl Rendezvous {
     }
 
     /// The sender has put the front half.
-    pub fn hear_put(&mut self, peer: PeerId, key: u64, outbox: &mut Outbox) {
+    pub fn on_put(&mut self, peer: PeerId, key: u64, outbox: &mut Outbox) {
         if let Some(transfer) = self.from(peer, key).filter(|transfer| transfer.our_key.is_some()) {
             transfer.front.start = transfer.front.end;
             self.finish_if_complete(key, outbox);

@@ -80,12 +80,7 @@ impl Sender {
         destination.backlog.push_back(key);
     }
 
-    pub fn hear_accept(
-        &mut self,
-        peer: PeerId,
-        accept: Accept,
-        outbox: &mut Outbox,
-    ) -> Result<(), Violation> {
+    pub fn on_accept(&mut self, peer: PeerId, accept: Accept, outbox: &mut Outbox) -> Result<(), Violation> {
         if self.sends.accept(peer, &accept).ok_or(Violation)? {
             self.ranges.push(peer, accept);
             outbox.is_work_due = true;

@@ -1,4 +1,4 @@
-//! A lossless module that the helper thread polls when a peer summons it, because the caller is away.
+//! A lossless module that the helper thread polls when a peer wakes it, because the caller is away.
 //!
 //! Only a worker whose service has callers on its host has one. The caller owns the lock between summonses, and so
 //! pays no atomic instruction for it.
@@ -17,7 +17,7 @@ use weftline_opal::biased::Biased;
 use weftline_opal::fork::Private;
 use weftline_opal::{Helper, Service, Watch};
 
-/// The helper waits this long for a peer's next call, which would otherwise cost another summons.
+/// The helper waits this long for a peer's next call, which would otherwise cost another wake-up.
 const LINGER: Duration = Duration::from_micros(30);
 /// Then it gives the core back, and its other work a turn.
 const LONGEST_VISIT: Duration = Duration::from_millis(1);
@@ -35,7 +35,7 @@ struct State {
 
 impl State {
     /// Polls in the caller's place, and says whether anything moved. `None` if the helper should leave.
-    fn stand_in(&mut self, is_first_turn: bool) -> Option<bool> {
+    fn progress_for_caller(&mut self, is_first_turn: bool) -> Option<bool> {
         let is_caller_back = std::mem::take(&mut self.has_caller_polled) && !is_first_turn;
         if is_caller_back || self.is_armed || self.backlog.is_full() {
             return None;
@@ -49,22 +49,24 @@ impl State {
 
 struct Shared {
     state: Biased<Option<State>>,
-    summons: Private<OwnedFd>,
+    wakeups: Private<OwnedFd>,
 }
 
 impl AsFd for Shared {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.summons.as_fd()
+        self.wakeups.as_fd()
     }
 }
 
 impl Service for Shared {
     fn serve(&self) {
-        let _ = rustix::io::read(&self.summons, &mut [0; 1]);
+        let _ = rustix::io::read(&self.wakeups, &mut [0; 1]);
         let began = Instant::now();
         let (mut last_moved, mut is_first_turn) = (began, true);
         // SAFETY: neither a module nor a service can reach this lock.
-        while let Some(moved) = unsafe { self.state.with(|state| state.as_mut()?.stand_in(is_first_turn)) } {
+        while let Some(moved) =
+            unsafe { self.state.with(|state| state.as_mut()?.progress_for_caller(is_first_turn)) }
+        {
             let now = Instant::now();
             if moved {
                 last_moved = now;
@@ -78,19 +80,19 @@ impl Service for Shared {
 }
 
 /// The helper's side, before it has a module. Making it is all that can fail.
-pub struct Post {
+pub struct HelperSide {
     // Dropped first, so that the module goes with this and not later on the helper thread.
     _watch: Watch,
     shared: Arc<Shared>,
     descriptor: Option<Private<OwnedFd>>,
 }
 
-impl Post {
-    /// `None` for a module whose peers cannot summon the helper.
+impl HelperSide {
+    /// `None` for a module whose peers cannot wake the helper.
     pub fn new(module: &mut dyn Module, helper: &Helper) -> io::Result<Option<Self>> {
-        let Some(summons) = module.listen_for_summons()? else { return Ok(None) };
+        let Some(wakeups) = module.listen_for_wakeups()? else { return Ok(None) };
         let descriptor = module.descriptor().map(|descriptor| descriptor.try_clone_to_owned()).transpose()?;
-        let shared = Arc::new(Shared { state: Biased::new(None), summons: Private::new(summons) });
+        let shared = Arc::new(Shared { state: Biased::new(None), wakeups: Private::new(wakeups) });
         Ok(Some(Self {
             _watch: helper.watch(shared.clone())?,
             shared,
@@ -99,10 +101,10 @@ impl Post {
     }
 }
 
-pub struct Attended(Post);
+pub struct HelperPolled(HelperSide);
 
-impl Attended {
-    pub fn new(post: Post, module: Box<dyn Module>, rma: Box<Rma>, numbers: Numbers) -> Self {
+impl HelperPolled {
+    pub fn new(post: HelperSide, module: Box<dyn Module>, rma: Box<Rma>, numbers: Numbers) -> Self {
         let backlog = Backlog::new(numbers);
         let state = State { module, rma, backlog, has_caller_polled: false, is_armed: false };
         // SAFETY: nothing else runs meanwhile.

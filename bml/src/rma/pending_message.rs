@@ -2,26 +2,32 @@
 
 use super::service::{LARGEST_CALL, Label};
 use super::types::Violation;
-use super::wire::Speech;
+use super::wire::CallPart;
 use crate::PeerMap;
 use weftline_btl::{Module, Payload, PeerId, Sent};
 
 /// Sends a call or an answer if it fits one frame and there is room.
 #[inline]
-pub fn send_whole(module: &mut dyn Module, peer: PeerId, speech: Speech, label: Label, bytes: &[u8]) -> bool {
+pub fn send_whole(
+    module: &mut dyn Module,
+    peer: PeerId,
+    speech: CallPart,
+    label: Label,
+    bytes: &[u8],
+) -> bool {
     bytes.len() <= module.limits(peer).frame && module.send(peer, &speech.last(label), bytes) == Sent::Done
 }
 
 /// A call or an answer that has yet to leave.
-pub struct Parcel {
-    speech: Speech,
+pub struct PendingMessage {
+    speech: CallPart,
     label: Label,
     pub bytes: Vec<u8>,
     sent: usize,
 }
 
-impl Parcel {
-    pub fn new(speech: Speech, label: Label, bytes: Vec<u8>) -> Self {
+impl PendingMessage {
+    pub fn new(speech: CallPart, label: Label, bytes: Vec<u8>) -> Self {
         Self { speech, label, bytes, sent: 0 }
     }
 

@@ -23,7 +23,7 @@ pub type Observer = Arc<dyn Fn(&Address, Change<'_>) + Send + Sync>;
 
 /// The time, the fabric, and whom to tell.
 #[derive(Clone)]
-pub struct Surroundings {
+pub struct ProgressEnv {
     /// The time.
     pub clock: Clock,
     /// Who hears of peers and paths that come and go.
