@@ -9,7 +9,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Instant;
-use weftline_common_ofi::{Hub, Need, News, Operation, Region};
+use weftline_common_ofi::{Hub, HubEvent, Need, Operation, Region};
 use weftline_opal::Alarm;
 use weftline_opal::memory::Access;
 use zerocopy::IntoBytes;
@@ -111,15 +111,15 @@ impl Ofi {
         *Self::exchange(&mut self.exchanges, link) = Exchange::new(None);
     }
 
-    fn hear(&mut self, news: News, sink: &mut dyn Sink) {
+    fn hear(&mut self, news: HubEvent, sink: &mut dyn Sink) {
         let link = match news {
-            News::Caller(link) => {
+            HubEvent::Caller(link) => {
                 return match self.hub.address(link).and_then(|address| sink.introduced(address.as_bytes())) {
                     Some(peer) => self.hub.assign(link, peer),
                     None => self.close(link),
                 };
             }
-            News::Down(link, fault) => {
+            HubEvent::Down(link, fault) => {
                 self.close(link);
                 // Only the layer above knows whether the peer has finished.
                 let fault = if fault == Fault::Closed {
@@ -129,14 +129,14 @@ impl Ofi {
                 };
                 return self.hub.peer(link).into_iter().for_each(|peer| sink.down(peer, fault.clone()));
             }
-            News::Datagram(link, datagram) => {
+            HubEvent::Datagram(link, datagram) => {
                 let (exchange, mut peer) = (Self::exchange(&mut self.exchanges, link), self.hub.peer(link));
                 self.hub
                     .read(datagram, |bytes| exchange.receive(bytes, &mut peer, sink))
                     .unwrap_or_else(|violation| self.hub.fail(link, violation.into()));
                 link
             }
-            News::Ended(number, completion) => {
+            HubEvent::Ended(number, completion) => {
                 let Some((link, id)) = self.hub.release(number) else { return };
                 match completion.error {
                     None => self.exchanges[link].read_finished(id),
@@ -233,7 +233,7 @@ impl Module for Ofi {
     fn service(&mut self, sink: &mut dyn Sink) {
         self.alarm.take();
         self.alarm.set(self.hub.visit());
-        while let Some(News::Down(..) | News::Ended(..)) = self.hub.news().front() {
+        while let Some(HubEvent::Down(..) | HubEvent::Ended(..)) = self.hub.news().front() {
             self.hub.news().pop_front().into_iter().for_each(|news| self.hear(news, sink));
         }
         self.progress_busy_links(None);

@@ -15,6 +15,6 @@ mod variables;
 
 pub use discovery::{declare, open};
 pub use endpoint::{Completion, Operation};
-pub use hub::{Datagram, Hub, News};
+pub use hub::{Datagram, Hub, HubEvent};
 pub use provider::{Error, Need, Traits};
 pub use region::Region;

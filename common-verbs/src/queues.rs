@@ -263,7 +263,7 @@ pub struct Work {
 /// What the two ends of a reliable connection tell each other when they connect by hand.
 #[derive(Clone, Copy)]
 #[allow(missing_docs)]
-pub struct Terms {
+pub struct QpAttributes {
     pub route: Route,
     pub queue: u32,
     pub mtu: u32,
@@ -358,7 +358,7 @@ impl QueuePair {
     }
 
     /// Readies a reliable pair.
-    pub fn connect(&self, terms: Terms, port: &Port, policy: &Policy) -> io::Result<()> {
+    pub fn connect(&self, terms: QpAttributes, port: &Port, policy: &Policy) -> io::Result<()> {
         let all = ibv_qp_attr {
             port_num: terms.route.0.port_num,
             pkey_index: port.partition,

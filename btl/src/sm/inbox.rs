@@ -124,7 +124,7 @@ impl Inbox {
         }
         self.inlets[bell] = Some(inlet);
         self.hot.reserve(self.inlets.len());
-        self.heat(bell);
+        self.start_polling(bell);
         Some(bell)
     }
 
@@ -138,7 +138,7 @@ impl Inbox {
     }
 
     /// A peer can ring any bell, so `bell` may name nobody.
-    pub fn heat(&mut self, bell: usize) {
+    pub fn start_polling(&mut self, bell: usize) {
         let Some(inlet) = self.get(Some(bell)) else { return };
         inlet.seen.1 = false;
         if !std::mem::replace(&mut inlet.hot, true) {
@@ -194,7 +194,7 @@ impl Inbox {
     fn heat_if_waiting(&mut self, bell: usize) -> bool {
         let waiting = self.inlets[bell].as_mut().is_some_and(|inlet| inlet.reader.peek().is_some());
         if waiting {
-            self.heat(bell);
+            self.start_polling(bell);
         }
         waiting
     }

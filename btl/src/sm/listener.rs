@@ -194,7 +194,7 @@ impl Listener {
     }
 
     /// Has a peer look at all of its rings, for a writer that doesn't have its segment yet.
-    pub fn nudge(&self, whom: &Contact) {
+    pub fn wake_all_rings(&self, whom: &Contact) {
         let _ = Self::call(whom);
     }
 

@@ -165,7 +165,7 @@ impl Sm {
         if let Some(bell) = outlet.is_alerted().then(|| outlet.take_alert()).flatten() {
             match (self.inbox.get(state.bell), &state.contact) {
                 (Some(inlet), _) => inlet.ring_bell(bell, &self.listener),
-                (None, Some(contact)) => self.listener.nudge(contact),
+                (None, Some(contact)) => self.listener.wake_all_rings(contact),
                 (None, None) => {}
             }
         }
@@ -189,7 +189,7 @@ impl Sm {
         let mut has_deferred_work = false;
         for bell in self.segment.take_bells() {
             has_deferred_work |= bell == HELPER_BELL;
-            self.inbox.heat(bell);
+            self.inbox.start_polling(bell);
         }
         if has_deferred_work {
             self.do_deferred_work(sink);

@@ -1,7 +1,7 @@
 //! How the connections of `tcp` come and go.
 
 use super::handshake::Claim;
-use super::listener::{News, Pickup};
+use super::listener::{DialStatus, ListenerEvent};
 use super::silence::{Round, large_packets_lost};
 use super::socket::{Socket, Target};
 use super::stream::Stream;
@@ -98,11 +98,11 @@ impl Tcp {
     }
 
     fn give_up_unless_taken(&mut self, index: usize) {
-        match self.links[index].call.map_or(Pickup::None, |token| self.listener.pickup(token)) {
-            Pickup::None => self.fail_dial(index, &io::Error::new(ErrorKind::TimedOut, "no answer")),
-            Pickup::LosesLargePackets => self.fail_dial(index, &large_packets_lost()),
+        match self.links[index].call.map_or(DialStatus::None, |token| self.listener.pickup(token)) {
+            DialStatus::None => self.fail_dial(index, &io::Error::new(ErrorKind::TimedOut, "no answer")),
+            DialStatus::LosesLargePackets => self.fail_dial(index, &large_packets_lost()),
             // The peer is alive, and may be stopped in a debugger, so the call stays.
-            Pickup::Taken => {}
+            DialStatus::Taken => {}
         }
     }
 
@@ -122,25 +122,25 @@ impl Tcp {
             self.listener.serve(own, now, &mut news);
         }
         // Our own calls come first: a caller is judged by the state that they leave.
-        news.sort_by_key(|item| matches!(item, News::Caller { .. }));
+        news.sort_by_key(|item| matches!(item, ListenerEvent::Caller { .. }));
         for item in news {
             match item {
-                News::Caller { socket, claim, address } => self.answer(socket, &claim, address, now),
-                News::Offered { link } => self.connector.offer(link),
-                News::Connected { link, socket } => {
+                ListenerEvent::Caller { socket, claim, address } => self.answer(socket, &claim, address, now),
+                ListenerEvent::Offered { link } => self.connector.offer(link),
+                ListenerEvent::Connected { link, socket } => {
                     self.hang_up(link);
                     self.connector.establish(link, now);
                     self.install(link, socket);
                 }
-                News::Deferred { link } => {
+                ListenerEvent::Deferred { link } => {
                     self.hang_up(link);
                     if !self.connector.defer(link, now) {
                         let cause = "the other end keeps closing the connection; something other than the peer may be listening";
                         self.fail_dial(link, &io::Error::other(cause));
                     }
                 }
-                News::Failed { link, error } => self.fail_dial(link, &error),
-                News::AtLimit(limit) => {
+                ListenerEvent::Failed { link, error } => self.fail_dial(link, &error),
+                ListenerEvent::AtLimit(limit) => {
                     self.diagnostics.warn(format_args!("tcp cannot accept a peer's connection yet: {limit}"))
                 }
             }

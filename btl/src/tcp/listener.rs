@@ -54,14 +54,14 @@ struct Call {
 }
 
 #[derive(PartialEq)]
-pub enum Pickup {
+pub enum DialStatus {
     None,
     Taken,
     /// It has taken the call, but our handshake does not reach it.
     LosesLargePackets,
 }
 
-pub enum News {
+pub enum ListenerEvent {
     /// A peer has proved itself, and waits for [`Listener::answer`].
     Caller {
         socket: Socket,
@@ -162,12 +162,12 @@ impl Listener {
     }
 
     /// What the peer's kernel has made of a call, whatever its process is doing.
-    pub fn pickup(&self, token: u64) -> Pickup {
+    pub fn pickup(&self, token: u64) -> DialStatus {
         match self.calls.get(&token) {
-            Some(call) if net::getpeername(&call.socket).is_err() => Pickup::None,
-            Some(call) if tcp_info(&call.socket).tcpi_retransmits > 0 => Pickup::LosesLargePackets,
-            Some(_) => Pickup::Taken,
-            None => Pickup::None,
+            Some(call) if net::getpeername(&call.socket).is_err() => DialStatus::None,
+            Some(call) if tcp_info(&call.socket).tcpi_retransmits > 0 => DialStatus::LosesLargePackets,
+            Some(_) => DialStatus::Taken,
+            None => DialStatus::None,
         }
     }
 
@@ -177,7 +177,7 @@ impl Listener {
     }
 
     /// Moves every call on, and reports those that have come to something.
-    pub fn serve(&mut self, own: &Address, now: Instant, news: &mut Vec<News>) {
+    pub fn serve(&mut self, own: &Address, now: Instant, news: &mut Vec<ListenerEvent>) {
         if self.paused.take_if(|until| *until <= now).is_some() {
             self.set_listening(EventFlags::IN);
         }
@@ -195,7 +195,11 @@ impl Listener {
                     ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe
                 );
                 news.extend(link.map(|link| {
-                    if hung_up { News::Deferred { link } } else { News::Failed { link, error } }
+                    if hung_up {
+                        ListenerEvent::Deferred { link }
+                    } else {
+                        ListenerEvent::Failed { link, error }
+                    }
                 }));
             }
         }
@@ -207,7 +211,7 @@ impl Listener {
         });
     }
 
-    fn accept(&mut self, listener: usize, now: Instant, news: &mut Vec<News>) {
+    fn accept(&mut self, listener: usize, now: Instant, news: &mut Vec<ListenerEvent>) {
         for _ in 0..MOST_UNPROVED {
             if self.unproved == MOST_UNPROVED {
                 let expired = |call: &Call| matches!(call.stage, Stage::Challenged { since, .. } if since + LEAST_HANDSHAKE_TIME <= now);
@@ -221,7 +225,7 @@ impl Listener {
                     Ok(socket) => Private::new(socket),
                     Err(error) if error.kind() == ErrorKind::WouldBlock => return,
                     Err(error) => {
-                        news.extend(limits::is_limit(&error).then_some(News::AtLimit(error)));
+                        news.extend(limits::is_limit(&error).then_some(ListenerEvent::AtLimit(error)));
                         return self.pause(now);
                     }
                 };
@@ -239,7 +243,7 @@ impl Listener {
     }
 
     /// Reads no further than the message that is due, since frames may follow it.
-    fn advance(&mut self, token: u64, own: &Address, news: &mut Vec<News>) -> io::Result<()> {
+    fn advance(&mut self, token: u64, own: &Address, news: &mut Vec<ListenerEvent>) -> io::Result<()> {
         let Some(call) = self.calls.get_mut(&token) else { return Ok(()) };
         let due = match &call.stage {
             Stage::Dialled { .. } => size_of::<Challenge>(),
@@ -271,13 +275,13 @@ impl Listener {
                 let padding = vec![0; PADDED_ADDRESS.saturating_sub(own.as_bytes().len())];
                 say(&call.socket, &[hello.as_bytes(), own.as_bytes(), &padding].concat())?;
                 call.stage = Stage::HelloSent { link, key, nonce: claim.nonce };
-                news.push(News::Offered { link });
+                news.push(ListenerEvent::Offered { link });
             }
             Stage::HelloSent { link, key, nonce } => {
                 let is_accepted = Verdict::verify(&heard, &key, &nonce).ok_or_else(impostor)?;
                 news.push(match self.release(token) {
-                    Some(socket) if is_accepted => News::Connected { link, socket },
-                    _ => News::Deferred { link },
+                    Some(socket) if is_accepted => ListenerEvent::Connected { link, socket },
+                    _ => ListenerEvent::Deferred { link },
                 });
             }
             Stage::Challenged { nonce, .. } => {
@@ -291,7 +295,11 @@ impl Listener {
                     .ok()
                     .filter(|address| address.worker() == claim.worker())
                     .ok_or_else(impostor)?;
-                news.extend(self.release(token).map(|socket| News::Caller { socket, claim, address }));
+                news.extend(self.release(token).map(|socket| ListenerEvent::Caller {
+                    socket,
+                    claim,
+                    address,
+                }));
             }
         }
         Ok(())

@@ -12,7 +12,7 @@ mod tests;
 
 use crate::{Address, Card, Component, Fault, Header, Limits, Module, PeerId, Sent, Sink};
 use links::SocketLink;
-use listener::{Listener, Pickup};
+use listener::{DialStatus, Listener};
 use rustix::event::epoll::{self, EventData, EventFlags};
 use socket::Socket;
 
@@ -219,7 +219,7 @@ impl Module for Tcp {
         self.links
             .of_peer(peer)
             .and_then(|index| self.links[index].call)
-            .is_some_and(|token| self.listener.pickup(token) == Pickup::Taken)
+            .is_some_and(|token| self.listener.pickup(token) == DialStatus::Taken)
     }
 
     fn limits(&self, _: PeerId) -> Limits {

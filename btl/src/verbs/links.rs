@@ -11,7 +11,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Instant;
 use weftline_common_verbs::manager::{Call, Common, Step};
-use weftline_common_verbs::queues::{Destination, QueuePair, Route, Terms};
+use weftline_common_verbs::queues::{Destination, QpAttributes, QueuePair, Route};
 use weftline_common_verbs::rules::Service;
 use weftline_common_verbs::{Region, Transport};
 use weftline_opal::connector::{self, Epoch, Verdict};
@@ -76,12 +76,12 @@ enum Datagram {
     },
 }
 
-enum Way {
+enum SetupMethod {
     Managed(Call),
     /// With the peer's queue pair, once it is known.
-    Posted {
+    Datagram {
         to: Destination,
-        terms: Terms,
+        terms: QpAttributes,
         is_joined: bool,
     },
 }
@@ -96,7 +96,7 @@ pub enum Stage {
 
 pub struct Connection {
     pub queue: Queue,
-    way: Way,
+    way: SetupMethod,
     pub stage: Stage,
     pub exchange: Exchange<Region>,
     /// Whether anything has come since the last round.
@@ -167,7 +167,13 @@ impl Verbs {
         })
     }
 
-    fn by_post(&self, theirs: &Contact, own_gid: u8, gid: [u8; 16], sequence: u32) -> io::Result<Way> {
+    fn by_datagram(
+        &self,
+        theirs: &Contact,
+        own_gid: u8,
+        gid: [u8; 16],
+        sequence: u32,
+    ) -> io::Result<SetupMethod> {
         let route = Route::new(&self.port, own_gid, theirs.lid, gid, &self.params.policy());
         let mailbox = theirs.mailbox.filter(|_| self.mailbox.is_some());
         let mailbox = mailbox.ok_or_else(|| {
@@ -175,14 +181,14 @@ impl Verbs {
                 "the two ports have no handshake in common; give every rank the same btl_verbs_handshake",
             )
         })?;
-        let terms = Terms {
+        let terms = QpAttributes {
             route,
             queue: 0,
             mtu: theirs.mtu.min(self.port.mtu),
             reads: theirs.reads.min(self.contact.reads),
             sequence,
         };
-        Ok(Way::Posted {
+        Ok(SetupMethod::Datagram {
             to: Destination::new(&self.adapter.device, route, mailbox)?,
             terms,
             is_joined: false,
@@ -196,16 +202,16 @@ impl Verbs {
                 (Some((channel, _)), Some((from, a)), Some((to, b)))
                     if (a, b) == (own_gid.index, gid.index) =>
                 {
-                    Way::Managed(channel.dial(from.ip(), to)?)
+                    SetupMethod::Managed(channel.dial(from.ip(), to)?)
                 }
-                _ => self.by_post(&theirs, own_gid.index, gid.octets(), random()? as u32)?,
+                _ => self.by_datagram(&theirs, own_gid.index, gid.octets(), random()? as u32)?,
             };
             self.connector.offer(index);
             self.install(index, way, Stage::Dialling, theirs.window)?;
         }
         if let (
             Some(hello),
-            Some(Connection { way: Way::Posted { to, terms, .. }, queue, .. }),
+            Some(Connection { way: SetupMethod::Datagram { to, terms, .. }, queue, .. }),
             Some(mailbox),
         ) = (self.hello(index), self.links[index].connection.as_deref(), &mut self.mailbox)
         {
@@ -225,12 +231,18 @@ impl Verbs {
         Ok(())
     }
 
-    fn install(&mut self, index: usize, way: Way, stage: Stage, credits: u16) -> io::Result<&mut Connection> {
+    fn install(
+        &mut self,
+        index: usize,
+        way: SetupMethod,
+        stage: Stage,
+        credits: u16,
+    ) -> io::Result<&mut Connection> {
         let Adapter { device, completions, shared, .. } = &self.adapter;
         let pair = QueuePair::new(device, Service::Reliable, completions, Some(shared), DEPTH);
         let pair = pair.map_err(|error| self.lower_limit(error))?;
         self.by_queue.insert(pair.number, index);
-        if let Way::Managed(call) = &way {
+        if let SetupMethod::Managed(call) = &way {
             self.by_call.insert(call.key(), index);
         }
         let mut queue = Queue::new(pair, self.contact.window);
@@ -306,17 +318,17 @@ impl Verbs {
         let admitted = postcard::from_bytes(said).ok().and_then(|hello| Some((self.admit(&hello)?, hello)));
         let Some((index, hello)) = admitted else { return call.decline() };
         let accepted = self
-            .install(index, Way::Managed(call), Stage::Accepted(Instant::now()), hello.window)
+            .install(index, SetupMethod::Managed(call), Stage::Accepted(Instant::now()), hello.window)
             .and_then(|new| match &new.way {
-                Way::Managed(call) => call.accept(&new.queue.pair, hello.common()),
-                Way::Posted { .. } => Ok(()),
+                SetupMethod::Managed(call) => call.accept(&new.queue.pair, hello.common()),
+                SetupMethod::Datagram { .. } => Ok(()),
             });
         accepted.unwrap_or_else(|error| self.fail(index, error.into()));
     }
 
     fn advance(&mut self, index: usize, step: Step) -> Result<(), Fault> {
         let hello = self.hello(index);
-        let Some(Connection { way: Way::Managed(call), queue, is_answered, .. }) =
+        let Some(Connection { way: SetupMethod::Managed(call), queue, is_answered, .. }) =
             self.links[index].connection.as_deref_mut()
         else {
             return Ok(());
@@ -397,9 +409,9 @@ impl Verbs {
                 let index = self.links.of_worker(hello.worker);
                 // A request comes again when our reply was lost.
                 if self.terms(index).is_none_or(|terms| terms.sequence != sequence) {
-                    let Ok(way) = self.by_post(&caller, to_gid, gid, sequence) else { return };
+                    let Ok(way) = self.by_datagram(&caller, to_gid, gid, sequence) else { return };
                     if self.admit(&hello).is_none() {
-                        if let (Way::Posted { to, .. }, Some(mailbox)) = (&way, &mut self.mailbox) {
+                        if let (SetupMethod::Datagram { to, .. }, Some(mailbox)) = (&way, &mut self.mailbox) {
                             mailbox.send(to, &encode(&Datagram::Declined { to: queue, sequence }));
                         }
                         return;
@@ -410,8 +422,10 @@ impl Verbs {
                         .and_then(|()| self.join(index, queue))
                         .unwrap_or_else(|error| self.fail(index, error.into()));
                 }
-                if let (Some(Connection { way: Way::Posted { to, .. }, queue: own, .. }), Some(mailbox)) =
-                    (self.links[index].connection.as_deref(), &mut self.mailbox)
+                if let (
+                    Some(Connection { way: SetupMethod::Datagram { to, .. }, queue: own, .. }),
+                    Some(mailbox),
+                ) = (self.links[index].connection.as_deref(), &mut self.mailbox)
                 {
                     mailbox
                         .send(to, &encode(&Datagram::Reply { to: queue, sequence, queue: own.pair.number }));
@@ -421,8 +435,8 @@ impl Verbs {
         }
     }
 
-    fn terms(&self, index: usize) -> Option<&Terms> {
-        if let Way::Posted { terms, .. } = &self.links[index].connection.as_ref()?.way {
+    fn terms(&self, index: usize) -> Option<&QpAttributes> {
+        if let SetupMethod::Datagram { terms, .. } = &self.links[index].connection.as_ref()?.way {
             Some(terms)
         } else {
             None
@@ -433,7 +447,9 @@ impl Verbs {
     fn join(&mut self, index: usize, theirs: u32) -> io::Result<()> {
         match self.links[index].connection.as_deref_mut() {
             Some(Connection {
-                way: Way::Posted { terms, is_joined: is_joined @ false, .. }, queue, ..
+                way: SetupMethod::Datagram { terms, is_joined: is_joined @ false, .. },
+                queue,
+                ..
             }) => {
                 (terms.queue, *is_joined) = (theirs, true);
                 queue.pair.connect(*terms, &self.port, &self.params.policy())
@@ -452,18 +468,18 @@ impl Verbs {
         let is_ringing = stage == Stage::Dialling && self.port.transport == Transport::Iwarp && !is_answered;
         self.by_queue.remove(&queue.pair.number);
         let way = match way {
-            Way::Managed(call) if is_ringing => {
+            SetupMethod::Managed(call) if is_ringing => {
                 self.by_call.remove(&call.key());
                 return self.abandoned.push((queue, call));
             }
             other => other,
         };
         match (&way, &mut self.mailbox) {
-            (Way::Managed(call), _) => {
+            (SetupMethod::Managed(call), _) => {
                 self.by_call.remove(&call.key());
                 call.hang_up();
             }
-            (Way::Posted { to, terms, is_joined: true }, Some(mailbox)) => {
+            (SetupMethod::Datagram { to, terms, is_joined: true }, Some(mailbox)) => {
                 mailbox.send(to, &encode(&Datagram::Bye { to: terms.queue, sequence: terms.sequence }))
             }
             _ => {}

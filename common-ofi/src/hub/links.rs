@@ -2,7 +2,7 @@
 //!
 //! Each datagram carries its connection's epoch, so that nothing from an old one is taken for new.
 
-use super::{Datagram, Hub, News};
+use super::{Datagram, Hub, HubEvent};
 use crate::Completion;
 use crate::liveness::Probe;
 use serde::{Deserialize, Serialize};
@@ -89,7 +89,7 @@ pub struct ProviderLink {
     pub opened: Option<Instant>,
     pub signs: SignsOfLife,
     /// A failure waits a round, in which a close datagram may yet be read.
-    pub suspicion: Option<Fault>,
+    pub pending_failure: Option<Fault>,
     pub has_failed: bool,
     pub is_gone: bool,
     is_neighbour: bool,
@@ -104,7 +104,7 @@ impl ProviderLink {
 
     pub fn suspect(&mut self, fault: Fault) {
         if self.is_open {
-            self.suspicion.get_or_insert(fault);
+            self.pending_failure.get_or_insert(fault);
         }
     }
 }
@@ -197,7 +197,7 @@ impl<P> Hub<P> {
                     self.connector.offer(link);
                     self.queue_control(link, HELLO);
                 }
-                Step::Unanswered(link) if self.links[link].suspicion.is_none() => {
+                Step::Unanswered(link) if self.links[link].pending_failure.is_none() => {
                     self.fail(link, no_answer())
                 }
                 _ => {}
@@ -318,7 +318,7 @@ impl<P> Hub<P> {
     fn take_in_turn(&mut self, index: usize, prefix: Prefix, datagram: Datagram) {
         if prefix.kind == DATA {
             self.links[index].received = prefix.sent.wrapping_add(1);
-            return self.news.push_back(News::Datagram(index, datagram));
+            return self.news.push_back(HubEvent::Datagram(index, datagram));
         }
         let count = self.read(datagram, |bytes| u64::read_from_prefix(bytes).map_or(0, |(count, _)| count));
         let link = &mut self.links[index];
@@ -362,7 +362,7 @@ impl<P> Hub<P> {
         if !self.links[index].is_open {
             self.connector.skip_to(index, epoch);
             let Some((card, address)) = caller else { return };
-            self.news.push_back(News::Caller(index));
+            self.news.push_back(HubEvent::Caller(index));
             self.open_link(index, &address, &card);
         }
         if !self.links[index].has_failed && !is_reset {
@@ -380,7 +380,7 @@ impl<P> Hub<P> {
         let link = &mut self.links[index];
         link.pending_control = 0;
         if link.is_open && !std::mem::replace(&mut link.has_failed, true) {
-            self.news.push_back(News::Down(index, fault));
+            self.news.push_back(HubEvent::Down(index, fault));
         }
     }
 

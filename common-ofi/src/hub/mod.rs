@@ -33,7 +33,7 @@ const LONG_POLL: Duration = Duration::from_micros(10);
 const SETTLING: Duration = Duration::from_millis(200);
 
 /// What a hub's user must hear of, in order. Links are known by their index.
-pub enum News {
+pub enum HubEvent {
     /// A peer that has no number has called.
     Caller(usize),
     /// A datagram, for [`Hub::read`].
@@ -76,7 +76,7 @@ pub struct Hub<P> {
     spent: Vec<usize>,
     operations: Slab<Record<P>>,
     ended: Vec<(Option<usize>, Completion)>,
-    news: VecDeque<News>,
+    news: VecDeque<HubEvent>,
     links: Table<ProviderLink>,
     connector: Connector<()>,
     by_id: HashMap<u64, usize>,
@@ -294,9 +294,11 @@ impl<P> Hub<P> {
     /// Waits for an operation that needs no peer, such as a claim.
     pub fn finish(&mut self, number: usize) -> Option<Completion> {
         self.reap_while(Duration::MAX, |hub| hub.operations[number].is_running);
-        let position =
-            self.news.iter().rposition(|news| matches!(news, News::Ended(ended, _) if *ended == number))?;
-        if let News::Ended(_, completion) = self.news.remove(position)? { Some(completion) } else { None }
+        let position = self
+            .news
+            .iter()
+            .rposition(|news| matches!(news, HubEvent::Ended(ended, _) if *ended == number))?;
+        if let HubEvent::Ended(_, completion) = self.news.remove(position)? { Some(completion) } else { None }
     }
 
     /// Asks that the running operations with such a purpose end early.
@@ -349,11 +351,11 @@ impl<P> Hub<P> {
         let mut ended = Vec::new();
         for news in std::mem::take(&mut self.news) {
             match news {
-                News::Ended(number, completion) if self.operations[number].link == link => {
+                HubEvent::Ended(number, completion) if self.operations[number].link == link => {
                     ended.extend(self.release(number).map(|(_, purpose)| (purpose, completion)))
                 }
-                News::Datagram(from, datagram) if from == link => self.spent.push(datagram.slot),
-                News::Caller(of) | News::Down(of, _) if of == link => {}
+                HubEvent::Datagram(from, datagram) if from == link => self.spent.push(datagram.slot),
+                HubEvent::Caller(of) | HubEvent::Down(of, _) if of == link => {}
                 other => self.news.push_back(other),
             }
         }
@@ -399,7 +401,7 @@ impl<P> Hub<P> {
                 continue;
             }
             if let Use::User(_) = record.purpose {
-                self.news.push_back(News::Ended(number, completion));
+                self.news.push_back(HubEvent::Ended(number, completion));
                 continue;
             }
             let Record { link, purpose, .. } = self.operations.remove(number);
@@ -460,7 +462,7 @@ impl<P> Hub<P> {
 
     /// What the user has yet to hear of, earliest first.
     #[inline]
-    pub fn news(&mut self) -> &mut VecDeque<News> {
+    pub fn news(&mut self) -> &mut VecDeque<HubEvent> {
         &mut self.news
     }
 
@@ -490,7 +492,7 @@ impl<P> Drop for Hub<P> {
                 std::thread::yield_now();
             }
             for news in self.news.drain(..) {
-                if let News::Datagram(_, datagram) = news {
+                if let HubEvent::Datagram(_, datagram) = news {
                     self.spent.push(datagram.slot);
                 }
             }

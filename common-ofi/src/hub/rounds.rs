@@ -1,7 +1,7 @@
 //! The look that the helper takes at a hub's links a few times a second, for peers that have died or do not answer.
 
 use super::links::{PING, ROUND, no_answer};
-use super::{Hub, News};
+use super::{Hub, HubEvent};
 use crate::liveness::{self, Probe, SILENCE};
 use rustix::io::Errno;
 use std::time::Instant;
@@ -26,26 +26,26 @@ impl<P> Hub<P> {
             liveness::dismiss_probes(listener);
         }
         // What is unread may be a close datagram, or may keep one from being received.
-        let is_read = !self.news.iter().any(|news| matches!(news, News::Datagram(..)));
+        let is_read = !self.news.iter().any(|news| matches!(news, HubEvent::Datagram(..)));
         let probes = self.links.iter().filter(|link| link.signs.probe.is_some()).count();
         let mut allowance = Allowance { pings: MOST_PINGS, probes: MOST_PROBES.saturating_sub(probes) };
         for index in (self.next_to_ping..self.links.len()).chain(0..self.next_to_ping) {
             if !self.links[index].is_open || self.links[index].has_failed {
                 continue;
             }
-            if let Some(fault) = self.links[index].suspicion.take_if(|_| is_read) {
+            if let Some(fault) = self.links[index].pending_failure.take_if(|_| is_read) {
                 self.fail(index, fault);
                 continue;
             }
             self.examine(index, now);
-            self.look_for_life(index, &mut allowance);
+            self.keepalive(index, &mut allowance);
         }
         // A ping also shows the peer a gap, if the provider has lost our last datagram.
         self.flush();
     }
 
     /// Pings a link that has been silent, and probes one that leaves a ping or a hello unanswered.
-    fn look_for_life(&mut self, index: usize, allowance: &mut Allowance) {
+    fn keepalive(&mut self, index: usize, allowance: &mut Allowance) {
         let link = &mut self.links[index];
         let signs = &mut link.signs;
         signs.probe.take_if(|probe| probe.is_dismissed);

@@ -101,7 +101,7 @@ pub fn run(
 impl Sweep<'_> {
     fn make_pass(&mut self, is_last: bool) -> io::Result<()> {
         self.submit(Question { attribute: Attribute::NodeInfo, node: None, port: 0, route: Rc::new([]) });
-        self.converse(is_last)?;
+        self.run_queries(is_last)?;
         for _ in 0..SECOND_CHANCES {
             std::mem::take(&mut self.pass.unanswered).into_iter().for_each(|(question, end)| {
                 if self.dispatcher.is_exhausted() {
@@ -110,7 +110,7 @@ impl Sweep<'_> {
                     self.submit(question)
                 }
             });
-            self.converse(is_last)?;
+            self.run_queries(is_last)?;
         }
         // A switch remembers that one of its ports has changed.
         for node in 0..self.pass.visits.len() as u32 {
@@ -118,7 +118,7 @@ impl Sweep<'_> {
                 self.ask(Attribute::SwitchInfo, node, 0);
             }
         }
-        self.converse(is_last)
+        self.run_queries(is_last)
     }
 
     fn submit(&mut self, question: Question) {
@@ -137,7 +137,7 @@ impl Sweep<'_> {
     }
 
     /// Goes on until every question has ended, or a change has made this pass pointless.
-    fn converse(&mut self, is_last: bool) -> io::Result<()> {
+    fn run_queries(&mut self, is_last: bool) -> io::Result<()> {
         while is_last || self.pass.changed.is_none() {
             let now = self.began.elapsed();
             while let Some((ticket, question)) = self.dispatcher.admit(now) {

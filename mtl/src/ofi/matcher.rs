@@ -6,7 +6,7 @@ use crate::{Address, Bounds, Card, Claimed, Envelope, Event, Fault, PeerId};
 use hashbrown::{HashMap, HashSet};
 use std::collections::VecDeque;
 use std::time::Instant;
-use weftline_common_ofi::{Completion, Error, Hub, News, Operation};
+use weftline_common_ofi::{Completion, Error, Hub, HubEvent, Operation};
 use zerocopy::{FromBytes, IntoBytes};
 
 /// A provider with no room for a claim is polled this often, since giving up reads as having no message.
@@ -370,15 +370,15 @@ impl Matcher {
     fn hear(&mut self) {
         while let Some(news) = self.hub.news().pop_front() {
             match news {
-                News::Ended(number, completion) => self
+                HubEvent::Ended(number, completion) => self
                     .hub
                     .release(number)
                     .into_iter()
                     .for_each(|(link, purpose)| self.end(link, purpose, completion)),
-                News::Caller(link) => {
+                HubEvent::Caller(link) => {
                     self.events.extend(self.hub.address(link).cloned().map(Event::Introduced))
                 }
-                News::Datagram(link, datagram) => {
+                HubEvent::Datagram(link, datagram) => {
                     let parse = |bytes: &[u8]| (Receipt::read_from_bytes(bytes).ok(), Signal::parse(bytes));
                     match self.hub.read(datagram, parse) {
                         (Some(receipt), _) => self.answered(link, receipt),
@@ -386,13 +386,13 @@ impl Matcher {
                         _ => {}
                     }
                 }
-                News::Down(link, fault) => {
+                HubEvent::Down(link, fault) => {
                     let lane = self.lane(link);
                     (lane.has_finished, lane.is_lost) = (fault == Fault::Closed, fault != Fault::Closed);
                     match self.hub.peer(link) {
                         Some(peer) => self.events.push(Event::Down(peer, fault)),
                         // The caller has yet to get its number, and the rest waits for that.
-                        None => return self.hub.news().push_front(News::Down(link, fault)),
+                        None => return self.hub.news().push_front(HubEvent::Down(link, fault)),
                     }
                 }
             }
