@@ -5,7 +5,7 @@
 use std::time::{Duration, Instant};
 use weftline::{Error, Group, Op, Rank, Result, Tag, World};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A vector has this rank's rows, between a copy of each neighbour's nearest. Each row has a zero at both ends.
 struct Solver {
@@ -36,7 +36,7 @@ impl Solver {
             group.send(world, &p[edge..][..width], neighbour, Tag(0))?;
         }
         while !receives.is_empty() {
-            let first = world.wait_any(&mut receives, PATIENCE).ok_or(Error::TimedOut(PATIENCE))?;
+            let first = world.wait_any(&mut receives, TIMEOUT).ok_or(Error::TimedOut(TIMEOUT))?;
             let (row, status) = world.wait(receives.swap_remove(first));
             status?;
             p[halos.swap_remove(first)..][..width].copy_from_slice(&row);

@@ -62,7 +62,7 @@ impl SenderWatch {
             return None;
         }
         roster.with_engine(|engine| {
-            let failure = engine.desertion(pattern.context())?;
+            let failure = engine.last_sender_failure(pattern.context())?;
             if let Awaited::Request(handle) = awaited {
                 engine.fail_receive(handle, failure);
             }

@@ -147,7 +147,7 @@ impl Segment {
 
     /// A member that may still be reading this round's slot from its last use, and has not been `given_up`.
     #[inline(always)]
-    pub fn laggard(&mut self, given_up: &[usize]) -> Option<usize> {
+    pub fn slowest_reader(&mut self, given_up: &[usize]) -> Option<usize> {
         let needed = self.round.saturating_sub(DEPTH as u64);
         if self.finished >= needed {
             return None;

@@ -1,7 +1,7 @@
 //! One worker's part in the inspection of its job.
 
 use crate::board::Board;
-use crate::server::{Desk, Responder};
+use crate::server::{InspectState, Responder};
 use crate::status::Status;
 use crate::survey::{Client, survey};
 use crate::wire::{self, Contact};
@@ -42,7 +42,7 @@ const MOST_PLACES: usize = 3;
 
 /// Answers for as long as it is kept.
 pub struct Inspector {
-    desk: Arc<Desk>,
+    desk: Arc<InspectState>,
     has_network: bool,
     stall_timeout: Duration,
     /// Set at the first stall. It holds the host's right to report, if this rank has that.
@@ -75,7 +75,7 @@ impl Inspector {
             ..Status::default()
         };
         let name = format!("{}{:x}", wire::prefix("rank", Some(&own.job)), random()? as u64);
-        let desk = Arc::new(Desk {
+        let desk = Arc::new(InspectState {
             own,
             board: Board::default(),
             links: Default::default(),
@@ -164,7 +164,7 @@ impl Inspector {
 }
 
 /// `None` if rank 0 has given the task to a rank of another host.
-fn report(desk: &Desk) -> io::Result<Option<String>> {
+fn report(desk: &InspectState) -> io::Result<Option<String>> {
     let first = desk.links.lock().iter().find(|link| link.rank == 0).cloned();
     let answer = first.map(|first| Client::new()?.ask_to_report(first, desk.own.rank)).transpose()?.flatten();
     if answer.is_some_and(|reporter| reporter != desk.own.rank) {

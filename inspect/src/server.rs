@@ -12,14 +12,14 @@ use weftline_opal::fork::Private;
 use weftline_opal::locator::seal;
 
 /// All that a rank answers from.
-pub struct Desk {
+pub struct InspectState {
     pub own: Status,
     pub board: Board,
     pub links: Mutex<Vec<Contact>>,
     pub reporter: OnceLock<u32>,
 }
 
-impl Desk {
+impl InspectState {
     fn answer(&self, question: &[u8]) -> Option<Vec<u8>> {
         if let Some(rank) = wire::decode::<Question>(question)?.reporter {
             self.reporter.get_or_init(|| rank);
@@ -33,7 +33,7 @@ pub struct Responder<S: AsFd> {
     pub socket: Private<S>,
     /// For a UDP socket.
     pub key: Option<seal::Key>,
-    pub desk: Arc<Desk>,
+    pub desk: Arc<InspectState>,
 }
 
 impl<S: AsFd> Responder<S> {

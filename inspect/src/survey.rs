@@ -17,7 +17,7 @@ use weftline_opal::random;
 /// A question or its answer may be lost.
 const REPEAT: Duration = Duration::from_millis(100);
 /// Those that have not answered this long after the last that has are silent.
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 /// The time between the two looks. A wait that lasts through both is taken to be stuck.
 const STEADY: Duration = Duration::from_secs(1);
 /// A larger size is damaged.
@@ -196,7 +196,7 @@ impl Client {
 
     fn run(&mut self) {
         let (mut last_answer, mut next_round) = (Instant::now(), Instant::now());
-        while !self.is_done() && last_answer.elapsed() < PATIENCE {
+        while !self.is_done() && last_answer.elapsed() < TIMEOUT {
             let answers = self.answers.len();
             if Instant::now() >= next_round {
                 self.ask_all();

@@ -43,7 +43,7 @@ pub struct Execution {
     /// Each with the rank at its other end, and the length of a receive.
     requests: Vec<(Started, usize, Option<usize>)>,
     watch: shared::Watch,
-    trouble: Trouble,
+    trouble: CallFailure,
 }
 
 // SAFETY: a call's memory is lent to it, not to a thread.
@@ -51,13 +51,13 @@ unsafe impl Send for Execution {}
 
 /// The first failure of a call.
 #[derive(Default)]
-struct Trouble {
+struct CallFailure {
     error: Option<Error>,
     /// One more than the rank that is lost, or than the group's size if lengths differ. 0 if all is well.
     news: u32,
 }
 
-impl Trouble {
+impl CallFailure {
     #[cold]
     fn meet(&mut self, error: Error, rank: usize) {
         if self.error.is_none() {
@@ -97,7 +97,7 @@ impl Execution {
             is_blocking: false,
             requests: Vec::new(),
             watch: shared::Watch::default(),
-            trouble: Trouble::default(),
+            trouble: CallFailure::default(),
         }
     }
 
@@ -158,7 +158,7 @@ impl Execution {
     pub fn is_ready(&mut self, engine: &mut Engine) -> bool {
         match self.stage {
             Stage::AwaitsMessage(index) => self.take_messages(index, engine),
-            _ => self.awaited_member().is_none_or(|member| self.look_after(member, engine)),
+            _ => self.awaited_member().is_none_or(|member| self.check_member(member, engine)),
         }
     }
 }

@@ -33,7 +33,7 @@ impl Execution {
     pub(super) fn awaited_member(&mut self) -> Option<usize> {
         let segment = self.segment.as_mut()?;
         match self.stage {
-            Stage::AwaitsRoom => segment.laggard(&self.watch.given_up),
+            Stage::AwaitsRoom => segment.slowest_reader(&self.watch.given_up),
             Stage::AwaitsSlot(index) => {
                 let used = &self.round.uses[index];
                 let awaited = |source| {
@@ -68,7 +68,7 @@ impl Execution {
 
     /// Says whether a wait for a member is over after all, or since that is lost.
     #[inline(never)]
-    pub(super) fn look_after(&mut self, member: usize, engine: &mut Engine) -> bool {
+    pub(super) fn check_member(&mut self, member: usize, engine: &mut Engine) -> bool {
         if engine.inquiry().is_some() {
             // The hooks hear of a peer when it is first used.
             engine.endpoint(self.group.peers()[self.rank_of_neighbour(member)]);
@@ -115,7 +115,7 @@ impl Execution {
     pub(super) fn publish(&mut self, driver: &mut impl Driver) -> Result<bool, Failure> {
         let Some(segment) = &mut self.segment else { return Ok(false) };
         if let Some(length) = self.round.sends.iter().map(|send| send.at + send.length).max() {
-            if segment.laggard(&self.watch.given_up).is_some() {
+            if segment.slowest_reader(&self.watch.given_up).is_some() {
                 return Ok(false);
             }
             for send in &self.round.sends {

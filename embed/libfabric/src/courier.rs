@@ -9,7 +9,7 @@ use std::thread::{JoinHandle, Thread};
 use std::time::Duration;
 
 /// The courier takes over once the caller has not polled for this long.
-const PATIENCE: Duration = Duration::from_millis(1);
+const TAKE_OVER_AFTER: Duration = Duration::from_millis(1);
 
 /// What a domain tells its courier. The counts change only under the domain's lock.
 #[derive(Default)]
@@ -55,7 +55,7 @@ impl Backlog {
                 continue;
             }
             let polls = self.polls.load(Relaxed);
-            std::thread::sleep(PATIENCE);
+            std::thread::sleep(TAKE_OVER_AFTER);
             while self.messages() > 0 && self.polls.load(Relaxed) == polls && poll() {}
         }
     }

@@ -63,7 +63,7 @@ enum Gate {
     AwaitsRetry,
 }
 
-pub struct Link {
+pub struct TargetQueue {
     pub ends: Ends,
     /// From the oldest that has not ended.
     steps: VecDeque<Step>,
@@ -93,8 +93,8 @@ pub struct Link {
     spare: Vec<Box<Batch>>,
 }
 
-impl Link {
-    /// [`Link::add`] takes all or none of a piece up to this length.
+impl TargetQueue {
+    /// [`TargetQueue::add`] takes all or none of a piece up to this length.
     pub const LARGEST_UNCUT: usize = LEAST_PART / 2;
 
     pub fn new(ends: Ends) -> Self {
@@ -198,7 +198,7 @@ impl Link {
     /// Without an `element` that must stay whole, it may be a large put or get.
     ///
     /// # Safety
-    /// The piece's buffers must stay valid until [`Link::loans_end`] is reached.
+    /// The piece's buffers must stay valid until [`TargetQueue::loans_end`] is reached.
     #[inline(always)]
     pub unsafe fn add(&mut self, action: Action, offset: u64, piece: Piece, element: Option<usize>) -> usize {
         if element.is_none() && piece.length > LARGEST_BATCHED {
@@ -237,7 +237,7 @@ impl Link {
         self.loans_end = self.ticket();
     }
 
-    /// Whether [`Link::transmit`] may have something to send.
+    /// Whether [`TargetQueue::transmit`] may have something to send.
     #[inline]
     pub fn has_output(&self) -> bool {
         self.sent + usize::from(self.is_collecting) < self.steps.len()
@@ -289,7 +289,7 @@ impl Link {
 
     /// Acts if the target has been silent, or its lock busy, for long enough.
     #[inline]
-    pub fn keep_pace(&mut self, now: impl FnOnce() -> u64) -> bool {
+    pub fn check_timeouts(&mut self, now: impl FnOnce() -> u64) -> bool {
         if self.gate == Gate::AwaitsRetry {
             if self.pace.is_retry_due(now()) {
                 self.gate = Gate::Open;

@@ -4,7 +4,7 @@ mod batch;
 mod link;
 mod pace;
 
-pub use link::{Ends, Link};
+pub use link::{Ends, TargetQueue};
 
 use crate::error::Error;
 use crate::mappings::Mappings;
@@ -19,7 +19,7 @@ use weftline_pml::{Engine, Failure, Layer, OTHER_TOKEN};
 
 #[derive(Default)]
 pub struct Origin {
-    pub links: Slots<Link>,
+    pub links: Slots<TargetQueue>,
     /// Every link that is not idle, and some that have become so.
     listed: Vec<u64>,
     /// The link and the step of each large put or get.
@@ -37,7 +37,7 @@ struct Finished(VecDeque<(usize, Result<(), Error>)>);
 
 impl Finished {
     #[inline]
-    fn collect(&mut self, link: &mut Link) {
+    fn collect(&mut self, link: &mut TargetQueue) {
         while let Some(&(ticket, request)) = link.requests.front()
             && link.has_reached(ticket)
         {
@@ -53,7 +53,7 @@ pub fn next_finished(engine: &mut Engine) -> Option<(usize, Result<(), Error>)> 
 }
 
 #[inline(always)]
-fn transmit(key: u64, link: &mut Link, large: &mut Slots<(u64, u64)>, bml: &mut Bml) -> bool {
+fn transmit(key: u64, link: &mut TargetQueue, large: &mut Slots<(u64, u64)>, bml: &mut Bml) -> bool {
     link.has_output()
         && bml.endpoint(link.ends.peer).is_some_and(|mut endpoint| {
             link.transmit(slots::index(key), &mut endpoint, |number| {
@@ -77,7 +77,7 @@ impl Origin {
         &mut self,
         key: u64,
         bml: &mut Bml,
-        action: impl FnOnce(&mut Link) -> T,
+        action: impl FnOnce(&mut TargetQueue) -> T,
     ) -> Option<T> {
         let link = self.links.get(key)?;
         let result = action(link);
@@ -106,7 +106,7 @@ impl Origin {
             let Some(link) = self.links.get(key) else { return false };
             if link.has_steps() {
                 link.close_batch();
-                let wakeups = link.keep_pace(|| (bml.progress_env().clock)());
+                let wakeups = link.check_timeouts(|| (bml.progress_env().clock)());
                 if wakeups && let Some(mut endpoint) = bml.endpoint(link.ends.peer) {
                     endpoint.wake_helper();
                 }

@@ -55,7 +55,7 @@ impl Exposure {
         }
         let mut verdict = Verdict::Done;
         while !bytes.is_empty() {
-            let Some((is_done, rest)) = self.obey(bytes, answer) else {
+            let Some((is_done, rest)) = self.execute_command(bytes, answer) else {
                 verdict = Verdict::Refused;
                 break;
             };
@@ -72,7 +72,7 @@ impl Exposure {
 
     /// Says whether the first command was carried out, and gives what follows it. `None` if it is no command.
     #[inline(always)]
-    fn obey<'a>(&self, bytes: Payload<'a>, answer: &mut Vec<u8>) -> Option<(bool, Payload<'a>)> {
+    fn execute_command<'a>(&self, bytes: Payload<'a>, answer: &mut Vec<u8>) -> Option<(bool, Payload<'a>)> {
         let mut command = Command::new_zeroed();
         (bytes.len() >= Command::BYTES).then(|| bytes.copy_to_slice(command.as_mut_bytes()))?;
         if command.is_check() {

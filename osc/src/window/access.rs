@@ -4,7 +4,7 @@ use super::{Target, Window};
 use crate::action::Action;
 use crate::error::Error;
 use crate::layout::{Piece, Transfer};
-use crate::origin::Link;
+use crate::origin::TargetQueue;
 use std::ops::Range;
 use weftline_coll::Driver;
 use weftline_hook::AccessKind;
@@ -137,7 +137,7 @@ impl Window {
         start: u64,
         transfer: &Transfer<impl Iterator<Item = Piece> + Clone>,
     ) -> Result<bool, Error> {
-        let is_small = transfer.count == 1 && transfer.bytes <= Link::LARGEST_UNCUT;
+        let is_small = transfer.count == 1 && transfer.bytes <= TargetQueue::LARGEST_UNCUT;
         let Some(piece) = transfer.pieces.clone().next().filter(|_| is_small) else { return Ok(false) };
         let offset = start.wrapping_add_signed(piece.offset as i64);
         self.with_link(driver, rank, move |link| {
@@ -171,7 +171,7 @@ impl Window {
         let mut pieces = transfer.pieces.clone();
         let mut next = pieces.next();
         loop {
-            let bypasses = self.with_link(driver, rank, |link: &mut Link| {
+            let bypasses = self.with_link(driver, rank, |link: &mut TargetQueue| {
                 if std::mem::take(&mut may_bypass) && link.is_idle() && link.pace.takes_bypass() {
                     return true;
                 }

@@ -2,7 +2,7 @@
 
 use super::{DEFERRED, Window};
 use crate::error::Error;
-use crate::origin::{Link, Origin};
+use crate::origin::{Origin, TargetQueue};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::fence;
 use weftline_coll::Driver;
@@ -10,12 +10,12 @@ use weftline_pml::Engine;
 
 /// Each gives the ticket to wait for, and lets what it needs leave.
 #[inline(always)]
-fn until_effect(link: &mut Link) -> u64 {
+fn until_effect(link: &mut TargetQueue) -> u64 {
     link.confirm()
 }
 
 #[inline(always)]
-fn until_buffers_are_free(link: &mut Link) -> u64 {
+fn until_buffers_are_free(link: &mut TargetQueue) -> u64 {
     link.close_batch();
     link.loans_end
 }
@@ -40,7 +40,7 @@ impl Window {
 
     /// The same, but operations that were copied may stay here, to share a batch with later ones.
     pub fn free_buffers(&self, driver: &mut impl Driver, rank: usize) -> Result<(), Error> {
-        let has_loans = |link: &mut Link| !link.has_reached(link.loans_end);
+        let has_loans = |link: &mut TargetQueue| !link.has_reached(link.loans_end);
         if self.target(rank).map(|_| self.key(rank))? == 0
             || driver.with(|engine| self.if_linked(engine, rank, has_loans))? != Some(true)
         {
@@ -62,7 +62,7 @@ impl Window {
 
     /// Orders this process's own loads and stores with the operations of others.
     pub fn sync(&self, driver: &mut impl Driver) {
-        self.breathe(driver);
+        self.progress_if_due(driver);
         fence(SeqCst);
     }
 
@@ -70,7 +70,7 @@ impl Window {
     /// gives `request` once they are.
     pub fn watch(&self, driver: &mut impl Driver, rank: usize, request: usize) -> Result<bool, Error> {
         self.target(rank)?;
-        let watch = |link: &mut Link| {
+        let watch = |link: &mut TargetQueue| {
             let ticket = until_buffers_are_free(link);
             if link.has_reached(ticket) {
                 return link.failure().map_or(Ok(false), Err);
@@ -85,7 +85,7 @@ impl Window {
         };
         let is_pending = watched.unwrap_or(Ok(false))?;
         if !is_pending {
-            self.breathe(driver);
+            self.progress_if_due(driver);
         }
         Ok(is_pending)
     }
@@ -95,7 +95,7 @@ impl Window {
         &self,
         engine: &mut Engine,
         rank: usize,
-        action: impl FnOnce(&mut Link) -> T,
+        action: impl FnOnce(&mut TargetQueue) -> T,
     ) -> Option<T> {
         let (origin, bml) = engine.layer::<Origin>()?;
         origin.with_link(self.key(rank), bml, action)
@@ -106,16 +106,16 @@ impl Window {
         &self,
         driver: &mut impl Driver,
         rank: usize,
-        until: fn(&mut Link) -> u64,
+        until: fn(&mut TargetQueue) -> u64,
     ) -> Result<(), Error> {
         if self.key(rank) == 0 {
-            self.breathe(driver);
+            self.progress_if_due(driver);
             return Ok(());
         }
         match driver.with(|engine| self.if_linked(engine, rank, until))? {
             Some(ticket) => self.reach(driver, rank, ticket),
             None => {
-                self.breathe(driver);
+                self.progress_if_due(driver);
                 Ok(())
             }
         }
@@ -128,7 +128,7 @@ impl Window {
     }
 
     /// It waits for every rank even after a failure, and gives the first.
-    fn settle_all(&self, driver: &mut impl Driver, until: fn(&mut Link) -> u64) -> Result<(), Error> {
+    fn settle_all(&self, driver: &mut impl Driver, until: fn(&mut TargetQueue) -> u64) -> Result<(), Error> {
         let begin = |engine: &mut Engine| -> Vec<_> {
             let ranks =
                 engine.layer::<Origin>().map(|(origin, _)| origin.unsettled(self.id)).unwrap_or_default();
@@ -136,7 +136,7 @@ impl Window {
         };
         let tickets = if self.is_direct { Vec::new() } else { driver.with(begin)? };
         if tickets.is_empty() {
-            self.breathe(driver);
+            self.progress_if_due(driver);
         }
         tickets.into_iter().map(|(rank, ticket)| self.reach(driver, rank, ticket)).fold(Ok(()), Result::and)
     }

@@ -15,7 +15,7 @@ pub use setup::{Flavor, Setup};
 
 use crate::control::{Control, LockMode};
 use crate::error::Error;
-use crate::origin::{Ends, Link, Origin};
+use crate::origin::{Ends, Origin, TargetQueue};
 use crate::service::Exposures;
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -84,7 +84,7 @@ pub struct Window {
     has_locked_all: AtomicBool,
     epochs: Mutex<Epochs>,
     /// The calls that have ended without making progress.
-    breathless_calls: AtomicU32,
+    calls_without_progress: AtomicU32,
 }
 
 // SAFETY: the parts are lent to the window, not to a thread, and it never makes a reference to them.
@@ -143,7 +143,7 @@ impl Window {
         &self,
         driver: &mut impl Driver,
         rank: usize,
-        mut action: impl FnMut(&mut Link) -> T,
+        mut action: impl FnMut(&mut TargetQueue) -> T,
     ) -> Result<T, Error> {
         let (peer, lock) = (self.group.peers()[rank], &self.targets[rank].lock);
         let mut attempt = |engine: &mut Engine| {
@@ -168,7 +168,7 @@ impl Window {
         let (target, peer, own_rank) = (&self.targets[rank], self.group.peers()[rank], self.group.rank());
         let capacity = engine.endpoint(peer)?.limits().frame.clamp(BATCH_BYTES[0], BATCH_BYTES[1]);
         let ends = Ends { window: self.id, rank, peer, own_rank, capacity, can_summon: target.is_neighbour };
-        target.link.store(engine.layer::<Origin>()?.0.links.insert(Link::new(ends)), Relaxed);
+        target.link.store(engine.layer::<Origin>()?.0.links.insert(TargetQueue::new(ends)), Relaxed);
         Some(())
     }
 
@@ -178,7 +178,7 @@ impl Window {
         &self,
         driver: &mut impl Driver,
         rank: usize,
-        mut ready: impl FnMut(&mut Link) -> Option<T>,
+        mut ready: impl FnMut(&mut TargetQueue) -> Option<T>,
     ) -> Result<Option<T>, Error> {
         Ok(driver.wait(|engine| {
             if let Some(inquiry) = engine.inquiry() {
@@ -195,10 +195,10 @@ impl Window {
     /// Ends a call that had nothing to wait for. A program may be repeating it until another rank does something, and
     /// that may need this one's progress.
     #[inline(always)]
-    fn breathe(&self, driver: &mut impl Driver) {
+    fn progress_if_due(&self, driver: &mut impl Driver) {
         const DIRECT_CALLS_PER_POLL: u32 = 64;
-        let calls = self.breathless_calls.load(Relaxed).wrapping_add(1);
-        self.breathless_calls.store(calls, Relaxed);
+        let calls = self.calls_without_progress.load(Relaxed).wrapping_add(1);
+        self.calls_without_progress.store(calls, Relaxed);
         if !self.is_direct || calls.is_multiple_of(DIRECT_CALLS_PER_POLL) {
             driver.poll();
         }

@@ -77,14 +77,14 @@ impl Plan {
 /// How to open the segment's file where no endpoint can pass it.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Whereabouts {
+struct RemoteFd {
     process: u32,
     descriptor: i32,
     /// In another namespace the same numbers can name another file.
     inode: u64,
 }
 
-impl Whereabouts {
+impl RemoteFd {
     fn of(file: BorrowedFd<'_>) -> io::Result<Self> {
         Ok(Self {
             process: std::process::id(),
@@ -125,8 +125,8 @@ impl<'a> Neighbours<'a> {
     }
 
     /// Takes the place of [`Neighbours::map`] for a member that has failed.
-    pub fn stand_aside(&self, driver: &mut impl Driver) {
-        let _ = self.group.exchange(driver, &self.others(), Whereabouts::zeroed());
+    pub fn skip_mapping(&self, driver: &mut impl Driver) {
+        let _ = self.group.exchange(driver, &self.others(), RemoteFd::zeroed());
     }
 
     fn others(&self) -> Vec<usize> {
@@ -150,10 +150,10 @@ impl<'a> Neighbours<'a> {
             let length = length.and_then(|length| SharedMemory::private(length).map(|_| length))?;
             SharedMemory::create("weftline-window", length)
         });
-        let mut whereabouts = Whereabouts::zeroed();
+        let mut whereabouts = RemoteFd::zeroed();
         if let Some(Ok((_, file))) = &created {
             self.share(driver, file.as_fd(), records[own].segment_key())?;
-            whereabouts = Whereabouts::of(file.as_fd()).unwrap_or(whereabouts);
+            whereabouts = RemoteFd::of(file.as_fd()).unwrap_or(whereabouts);
         }
         if let Some(chunk) = own_chunk {
             self.share(driver, chunk.file.as_fd(), records[own].chunk_key())?;

@@ -75,7 +75,7 @@ impl Window {
             return self.flush_and_unlock(driver, rank);
         }
         self.let_go(rank);
-        self.breathe(driver);
+        self.progress_if_due(driver);
         Ok(())
     }
 
@@ -85,7 +85,7 @@ impl Window {
         let flushed = self.flush(driver, rank);
         self.let_go(rank);
         // Whoever waits for the lock can be served only now.
-        self.breathe(driver);
+        self.progress_if_due(driver);
         asked.and(flushed)
     }
 
@@ -115,7 +115,7 @@ impl Window {
         let asked = ranks.clone().map(|rank| self.ask_to_unlock(driver, rank)).fold(Ok(()), Result::and);
         let flushed = self.flush_all(driver);
         ranks.for_each(|rank| self.let_go(rank));
-        self.breathe(driver);
+        self.progress_if_due(driver);
         asked.and(flushed)
     }
 

@@ -147,7 +147,7 @@ impl Window {
         let records = collectives.allgather(driver, setup.record(chunk.as_ref()));
         let records = records.inspect_err(|_| {
             // The members that have not failed would wait for this one.
-            neighbours.stand_aside(driver);
+            neighbours.skip_mapping(driver);
             let _ = collectives.allgather(driver, Outcome::failed());
         })?;
 
@@ -244,7 +244,7 @@ impl Window {
             _mappings: chunks.into_iter().map(|(_, chunk)| chunk).chain([home.segment]).collect(),
             has_locked_all: false.into(),
             epochs: Default::default(),
-            breathless_calls: 0.into(),
+            calls_without_progress: 0.into(),
         })
     }
 

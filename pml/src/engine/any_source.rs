@@ -88,7 +88,7 @@ impl Engine {
     }
 
     /// For when every peer that could send on `context` is lost: names the one that was likeliest to.
-    pub fn desertion(&self, context: u32) -> Option<Failure> {
+    pub fn last_sender_failure(&self, context: u32) -> Option<Failure> {
         let senders = self.losses.lost.iter().filter(|&&(_, peer)| self.could_send(peer, context));
         senders.min_by_key(|(ending, _)| *ending).map(|&(_, peer)| Failure::Deserted(peer))
     }

@@ -70,7 +70,7 @@ impl Offload {
     /// Gives a peer that is behind a module an endpoint through it, unless a rail reaches the peer.
     pub fn open_tunnel(&mut self, peer: PeerId, bml: &mut Bml) {
         if self.module_of_peer.get(peer).is_some() {
-            bml.add_last_resort(peer, || Box::new(self.tunnel.get_or_insert_default().mouth.clone()));
+            bml.add_last_resort(peer, || Box::new(self.tunnel.get_or_insert_default().sender.clone()));
         }
     }
 

@@ -37,15 +37,15 @@ struct Queues {
 
 /// The side that the endpoints send through.
 #[derive(Clone, Default)]
-pub struct Mouth(Arc<Mutex<Queues>>);
+pub struct TunnelSender(Arc<Mutex<Queues>>);
 
-impl Mouth {
+impl TunnelSender {
     fn queues(&self) -> MutexGuard<'_, Queues> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl weftline_btl::Module for Mouth {
+impl weftline_btl::Module for TunnelSender {
     /// No peer sees it.
     fn card(&self) -> Card {
         Card::new("tunnel", Reach::Worker)
@@ -107,7 +107,7 @@ impl weftline_btl::Module for Mouth {
 /// The side that the modules serve.
 #[derive(Default)]
 pub struct Tunnel {
-    pub mouth: Mouth,
+    pub sender: TunnelSender,
     /// The frames that the modules are reading or filling.
     lent: Slots<(PeerId, Vec<u8>)>,
 }
@@ -115,7 +115,7 @@ pub struct Tunnel {
 impl Tunnel {
     /// Hands the modules the frames that wait, and a receive for each peer that has none.
     pub fn pump(&mut self, modules: &mut [Box<dyn Module>], module_of_peer: &PeerMap<usize>) {
-        let queues = &mut *self.mouth.queues();
+        let queues = &mut *self.sender.queues();
         for (peer, frame) in queues.outgoing.drain(..) {
             let Some(module) = module_of_peer.get(peer).map(|&index| &mut modules[index]) else { continue };
             let envelope = Envelope { context: module.bounds().context, ..Envelope::default() };
@@ -146,7 +146,7 @@ impl Tunnel {
 
     pub fn finish_send(&mut self, token: u64) {
         if let Some((peer, _)) = self.lent.remove(token & !TOKEN) {
-            count_sent(&mut self.mouth.queues().unsent, peer);
+            count_sent(&mut self.sender.queues().unsent, peer);
         }
     }
 
@@ -154,7 +154,7 @@ impl Tunnel {
         let Some((peer, mut frame)) = self.lent.remove(token & !TOKEN) else { return };
         frame.truncate(length);
         weftline_opal::memcheck::mark_defined(&raw mut frame[..]);
-        let mut queues = self.mouth.queues();
+        let mut queues = self.sender.queues();
         queues.incoming.push_back((peer, frame));
         queues.unposted.push(peer);
     }

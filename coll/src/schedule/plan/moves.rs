@@ -12,7 +12,7 @@ const WHOLE: Ends = Ends { from: Place::INPUT, into: Place::OUTPUT };
 const NOTHING: Blocks = Blocks::Even(0);
 
 /// How a gather, a scatter or an alltoall goes.
-enum Way {
+enum MoveAlgorithm {
     Segment,
     Direct,
     /// With the bytes of a block.
@@ -130,12 +130,12 @@ impl Planner<'_> {
 
     /// With a table, only the two ends of a block know its length, so nobody else can carry it.
     #[inline(always)]
-    fn way(&self, kind: Kind, blocks: &Blocks) -> Way {
-        let &Blocks::Even(block) = blocks else { return Way::Direct };
+    fn way(&self, kind: Kind, blocks: &Blocks) -> MoveAlgorithm {
+        let &Blocks::Even(block) = blocks else { return MoveAlgorithm::Direct };
         match self.choose(kind, if self.has_one_host() { Level::Host } else { Level::Network }, block) {
-            Algorithm::Segment => Way::Segment,
-            Algorithm::Leaders => Way::Leaders(block),
-            _ => Way::Direct,
+            Algorithm::Segment => MoveAlgorithm::Segment,
+            Algorithm::Leaders => MoveAlgorithm::Leaders(block),
+            _ => MoveAlgorithm::Direct,
         }
     }
 
@@ -166,9 +166,9 @@ impl Planner<'_> {
     pub(super) fn gather(&mut self, root: usize, blocks: &Blocks) {
         let straight = Work::Collect { to: Some(root), ends: WHOLE, blocks: blocks.clone() };
         match self.way(Kind::Gather, blocks) {
-            Way::Segment => self.add_on_host(1, straight),
-            Way::Direct => self.add(Among::All, straight),
-            Way::Leaders(block) => {
+            MoveAlgorithm::Segment => self.add_on_host(1, straight),
+            MoveAlgorithm::Direct => self.add(Among::All, straight),
+            MoveAlgorithm::Leaders(block) => {
                 let base = self.reserve_if_leader(root, self.layout.size() * block);
                 let (into, own) = self.own_part(base, blocks);
                 self.add_on_host(
@@ -184,8 +184,8 @@ impl Planner<'_> {
     pub(super) fn scatter(&mut self, root: usize, blocks: &Blocks) {
         let straight = Work::Deal { root, ends: WHOLE, blocks: blocks.clone() };
         match self.way(Kind::Scatter, blocks) {
-            Way::Segment | Way::Direct => self.add(Among::All, straight),
-            Way::Leaders(block) => {
+            MoveAlgorithm::Segment | MoveAlgorithm::Direct => self.add(Among::All, straight),
+            MoveAlgorithm::Leaders(block) => {
                 let base = self.reserve_if_leader(root, self.layout.size() * block);
                 self.permute_at_root(root, Ends { into: base, ..WHOLE }, blocks, false);
                 self.move_among_leaders(root, true, base, blocks);
@@ -213,9 +213,9 @@ impl Planner<'_> {
     pub(super) fn alltoall(&mut self, sent: &Blocks, received: &Blocks) {
         let straight = Work::Transpose { ends: WHOLE, sent: sent.clone(), received: received.clone() };
         match self.way(Kind::Alltoall, sent) {
-            Way::Segment => self.add_on_host(self.neighbours, straight),
-            Way::Direct => self.add(Among::All, straight),
-            Way::Leaders(block) => self.alltoall_by_leaders(block),
+            MoveAlgorithm::Segment => self.add_on_host(self.neighbours, straight),
+            MoveAlgorithm::Direct => self.add(Among::All, straight),
+            MoveAlgorithm::Leaders(block) => self.alltoall_by_leaders(block),
         }
     }
 
