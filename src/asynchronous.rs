@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::thread::JoinHandle;
 use std::time::Duration;
-use weftline_opal::fork::Birth;
+use weftline_opal::fork::OwnerProcess;
 use weftline_opal::process::abort_on_panic;
 use weftline_pml::{Handle, Outcome};
 
@@ -46,7 +46,7 @@ struct Shared<W> {
     /// It ends a nap, whose modules may have other work since they were armed.
     doorbell: OwnedFd,
     /// A child made by `fork` has no such thread, and may find the lock held for ever.
-    birth: Birth,
+    birth: OwnerProcess,
 }
 
 /// A [`World`] or a [`Worker`] whose requests are futures, for any executor. Tasks and threads may share it.
@@ -85,7 +85,8 @@ impl<W: BorrowMut<Worker> + Send + 'static> AsyncWorker<W> {
             has_rung: false,
             is_closing: false,
         });
-        let shared = Arc::new(Shared { state, has_work: Condvar::new(), doorbell, birth: Birth::here() });
+        let shared =
+            Arc::new(Shared { state, has_work: Condvar::new(), doorbell, birth: OwnerProcess::here() });
         let served = shared.clone();
         let thread = std::thread::Builder::new()
             .name("weftline-async".into())

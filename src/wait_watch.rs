@@ -17,7 +17,7 @@ const SHORTEST_POSTED: Duration = Duration::from_millis(100);
 
 /// What only the embedding knows of a wait.
 #[derive(Clone, Copy)]
-pub struct Circumstances {
+pub struct WaitInfo {
     /// Whether the rank can send nothing meanwhile, and nothing but the noted needs can end the wait.
     pub is_certain: bool,
     /// A context whose messages are not the program's. Those with negative tags never are.
@@ -76,7 +76,7 @@ impl WaitWatch {
 
     /// Passes on what the test has lacked.
     #[cold]
-    pub fn end_look(&mut self, worker: &mut Worker, circumstances: Circumstances) {
+    pub fn end_look(&mut self, worker: &mut Worker, info: WaitInfo) {
         let (mut inquiry, Some(long)) = (worker.engine.end_inquiry(), &mut self.0) else { return };
         name_foreign_collective(&mut inquiry);
         let kind = match inquiry.call {
@@ -95,7 +95,7 @@ impl WaitWatch {
         }
         let mut number = long.posted.map_or(0, |(number, _)| number);
         if let Some(inspector) = &worker.inspector {
-            let (wait, unmatched) = worker.describe(inquiry, circumstances);
+            let (wait, unmatched) = worker.describe(inquiry, info);
             number = inspector.board().post(Wait { number, ..wait }, long.began, unmatched);
             inspector.note_duration(long.began.elapsed());
         }
@@ -139,11 +139,10 @@ impl Worker {
     fn describe(
         &self,
         Inquiry { call, needs, is_cut, .. }: Inquiry,
-        circumstances: Circumstances,
+        info: WaitInfo,
     ) -> (Wait, (Vec<Unmatched>, u64)) {
-        let is_programs = |message: &Unmatched<PeerId>| {
-            message.tag >= 0 && Some(message.context) != circumstances.internal_context
-        };
+        let is_programs =
+            |message: &Unmatched<PeerId>| message.tag >= 0 && Some(message.context) != info.internal_context;
         let (mut messages, internal): (Vec<_>, Vec<_>) =
             self.engine.unmatched().take(MOST_SEARCHED).partition(is_programs);
         messages.sort_by_key(|message| needs.iter().all(|need| need.peer != Some(message.peer)));
@@ -159,8 +158,7 @@ impl Worker {
         let is_any = call == Call::Messages;
         // A message may be on its way to or from a peer that is cut off.
         let are_reached = needs.iter().filter_map(|need| need.peer).all(|peer| self.engine.reaches(peer));
-        let is_certain =
-            circumstances.is_certain && are_reached && !(is_cut && is_any) && call != Call::Window;
+        let is_certain = info.is_certain && are_reached && !(is_cut && is_any) && call != Call::Window;
         let need = |&Need { action, peer, context, tag }: &Need<Option<PeerId>>| Need {
             action,
             peer: peer.map_or(Peer::Any, |peer| self.describe_peer(peer)),
@@ -194,7 +192,7 @@ impl Worker {
         self.engine.begin_inquiry();
         self.engine.note_request(None);
         let inquiry = self.engine.end_inquiry();
-        let (wait, unmatched) = self.describe(inquiry, Circumstances { is_certain: false, internal_context });
+        let (wait, unmatched) = self.describe(inquiry, WaitInfo { is_certain: false, internal_context });
         self.inspector
             .iter()
             .for_each(|inspector| inspector.board().post_polling(wait.clone(), unmatched.clone()));

@@ -2,7 +2,7 @@
 
 use crate::idle::{Idle, Nap, Rest};
 use crate::senders::{Awaited, Member, Roster, SenderWatch};
-use crate::wait_watch::{Circumstances, WaitWatch};
+use crate::wait_watch::{WaitInfo, WaitWatch};
 use crate::worker::INTERNAL;
 use crate::{Rank, Worker};
 use std::time::{Duration, Instant};
@@ -151,7 +151,7 @@ impl Worker {
         let value = ready(&mut self.engine);
         // A handler may send, and a timeout may end the wait.
         let is_certain = self.handlers.all.is_empty() && deadline.is_none();
-        watch.end_look(self, Circumstances { is_certain, internal_context: Some(INTERNAL) });
+        watch.end_look(self, WaitInfo { is_certain, internal_context: Some(INTERNAL) });
         value
     }
 

@@ -6,7 +6,7 @@ use crate::rosters::Rosters;
 use crate::{Address, Candidate, Context, Error, Rank, Result, Status, StillOpen, Tag};
 use weftline_btl::{Fault, PeerId};
 use weftline_inspect::Inspector;
-use weftline_opal::fork::Birth;
+use weftline_opal::fork::OwnerProcess;
 use weftline_opal::process::abort_on_panic;
 use weftline_pml::{Buffer, Engine, Envelope, Failure, Handle, Loss, Mode, Outcome, Pattern, Started};
 
@@ -45,7 +45,7 @@ pub struct Worker {
     peers: Vec<Option<PeerId>>,
     address: Address,
     rank: Rank,
-    birth: Birth,
+    birth: OwnerProcess,
     context: Context,
 }
 
@@ -71,7 +71,7 @@ impl Context {
 
 impl Worker {
     fn new(context: Context, engine: Engine, address: Address, inspector: Option<Inspector>) -> Result<Self> {
-        let (rank, birth) = (Rank(address.profile().rank), Birth::here());
+        let (rank, birth) = (Rank(address.profile().rank), OwnerProcess::here());
         let orphans = Orphans::default();
         let mut worker = Self {
             engine,

@@ -47,7 +47,7 @@ pub fn open<P>(env: &Environment<'_>, need: Need) -> Result<Vec<Hub<P>>, Unavail
             "this host has no adapter that needs libfabric; name ofi in btl or mtl to use it anyway".into(),
         ));
     }
-    process::undisturbed(|| open_all(env, need, &params, is_wanted)).inspect_err(|why| {
+    process::preserving_process_state(|| open_all(env, need, &params, is_wanted)).inspect_err(|why| {
         if is_wanted && !env.is_asked_for {
             env.runtime.diagnostics.warn(format_args!(
                 "common_ofi_provider_include is set, but on {}: {why}",

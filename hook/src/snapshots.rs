@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
-use weftline_opal::fork::Birth;
+use weftline_opal::fork::OwnerProcess;
 use weftline_opal::process;
 
 /// The pauses double from the first to the second.
@@ -32,7 +32,7 @@ struct Shared<R> {
 pub struct Snapshots<R> {
     shared: Arc<Shared<R>>,
     thread: Option<(Sender<()>, JoinHandle<()>)>,
-    birth: Birth,
+    birth: OwnerProcess,
 }
 
 impl<R: Record> Shared<R> {
@@ -63,7 +63,7 @@ impl<R: Record> Snapshots<R> {
             }
         };
         let thread = process::spawn("weftline", write_now_and_then).map_err(|error| error.to_string())?;
-        Ok(Self { shared, thread: Some((stop, thread)), birth: Birth::here() })
+        Ok(Self { shared, thread: Some((stop, thread)), birth: OwnerProcess::here() })
     }
 
     /// Writes the file as final.

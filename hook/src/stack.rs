@@ -211,7 +211,10 @@ impl Stack {
     /// Every hook is asked, and they go only once all have succeeded.
     pub fn close(&mut self) -> Result<(), String> {
         let failures = self.hooks.iter_mut().rev().filter_map(|(name, hook)| {
-            Some(format!("the hook {name} cannot close: {}", process::undisturbed(|| hook.close()).err()?))
+            Some(format!(
+                "the hook {name} cannot close: {}",
+                process::preserving_process_state(|| hook.close()).err()?
+            ))
         });
         match failures.collect::<Vec<_>>().join("\n") {
             none if none.is_empty() => self.hooks.clear(),

@@ -14,7 +14,7 @@ macro_rules! library {
         pub(crate) fn $name() -> Result<&'static $type, String> {
             static LIBRARY: std::sync::LazyLock<Result<$type, String>> = std::sync::LazyLock::new(|| {
                 // SAFETY: loading runs only the library's own constructors, and the bindings are from its headers.
-                $crate::process::undisturbed(|| unsafe { <$type>::new($file) })
+                $crate::process::preserving_process_state(|| unsafe { <$type>::new($file) })
                     .map_err(|error| format!("{error}; install {}", $package))
             });
             LIBRARY.as_ref().map_err(Clone::clone)

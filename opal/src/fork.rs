@@ -36,9 +36,9 @@ extern "C" fn in_child() {
 
 /// Remembers the process in which it was made.
 #[derive(Clone, Copy, Debug)]
-pub struct Birth(u32);
+pub struct OwnerProcess(u32);
 
-impl Birth {
+impl OwnerProcess {
     /// The calling process.
     pub fn here() -> Self {
         watch_forks();

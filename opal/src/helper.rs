@@ -1,7 +1,7 @@
 //! The thread that does what cannot wait for the caller's next call.
 
 use crate::Ready;
-use crate::fork::{Birth, Private};
+use crate::fork::{OwnerProcess, Private};
 use dashmap::DashMap;
 use rustix::event::{EventfdFlags, epoll, eventfd};
 use std::io;
@@ -23,7 +23,7 @@ struct Shared {
     stop: Private<OwnedFd>,
     services: DashMap<u64, Arc<dyn Service>>,
     last_key: AtomicU64,
-    birth: Birth,
+    birth: OwnerProcess,
 }
 
 /// One sleeping thread, started by the first [`Helper::watch`].
@@ -48,7 +48,7 @@ impl Helper {
             stop,
             services: DashMap::new(),
             last_key: AtomicU64::new(STOP),
-            birth: Birth::here(),
+            birth: OwnerProcess::here(),
         };
         Ok(Self { shared: Arc::new(shared), thread: Mutex::new(None) })
     }

@@ -45,7 +45,7 @@ impl Drop for SavedErrno {
 
 /// Runs other people's code with floating-point traps off, and then puts back the floating-point state and the
 /// signal handlers. Some of libfabric's providers take signals over merely by being loaded.
-pub fn undisturbed<T>(action: impl FnOnce() -> T) -> T {
+pub fn preserving_process_state<T>(action: impl FnOnce() -> T) -> T {
     let handlers: Vec<_> = (1..=libc::SIGSYS).map(|signal| (signal, handler_of(signal))).collect();
     let result = without_float_traps(action);
     for (signal, before) in handlers {

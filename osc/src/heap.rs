@@ -11,7 +11,7 @@ use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Once};
 use weftline_btl::SharedMemory;
-use weftline_opal::fork::Birth;
+use weftline_opal::fork::OwnerProcess;
 
 const SMALLEST_CHUNK: usize = 16 << 20;
 /// A cache line, which is also what the widest vectors need.
@@ -31,7 +31,7 @@ struct Arena {
     free: RangeAllocator<usize>,
     /// The end of each allocation, by its start. Both are addresses.
     used: BTreeMap<usize, usize>,
-    birth: Birth,
+    birth: OwnerProcess,
 }
 
 static CHUNKS_MADE: AtomicU64 = AtomicU64::new(0);
@@ -59,7 +59,7 @@ impl Arena {
             Arc::new(Chunk { memory, file, number: CHUNKS_MADE.fetch_add(1, Relaxed) }),
             RangeAllocator::new(start..start + length),
         );
-        Some(Self { chunk, free, used: BTreeMap::new(), birth: Birth::here() })
+        Some(Self { chunk, free, used: BTreeMap::new(), birth: OwnerProcess::here() })
     }
 
     /// A child made by `fork` sees its parent's later writes, and so must take none.

@@ -14,7 +14,7 @@ use weftline_opal::{Absent, Card, Profile, Rails, Reach, WorkerId, random};
 use weftline_pml::{Engine, Setup, first_credit};
 
 /// Puts the rails' cards and the absent components in `profile`, and gives the modules.
-fn enlist<M>(rails: Rails<M>, profile: &mut Profile) -> Vec<M> {
+fn add_rails<M>(rails: Rails<M>, profile: &mut Profile) -> Vec<M> {
     let (cards, modules): (Vec<_>, _) = rails.open.into_iter().map(|rail| (rail.card, rail.module)).unzip();
     profile.cards.extend(cards);
     profile.absent.extend(rails.absent);
@@ -31,8 +31,8 @@ impl Context {
         let Shared { parts: Parts { pml, .. }, runtime, .. } = &*self.0;
         let (mut hooks, rails, matching) = self.open_rails(only).map_err(Error::Parameter)?;
         let mut profile = self.new_profile(rank)?;
-        let modules = enlist(rails, &mut profile);
-        let mut matchers = enlist(matching, &mut profile);
+        let modules = add_rails(rails, &mut profile);
+        let mut matchers = add_rails(matching, &mut profile);
         hooks.start(&profile).map_err(Error::Hook)?;
         let inspector = only.is_none().then(|| self.start_inspector(&mut profile)).flatten();
         let mut address = Address::new(&profile)?;
@@ -116,7 +116,7 @@ impl Context {
         let mut rails = parts.transports.open_some(&was_closed, params, runtime).map_err(Error::Parameter)?;
         rails.open = rails.open.into_iter().map(|rail| engine.hooks().wrap_frames(rail)).collect();
 
-        let modules = enlist(rails, &mut profile);
+        let modules = add_rails(rails, &mut profile);
         engine.hooks().start(&profile).map_err(Error::Hook)?;
         let address = Address::new(&profile)?;
         engine.bml().add_modules(&address, modules, Some(&runtime.helper)).map_err(Error::io)?;

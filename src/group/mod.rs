@@ -4,7 +4,7 @@ mod collectives;
 mod messages;
 mod reductions;
 
-use crate::driving::Driving;
+use crate::driver::EngineDriver;
 use crate::worker::{INTERNAL, WORLD_TAG};
 use crate::{Error, Op, Rank, Result, Worker, World};
 use std::sync::Arc;
@@ -125,7 +125,7 @@ impl Group {
     pub unsafe fn run(&mut self, worker: &mut Worker, call: &Call) -> Result<()> {
         self.check(worker)?;
         // SAFETY: the promise is the same. No panic can free the buffers while a request has them.
-        let result = abort_on_panic(|| unsafe { self.communicator.run(call, &mut Driving(worker)) });
+        let result = abort_on_panic(|| unsafe { self.communicator.run(call, &mut EngineDriver(worker)) });
         result.map_err(|error| worker.group_error(error))
     }
 }

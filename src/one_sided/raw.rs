@@ -1,6 +1,6 @@
 //! A window of all the job's ranks, with the worker that it belongs to.
 
-use crate::driving::Driving;
+use crate::driver::EngineDriver;
 use crate::worker::{INTERNAL, WINDOWS_TAG};
 use crate::{Error, Rank, Result, Worker, World};
 use weftline_coll::Group;
@@ -24,7 +24,7 @@ impl RawWindow {
             (Group::new(peers, world.rank().0 as usize, INTERNAL, WINDOWS_TAG), world.context().clone());
         let setup = Setup { group, flavor, unit, foreign: None, helper: context.helper() };
         // SAFETY: the promise is the same.
-        let made = unsafe { osc::Window::new(&mut Driving(world), setup) };
+        let made = unsafe { osc::Window::new(&mut EngineDriver(world), setup) };
         Ok(Self { inner: made.map_err(|error| world.window_error(error))?, owner: world.address().worker() })
     }
 
@@ -50,15 +50,15 @@ impl RawWindow {
     pub unsafe fn call<T>(
         &self,
         worker: &mut Worker,
-        call: impl FnOnce(&osc::Window, &mut Driving<'_>) -> Result<T, osc::Error>,
+        call: impl FnOnce(&osc::Window, &mut EngineDriver<'_>) -> Result<T, osc::Error>,
     ) -> Result<T> {
         self.check(worker)?;
-        call(&self.inner, &mut Driving(worker)).map_err(|error| worker.window_error(error))
+        call(&self.inner, &mut EngineDriver(worker)).map_err(|error| worker.window_error(error))
     }
 
     /// Frees it, together with every other rank.
     pub fn free(self, worker: &mut Worker) -> Result<()> {
         self.check(worker)?;
-        self.inner.free(&mut Driving(worker)).map_err(|error| worker.window_error(error))
+        self.inner.free(&mut EngineDriver(worker)).map_err(|error| worker.window_error(error))
     }
 }

@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 use weftline_btl::{Module, PeerId};
-use weftline_opal::fork::{Birth, Private};
+use weftline_opal::fork::{OwnerProcess, Private};
 use weftline_opal::{Helper, Quiet, Watch, any_of};
 
 /// How long the close frames are given to leave.
@@ -33,7 +33,7 @@ pub struct Network {
     epoll: Private<OwnedFd>,
     can_sleep: bool,
     quiet: Quiet,
-    birth: Birth,
+    birth: OwnerProcess,
 }
 
 impl Network {
@@ -42,7 +42,7 @@ impl Network {
         let shared = Shared::new(State::new(reliable, numbers))?;
         let epoll = any_of([shared.waker.as_fd()])?;
         let watches = helper.map(|helper| shared.watch(helper)).transpose()?.unwrap_or_default();
-        Ok(Self { watches, shared, epoll, can_sleep, quiet: Quiet::default(), birth: Birth::here() })
+        Ok(Self { watches, shared, epoll, can_sleep, quiet: Quiet::default(), birth: OwnerProcess::here() })
     }
 
     #[inline(never)]

@@ -62,9 +62,10 @@ fn table_of(file: &Path) -> Result<&'static Table, String> {
     use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
     // SAFETY: the user named this folder in order to have its libraries run. Binding every symbol now turns a
     // missing one into a message rather than a crash in mid-job.
-    let library =
-        weftline_opal::process::undisturbed(|| unsafe { Library::open(Some(file), RTLD_NOW | RTLD_LOCAL) })
-            .map_err(|error| format!("it cannot be loaded: {error}"))?;
+    let library = weftline_opal::process::preserving_process_state(|| unsafe {
+        Library::open(Some(file), RTLD_NOW | RTLD_LOCAL)
+    })
+    .map_err(|error| format!("it cannot be loaded: {error}"))?;
     // SAFETY: this only takes the symbol's address.
     let table = unsafe { library.get::<*const Table>(abi::SYMBOL.as_bytes()) }
         .ok()

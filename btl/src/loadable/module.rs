@@ -8,7 +8,7 @@ use crate::{
 use std::ffi::{CString, c_char};
 use std::os::fd::BorrowedFd;
 use weftline_mca_params::Value;
-use weftline_opal::fork::Birth;
+use weftline_opal::fork::OwnerProcess;
 
 const MOST_MODULES: u32 = 64;
 
@@ -32,7 +32,7 @@ struct Loaded {
     state: State,
     card: Box<abi::Card>,
     own: Option<Address>,
-    birth: Birth,
+    birth: OwnerProcess,
 }
 
 // SAFETY: the header requires that a module can move between threads.
@@ -97,7 +97,7 @@ pub fn open(
                 Ok(modules)
             };
         }
-        let module = Loaded { table, state, card, own: None, birth: Birth::here() };
+        let module = Loaded { table, state, card, own: None, birth: OwnerProcess::here() };
         if module.card.frame_limit < Limits::LEAST_FRAME
             || module.card.contact_length > module.card.contact.len()
         {

@@ -29,7 +29,7 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
-use weftline_opal::fork::Birth;
+use weftline_opal::fork::OwnerProcess;
 use weftline_opal::{Diagnostics, Watch};
 
 choices! {
@@ -95,7 +95,7 @@ struct Sm {
     failed: Vec<(PeerId, Fault)>,
     own: Option<Address>,
     params: Params,
-    birth: Birth,
+    birth: OwnerProcess,
     _watch: Watch,
 }
 
@@ -124,7 +124,7 @@ impl Sm {
             failed: Vec::new(),
             own: None,
             params,
-            birth: Birth::here(),
+            birth: OwnerProcess::here(),
         })
     }
 

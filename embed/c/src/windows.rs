@@ -7,7 +7,7 @@ use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::{null, null_mut};
 use weftline::raw::osc::{self, Action, Flavor, LockMode, Operation, Piece, Transfer};
-use weftline::raw::{Driving, RawWindow};
+use weftline::raw::{EngineDriver, RawWindow};
 
 /// A lock that other ranks may hold in the same way.
 pub const WEFT_SHARED: c_int = 0;
@@ -24,7 +24,7 @@ pub struct weft_window(RawWindow);
 fn call(
     worker: Option<&mut weft_worker>,
     window: Option<&weft_window>,
-    call: impl FnOnce(&osc::Window, &mut Driving<'_>) -> std::result::Result<(), osc::Error>,
+    call: impl FnOnce(&osc::Window, &mut EngineDriver<'_>) -> std::result::Result<(), osc::Error>,
 ) -> Result {
     // SAFETY: the engine is left to the window.
     unsafe { given(window, "window")?.0.call(given(worker, "worker")?.inner()?, call) }?;

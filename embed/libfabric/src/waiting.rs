@@ -4,7 +4,7 @@ use crate::endpoint::Endpoint;
 use std::time::{Duration, Instant};
 use weftline::raw::inspect::Call;
 use weftline::raw::matcher::KeyFields;
-use weftline::raw::{Circumstances, Idle, Rest};
+use weftline::raw::{Idle, Rest, WaitInfo};
 
 /// A caller who has spent this long outside the provider, and most of its time, is computing between tests.
 const LEAST_AWAY: Duration = Duration::from_micros(50);
@@ -66,7 +66,7 @@ impl Endpoint {
             inquiry.call = Call::Collective { name: "collective".into(), context, number: None };
         }
         let is_certain = is_only_way && has_contexts && self.has_only_tags;
-        self.watch.end_look(&mut self.worker, Circumstances { is_certain, internal_context: None });
+        self.watch.end_look(&mut self.worker, WaitInfo { is_certain, internal_context: None });
     }
 }
 

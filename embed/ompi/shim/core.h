@@ -80,10 +80,10 @@ void core_bound(uint32_t *context, int *tag);
 
 /* Gives CORE_ANY_PEER, and prints why, if `address` is not one. */
 uint32_t core_add_peer(const unsigned char *address, size_t length, uint32_t rank);
-/* A job on one host keeps its network closed. If no path leads to a process of another job, core_welcome opens it
+/* A job on one host keeps its network closed. If no path leads to a process of another job, core_open_network_for opens it
  * and publishes a second address. It gives false, and prints why, if the network cannot be opened. */
 bool core_has_closed_network(void);
-bool core_welcome(const unsigned char *address, size_t length,
+bool core_open_network_for(const unsigned char *address, size_t length,
                   void (*publish)(const char *name, const unsigned char *address, size_t length));
 /* Whether the process of another job at `address` publishes a second address for this one, and under what name. */
 bool core_second_address(const unsigned char *address, size_t length, char name[static 64]);

@@ -87,7 +87,7 @@ static int welcome(ompi_proc_t **procs, size_t count) {
         if (!is_of_another_job(procs[i])) continue;
         if (!core_has_closed_network()) break;
         shim_bytes address = first_address(procs[i]);
-        went_well = core_welcome(address.bytes, address.length, shim_publish);
+        went_well = core_open_network_for(address.bytes, address.length, shim_publish);
         free(address.bytes);
     }
     return went_well ? OMPI_SUCCESS : OMPI_ERR_UNREACH;

@@ -9,7 +9,7 @@ use weftline::raw::coll::{Call, Callback, Communicator, Error, Group, Reducer, R
 use weftline::raw::{PeerId, SavedErrno};
 
 #[repr(C)]
-struct Wanted {
+struct CollectiveArgs {
     kind: Kind,
     reduction: Reduction,
     is_commutative: bool,
@@ -23,7 +23,7 @@ struct Wanted {
     element: usize,
 }
 
-impl Wanted {
+impl CollectiveArgs {
     /// A table has a block for each member.
     #[inline(always)]
     unsafe fn call(&self, communicator: &Communicator) -> Call {
@@ -97,13 +97,13 @@ extern "C" fn core_communicator_free(communicator: Option<Box<Communicator>>) {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn core_run_collective(communicator: &mut Communicator, wanted: &Wanted) -> u32 {
+unsafe extern "C" fn core_run_collective(communicator: &mut Communicator, wanted: &CollectiveArgs) -> u32 {
     // SAFETY: MPI's rules give the buffers to the call.
     code(unsafe { communicator.run(&wanted.call(communicator), &mut Core) })
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn core_start_collective(communicator: &mut Communicator, wanted: &Wanted) -> u32 {
+unsafe extern "C" fn core_start_collective(communicator: &mut Communicator, wanted: &CollectiveArgs) -> u32 {
     // SAFETY: as for a blocking one, and the shim keeps `wanted` until the end.
     match unsafe { communicator.start(&wanted.call(communicator), &mut Core) } {
         Ok(()) => core_test_collective(communicator),

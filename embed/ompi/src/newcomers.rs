@@ -24,7 +24,7 @@ extern "C" fn core_has_closed_network() -> bool {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn core_welcome(address: *const u8, length: usize, publish: Publish) -> bool {
+unsafe extern "C" fn core_open_network_for(address: *const u8, length: usize, publish: Publish) -> bool {
     // SAFETY: the shim passes what it fetched. What is wrong with that is said when the peer is first used.
     let Ok(newcomer) = (unsafe { address_at(address, length) }) else { return true };
     let opened = with(|plugin| {

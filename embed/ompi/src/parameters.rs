@@ -13,14 +13,15 @@ const PREFIX: &str = "pml_weftline_";
 const FROM_LAUNCHER: u32 = 0;
 const FROM_FILE: u32 = 1;
 
-struct Heard {
+struct ReceivedSettings {
     /// By name and level, since the shim may say the same thing twice.
     from_shim: BTreeMap<(String, Level), Setting>,
     from_files: Vec<(String, Setting)>,
 }
 
-fn heard() -> MutexGuard<'static, Heard> {
-    static HEARD: Mutex<Heard> = Mutex::new(Heard { from_shim: BTreeMap::new(), from_files: Vec::new() });
+fn heard() -> MutexGuard<'static, ReceivedSettings> {
+    static HEARD: Mutex<ReceivedSettings> =
+        Mutex::new(ReceivedSettings { from_shim: BTreeMap::new(), from_files: Vec::new() });
     HEARD.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -39,7 +40,7 @@ pub unsafe fn text(pointer: *const c_char) -> String {
 }
 
 pub fn config() -> Config {
-    let Heard { from_shim, from_files } = &*heard();
+    let ReceivedSettings { from_shim, from_files } = &*heard();
     let mut variables = Sources::default();
     variables.add_variables(
         &std::env::vars_os().collect::<Vec<_>>(),

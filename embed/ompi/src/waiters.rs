@@ -112,11 +112,11 @@ impl Waiters {
         }
     }
 
-    /// Lists this thread as a sleeper. [`Alarm::sleep`] and [`Waiters::rise`] must follow.
+    /// Lists this thread as a sleeper. [`Alarm::sleep`] and [`Waiters::remove_sleeper`] must follow.
     ///
     /// # Safety
     /// The test must stay valid and otherwise unused until then.
-    pub unsafe fn lie_down(&mut self, test: *mut Test<'_>, are_others_busy: bool) -> Arc<Alarm> {
+    pub unsafe fn add_sleeper(&mut self, test: *mut Test<'_>, are_others_busy: bool) -> Arc<Alarm> {
         // SAFETY: only the lifetime changes, which the caller vouches for.
         let test = unsafe { std::mem::transmute::<*mut Test<'_>, *mut Test<'static>>(test) };
         self.awake -= 1;
@@ -126,7 +126,7 @@ impl Waiters {
     }
 
     /// Takes this thread off the list, unless whoever woke it has.
-    pub fn rise(&mut self, own: &Arc<Alarm>) {
+    pub fn remove_sleeper(&mut self, own: &Arc<Alarm>) {
         if let Some(position) = self.sleepers.iter().position(|sleeper| Arc::ptr_eq(&sleeper.alarm, own)) {
             self.sleepers.swap_remove(position);
             self.awake += 1;

@@ -9,7 +9,7 @@ use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use weftline::Worker;
-use weftline::raw::{Awaited, Circumstances, Failure, Idle, Rest, Room, SavedErrno, SenderWatch, WaitWatch};
+use weftline::raw::{Awaited, Failure, Idle, Rest, Room, SavedErrno, SenderWatch, WaitInfo, WaitWatch};
 
 /// Non-blocking collectives move only in Open MPI's progress, which no descriptor announces.
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
@@ -145,7 +145,7 @@ impl Waiter {
             // Any other non-blocking collective moves on meanwhile, and may be what a peer is waiting for.
             let is_alone = PENDING_COLLECTIVES.load(Relaxed) == u32::from(self.is_foreign);
             let is_certain = !has_threads() && is_alone && (!self.is_foreign || (is_named && self.is_single));
-            self.watch.end_look(&mut plugin.worker, Circumstances { is_certain, internal_context: None });
+            self.watch.end_look(&mut plugin.worker, WaitInfo { is_certain, internal_context: None });
         });
     }
 
@@ -203,13 +203,13 @@ impl Waiter {
             || matches!(rest, Rest::Sleep(_))
             || self.polls.is_multiple_of(if rest == Rest::Spun { OWN_POLLS } else { 8 })
         {
-            self.give_way(rest);
+            self.run_ompi_progress(rest);
         }
         matches!(rest, Rest::Sleep(_))
     }
 
     #[inline(never)]
-    fn give_way(&mut self, rest: Rest) {
+    fn run_ompi_progress(&mut self, rest: Rest) {
         let callbacks = with(|plugin| {
             // Another thread's call can end a wait too.
             wake_sleepers(plugin);
@@ -264,11 +264,11 @@ fn sleep_until(is_over: &mut Test<'_>, are_others_busy: bool) {
     let alarm = with(|plugin| {
         let may_sleep = (are_others_busy || plugin.waiters.has_others()) && !is_over(&mut plugin.worker);
         // SAFETY: the test is borrowed until this thread has risen, below.
-        may_sleep.then(|| unsafe { plugin.waiters.lie_down(is_over, are_others_busy) })
+        may_sleep.then(|| unsafe { plugin.waiters.add_sleeper(is_over, are_others_busy) })
     });
     if let Some(alarm) = alarm.flatten() {
         alarm.sleep(are_others_busy);
-        with(|plugin| plugin.waiters.rise(&alarm));
+        with(|plugin| plugin.waiters.remove_sleeper(&alarm));
     }
 }
 

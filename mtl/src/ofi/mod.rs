@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use weftline_common_ofi::Need;
 use weftline_mca_params::ComponentList;
-use weftline_opal::fork::{Birth, Private};
+use weftline_opal::fork::{OwnerProcess, Private};
 use weftline_opal::{Alarm, Quiet, Service, Watch};
 
 inventory::submit! {
@@ -39,7 +39,8 @@ fn open(env: &Environment<'_>) -> Result<Vec<Box<dyn Module>>, Unavailable> {
         let (bounds, due) = (matcher.bounds(), Private::new(alarm.as_fd().try_clone_to_owned()?));
         let shared = Arc::new(Shared { matcher: matcher.into(), alarm: alarm.into(), due });
         let _watch = env.runtime.helper.watch(shared.clone())?;
-        Ok(Box::new(Ofi { _watch, shared, bounds, quiet: Quiet::default(), birth: Birth::here() }) as _)
+        Ok(Box::new(Ofi { _watch, shared, bounds, quiet: Quiet::default(), birth: OwnerProcess::here() })
+            as _)
     };
     weftline_common_ofi::open(env, Need::Tags)?.into_iter().map(module).collect()
 }
@@ -73,7 +74,7 @@ struct Ofi {
     shared: Arc<Shared>,
     bounds: Bounds,
     quiet: Quiet,
-    birth: Birth,
+    birth: OwnerProcess,
 }
 
 impl Ofi {

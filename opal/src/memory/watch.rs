@@ -4,7 +4,7 @@
 //! thread of its own, and nothing is allocated or freed under the journal's lock: that could unmap.
 #![allow(unsafe_code)]
 
-use crate::fork::{Birth, Private};
+use crate::fork::{OwnerProcess, Private};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::mm::{UserfaultfdFlags, userfaultfd};
 use std::ops::Range;
@@ -40,7 +40,7 @@ impl Journal {
 pub struct Watcher {
     descriptor: Private<OwnedFd>,
     journal: Mutex<Journal>,
-    birth: Birth,
+    birth: OwnerProcess,
 }
 
 impl Watcher {
@@ -57,7 +57,7 @@ impl Watcher {
         // SAFETY: no fault is ever handled through it, so it changes no memory.
         let descriptor = Private::new(unsafe { userfaultfd(flags) }.ok()?);
         let journal = Mutex::new(Journal { count: 0, changes: [(0, 0); REMEMBERED] });
-        let watcher = Self { descriptor, journal, birth: Birth::here() };
+        let watcher = Self { descriptor, journal, birth: OwnerProcess::here() };
         watcher.control(IOCTL_API, [API, REMAP_REMOVE_AND_UNMAP, 0, 0]).ok()?;
         watcher.can_register().then_some(())?;
         let watcher = &*Box::leak(Box::new(watcher));

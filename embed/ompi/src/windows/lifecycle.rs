@@ -16,7 +16,7 @@ const ALLOCATE: u32 = 1;
 const SHARED: u32 = 2;
 
 #[repr(C)]
-struct Wanted {
+struct WindowArgs {
     peers: *const u32,
     size: u32,
     rank: u32,
@@ -35,13 +35,13 @@ extern "C" fn core_is_open() -> bool {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn core_window_new(wanted: &Wanted, window: &mut *mut Window) -> Code {
+unsafe extern "C" fn core_window_new(wanted: &WindowArgs, window: &mut *mut Window) -> Code {
     let _errno = SavedErrno::now();
     let Some(context) = with(|plugin| plugin.worker.context().clone()) else { return Code::Failed };
     // SAFETY: the shim passes that many.
     let peers = unsafe { std::slice::from_raw_parts(wanted.peers, wanted.size as usize) };
     let peers: Arc<[PeerId]> = peers.iter().copied().map(PeerId).collect();
-    let &Wanted { base, length, unit, is_apart, .. } = wanted;
+    let &WindowArgs { base, length, unit, is_apart, .. } = wanted;
     let flavor = match wanted.flavor {
         CREATE => Flavor::Create(std::ptr::slice_from_raw_parts_mut(base, length)),
         ALLOCATE => Flavor::Allocate(length),

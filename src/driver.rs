@@ -5,9 +5,9 @@ use weftline_coll::{self as coll, Driver};
 use weftline_pml::{Engine, Failure, Outcome};
 
 /// Lends a worker's engine.
-pub struct Driving<'a>(pub(crate) &'a mut Worker);
+pub struct EngineDriver<'a>(pub(crate) &'a mut Worker);
 
-impl Driver for Driving<'_> {
+impl Driver for EngineDriver<'_> {
     #[inline(always)]
     fn with<T>(&mut self, action: impl FnOnce(&mut Engine) -> T) -> Result<T, Failure> {
         Ok(self.0.drive(action))
