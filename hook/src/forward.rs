@@ -11,8 +11,8 @@ macro_rules! forwarding {
     (
         $(#[$doc:meta])* $name:ident: $module:path as $wrapper:ident
         reading { $($read:ident($($a:ident: $a_type:ty),*) -> $a_result:ty;)* }
-        changing { $($change:ident($($b:ident: $b_type:ty),*) -> $b_result:ty;)* }
-        unsafe { $($risk:ident($($c:ident: $c_type:ty),*) -> $c_result:ty;)* }
+        changing { $($(#[$b_meta:meta])* $change:ident($($b:ident: $b_type:ty),*) -> $b_result:ty;)* }
+        unsafe { $($(#[$c_meta:meta])* $risk:ident($($c:ident: $c_type:ty),*) -> $c_result:ty;)* }
     ) => {
         $(#[$doc])*
         #[allow(missing_docs, clippy::missing_safety_doc, reason = "the methods are those of the contract")]
@@ -26,8 +26,8 @@ macro_rules! forwarding {
                 Box::new($wrapper(self))
             }
             $(fn $read(&self, $($a: $a_type),*) -> $a_result { self.inner().$read($($a),*) })*
-            $(fn $change(&mut self, $($b: $b_type),*) -> $b_result { self.inner_mut().$change($($b),*) })*
-            $(unsafe fn $risk(&mut self, $($c: $c_type),*) -> $c_result {
+            $($(#[$b_meta])* fn $change(&mut self, $($b: $b_type),*) -> $b_result { self.inner_mut().$change($($b),*) })*
+            $($(#[$c_meta])* unsafe fn $risk(&mut self, $($c: $c_type),*) -> $c_result {
                 // SAFETY: the promise is the same.
                 unsafe { self.inner_mut().$risk($($c),*) }
             })*
@@ -72,17 +72,17 @@ forwarding! {
         deregister(key: &Key) -> ();
         can_get(peer: PeerId) -> bool;
         put(peer: PeerId, key: &Key, from: &[u8]) -> Put;
-        share(peer: PeerId, file: BorrowedFd<'_>, key: u64) -> io::Result<()>;
-        attach(key: u64) -> io::Result<SharedMemory>;
-        listen_for_wakeups() -> io::Result<Option<OwnedFd>>;
-        wake_helper(peer: PeerId) -> ();
-        take_back(peer: PeerId) -> Vec<(Header, Vec<u8>)>;
+        #[doc(hidden)] share(peer: PeerId, file: BorrowedFd<'_>, key: u64) -> io::Result<()>;
+        #[doc(hidden)] attach(key: u64) -> io::Result<SharedMemory>;
+        #[doc(hidden)] listen_for_wakeups() -> io::Result<Option<OwnedFd>>;
+        #[doc(hidden)] wake_helper(peer: PeerId) -> ();
+        #[doc(hidden)] take_back(peer: PeerId) -> Vec<(Header, Vec<u8>)>;
         quiesce(peer: PeerId) -> ();
     }
     unsafe {
         post(peer: PeerId, header: &Header, payload: &[u8], token: u64) -> Sent;
         register(peer: PeerId, buffer: *mut [u8]) -> Option<Key>;
-        allow_put(key: &Key) -> ();
+        #[doc(hidden)] allow_put(key: &Key) -> ();
         get(peer: PeerId, key: &Key, offset: usize, into: *mut [u8]) -> bool;
     }
 }
