@@ -3,7 +3,9 @@
 #![allow(clippy::float_arithmetic, reason = "this is a program, not a library")]
 
 use std::time::{Duration, Instant};
-use weftline::{Error, Group, Op, Rank, Result, Tag, World};
+use weftline::{Group, Op, Rank, Tag, World};
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -36,7 +38,8 @@ impl Solver {
             group.send(world, &p[edge..][..width], neighbour, Tag(0))?;
         }
         while !receives.is_empty() {
-            let first = world.wait_any(&mut receives, TIMEOUT).ok_or(Error::TimedOut(TIMEOUT))?;
+            let first =
+                world.wait_any(&mut receives, TIMEOUT).ok_or("a neighbour has sent no row in time")?;
             let (row, status) = world.wait(receives.swap_remove(first));
             status?;
             p[halos.swap_remove(first)..][..width].copy_from_slice(&row);
@@ -58,7 +61,7 @@ impl Solver {
     }
 }
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> Result<()> {
     let side: usize = std::env::args().nth(1).map_or(Ok(64), |word| word.parse())?;
     let mut world = World::init()?;
     let has_rows = (world.rank().0 as usize) < side;

@@ -62,7 +62,7 @@ impl Worker {
         self.receive_probed(found.bytes, from, tag)
     }
 
-    /// Receives a message of any whole number of `T`s. Any other gives [`Error::Ragged`], and stays for
+    /// Receives a message of any whole number of `T`s. Any other gives [`Error::PartialElement`], and stays for
     /// another receive.
     pub fn recv_vec_exact<T: Pod>(
         &mut self,
@@ -72,7 +72,11 @@ impl Worker {
         let (from, tag) = (from.into(), tag.into());
         let found = self.probe(from, tag)?;
         if !found.bytes.is_multiple_of(size_of::<T>()) {
-            return Err(Error::Ragged { from: found.source, length: found.bytes, element: size_of::<T>() });
+            return Err(Error::PartialElement {
+                from: found.source,
+                length: found.bytes,
+                element: size_of::<T>(),
+            });
         }
         self.receive_probed(found.bytes, from, tag)
     }

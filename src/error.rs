@@ -42,7 +42,7 @@ pub enum Error {
         "a message of {length} bytes from rank {from} is not a whole number of {element}-byte elements; receive it with the type that was sent"
     )]
     #[non_exhaustive]
-    Ragged { from: Rank, length: usize, element: usize },
+    PartialElement { from: Rank, length: usize, element: usize },
     #[error(
         "the peer's transport matches tags itself, and takes only tags up to {tag}, contexts up to {context} and messages up to {length} bytes; stay within those, or use --mca mtl ^ofi (under mpirun: pml_weftline_mtl)"
     )]
@@ -50,8 +50,9 @@ pub enum Error {
     OutOfBounds { tag: u32, context: u32, length: usize },
     #[error("the request was cancelled")]
     Cancelled,
-    #[error("no message has come within {0:?}")]
-    TimedOut(Duration),
+    #[error("no message has come within {timeout:?}")]
+    #[non_exhaustive]
+    TimedOut { timeout: Duration },
     /// A value cannot be turned into a message, or a message is no value of that type. The text says why.
     #[error("{0}")]
     Value(String),

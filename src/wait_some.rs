@@ -47,11 +47,6 @@ impl Worker {
         self.wait_some(requests, timeout).first().copied()
     }
 
-    /// Waits for a request for at most this long, and says whether [`Worker::wait`] would return at once.
-    pub fn wait_timeout<T: Pod + Send>(&mut self, request: &mut Pending<T>, timeout: Duration) -> bool {
-        self.wait_any(std::slice::from_mut(request), timeout).is_some()
-    }
-
     /// As [`Worker::recv`], but it gives [`Error::TimedOut`] unless a message has begun to arrive by then. A later one stays
     /// for another receive.
     pub fn recv_timeout<T: Pod>(
@@ -75,7 +70,7 @@ impl Worker {
             }
         };
         if outcome.failure == Some(Failure::Cancelled) {
-            Err(Error::TimedOut(timeout))
+            Err(Error::TimedOut { timeout })
         } else {
             self.status(outcome)
         }

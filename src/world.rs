@@ -8,6 +8,7 @@ use std::borrow::{Borrow, BorrowMut};
 use std::io::Write;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 use weftline_inspect::{Call, Inspector};
 use weftline_pml::{Mode, Started};
 
@@ -132,6 +133,8 @@ forward! {
     recv_vec[T: Pod](from: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>) -> Result<(Vec<T>, Status)>;
     recv_vec_exact[T: Pod](from: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>) -> Result<(Vec<T>, Status)>;
     irecv[T: Pod + Send](buffer: Vec<T>, from: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>) -> Pending<T>;
+    recv_timeout[T: Pod](buffer: &mut [T], from: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>, timeout: Duration) -> Result<Status>;
+    send_active[](data: &[u8], to: Rank, id: u8) -> Result<()>;
     probe[](from: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>) -> Result<Status>;
     iprobe[](from: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>) -> Result<Option<Status>>;
 }

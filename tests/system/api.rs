@@ -242,7 +242,10 @@ fn a_message_of_no_whole_number_of_elements_is_refused_only_by_the_exact_receive
         worker.send(bytes, Rank(0), Tag(0)).unwrap();
     }
     let refusal = worker.recv_vec_exact::<u32>(Rank::ANY, Tag(0)).unwrap_err();
-    assert!(matches!(refusal, Error::Ragged { from: Rank(0), length: 6, element: 4, .. }), "{refusal}");
+    assert!(
+        matches!(refusal, Error::PartialElement { from: Rank(0), length: 6, element: 4, .. }),
+        "{refusal}"
+    );
     assert_eq!(worker.recv_vec::<[u8; 4]>(Rank::ANY, Tag(0)).unwrap().0, [[1; 4], [1, 1, 0, 0]]);
     assert_eq!(worker.recv_vec_exact::<[u8; 4]>(Rank::ANY, Tag(0)).unwrap().0, [[2; 4]; 2]);
 }

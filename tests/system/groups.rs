@@ -123,8 +123,9 @@ fn a_wait_gives_those_that_have_ended_or_times_out_and_loses_nothing() {
         let (mut requests, began) =
             ([0, 1, 2].map(|tag| world.irecv(vec![7_u32], Rank(1), Tag(tag))), Instant::now());
         assert!(world.wait_some(&mut requests, MOMENT).is_empty());
-        assert!(!world.wait_timeout(&mut requests[0], MOMENT));
-        assert_eq!(world.recv_timeout(&mut [0_u32], Rank(1), Tag(9), MOMENT), Err(Error::TimedOut(MOMENT)));
+        assert_eq!(world.wait_any(&mut requests[..1], MOMENT), None);
+        let late = world.recv_timeout(&mut [0_u32], Rank(1), Tag(9), MOMENT);
+        assert!(matches!(late, Err(Error::TimedOut { timeout: MOMENT, .. })), "{late:?}");
         assert!(began.elapsed() >= 3 * MOMENT);
         world.barrier()?;
         assert_eq!(world.recv_timeout(&mut [0_u32], Rank(1), Tag(9), Duration::MAX)?.bytes, 4);
