@@ -11,18 +11,18 @@ static void windows(weft_worker *w, uint32_t me, uint32_t size) {
     weft_window *window;
     OK(weft_window_new(w, (void **)&words, sizeof own, &window));
     GIVES(WEFT_ERR_WINDOW, weft_put(w, window, 0, 17, &one, 8));
-    GIVES(WEFT_ERR_WINDOW, weft_unlock(w, window, 0));
+    GIVES(WEFT_ERR_WINDOW, weft_window_unlock(w, window, 0));
     GIVES(WEFT_ERR_ARGUMENT, weft_get(w, window, size, 0, &before, 8));
-    GIVES(WEFT_ERR_ARGUMENT, weft_accumulate(w, window, 0, 0, WEFT_BIT_OR, WEFT_DOUBLE, &one, NULL, 1));
-    OK(weft_lock(w, window, 0, WEFT_SHARED));
-    OK(weft_accumulate(w, window, 0, 0, WEFT_SUM, WEFT_UINT64, &one, &ticket, 1));
-    OK(weft_unlock(w, window, 0));
+    GIVES(WEFT_ERR_ARGUMENT, weft_accumulate(w, window, 0, 0, WEFT_OP_BIT_OR, WEFT_TYPE_DOUBLE, &one, NULL, 1));
+    OK(weft_window_lock(w, window, 0, WEFT_LOCK_SHARED));
+    OK(weft_accumulate(w, window, 0, 0, WEFT_OP_SUM, WEFT_TYPE_UINT64, &one, &ticket, 1));
+    OK(weft_window_unlock(w, window, 0));
     OK(weft_put(w, window, next, 8, &next, 8));
     OK(weft_compare_and_swap(w, window, next, 16, 0, 7, &before));
-    OK(weft_fence(w, window));
+    OK(weft_window_fence(w, window));
     assert(ticket < size && before == 0 && words[1] == me && words[2] == 7);
     OK(weft_get(w, window, 0, 0, &ticket, 8));
-    OK(weft_flush(w, window, 0));
+    OK(weft_window_flush(w, window, 0));
     assert(ticket == size);
     OK(weft_window_free(w, window));
 }
@@ -38,16 +38,16 @@ static void collectives(weft_worker *w, uint32_t me, uint32_t size) {
     assert(member == last && weft_group_rank(reversed) == last - me && weft_group_size(reversed) == size);
     GIVES(WEFT_ERR_ARGUMENT, weft_broadcast(w, whole, &own, 4, size));
     GIVES(WEFT_ERR_ARGUMENT, weft_allgather(w, whole, &own, NULL, 4));
-    GIVES(WEFT_ERR_ARGUMENT, weft_allreduce(w, whole, WEFT_REPLACE, WEFT_UINT32, &own, &own, 1));
+    GIVES(WEFT_ERR_ARGUMENT, weft_allreduce(w, whole, WEFT_OP_REPLACE, WEFT_TYPE_UINT32, &own, &own, 1));
     OK(weft_gather(w, reversed, &me, me == last ? all : NULL, 4, 0));
     OK(weft_scatter(w, whole, me == last ? all : NULL, &own, 4, last));
     assert(own == last - me);
     OK(weft_allgather(w, whole, &own, all, 4));
     OK(weft_alltoall(w, whole, all, back, 4));
-    OK(weft_reduce_scatter(w, whole, WEFT_SUM, WEFT_UINT32, all, &own, 1));
+    OK(weft_reduce_scatter(w, whole, WEFT_OP_SUM, WEFT_TYPE_UINT32, all, &own, 1));
     assert(back[last] == last - me && own == size * (last - me));
-    OK(weft_allreduce(w, whole, WEFT_MAX, WEFT_UINT32, &own, &own, 1));
-    OK(weft_reduce(w, whole, WEFT_SUM, WEFT_UINT32, &own, me ? NULL : all, 1, 0));
+    OK(weft_allreduce(w, whole, WEFT_OP_MAX, WEFT_TYPE_UINT32, &own, &own, 1));
+    OK(weft_reduce(w, whole, WEFT_OP_SUM, WEFT_TYPE_UINT32, &own, me ? NULL : all, 1, 0));
     OK(weft_broadcast(w, whole, all, 4, 0));
     assert(all[0] == size * size * last);
     lengths[last - me] = 4;
@@ -72,7 +72,7 @@ static void timeouts(weft_worker *w, uint32_t me) {
 
 static void echo(void *count, uint32_t source, const void *bytes, size_t length, weft_sender *sender) {
     ++*(int *)count;
-    if (length) OK(weft_reply(sender, bytes, length - 1, source, 9));
+    if (length) OK(weft_handler_send(sender, bytes, length - 1, source, 9));
 }
 
 static void active_messages(weft_worker *w, uint32_t next) {

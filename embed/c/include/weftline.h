@@ -151,72 +151,72 @@
 /*
  The operators. The element becomes the source; this one is only for weft_accumulate.
  */
-#define WEFT_REPLACE 0
+#define WEFT_OP_REPLACE 100
 
 /*
  Integers wrap round.
  */
-#define WEFT_SUM 1
+#define WEFT_OP_SUM 101
 
 /*
  Integers wrap round.
  */
-#define WEFT_PRODUCT 2
+#define WEFT_OP_PRODUCT 102
 
 /*
  The smaller.
  */
-#define WEFT_MIN 3
+#define WEFT_OP_MIN 103
 
 /*
  The larger.
  */
-#define WEFT_MAX 4
+#define WEFT_OP_MAX 104
 
 /*
  For integers.
  */
-#define WEFT_BIT_AND 5
+#define WEFT_OP_BIT_AND 105
 
 /*
  For integers.
  */
-#define WEFT_BIT_OR 6
+#define WEFT_OP_BIT_OR 106
 
 /*
  For integers.
  */
-#define WEFT_BIT_XOR 7
+#define WEFT_OP_BIT_XOR 107
 
 /*
  The types of elements: int32_t.
  */
-#define WEFT_INT32 0
+#define WEFT_TYPE_INT32 200
 
 /*
  int64_t.
  */
-#define WEFT_INT64 1
+#define WEFT_TYPE_INT64 201
 
 /*
  uint32_t.
  */
-#define WEFT_UINT32 2
+#define WEFT_TYPE_UINT32 202
 
 /*
  uint64_t.
  */
-#define WEFT_UINT64 3
+#define WEFT_TYPE_UINT64 203
 
 /*
  float.
  */
-#define WEFT_FLOAT 4
+#define WEFT_TYPE_FLOAT 204
 
 /*
  double.
  */
-#define WEFT_DOUBLE 5
+#define WEFT_TYPE_DOUBLE 205
 
 /*
  No request, and no message.
@@ -226,12 +226,12 @@
 /*
  A lock that other ranks may hold in the same way.
  */
-#define WEFT_SHARED 0
+#define WEFT_LOCK_SHARED 300
 
 /*
  A lock that no other rank holds meanwhile.
  */
-#define WEFT_EXCLUSIVE 1
+#define WEFT_LOCK_EXCLUSIVE 301
 
 /*
  Settings, on top of those in the environment and the parameter files.
@@ -260,7 +260,7 @@ typedef struct weft_sender weft_sender;
  Memory on each rank of a joined job, which the others read and change without that rank's help.
 
  An operation only starts in its call. Its buffers are in use, and its order among puts and gets is open, until the
- next weft_flush or weft_unlock for its rank, or weft_fence. Offsets count bytes.
+ next weft_window_flush or weft_window_unlock for its rank, or weft_window_fence. Offsets count bytes.
  */
 typedef struct weft_window weft_window;
 
@@ -270,7 +270,7 @@ typedef struct weft_window weft_window;
 typedef struct weft_worker weft_worker;
 
 /*
- Gets an active message, whose bytes last for the call. It must not call the worker, but it may call weft_reply.
+ Gets an active message, whose bytes last for the call. It must not call the worker, but it may call weft_handler_send.
  */
 typedef void (*weft_handler)(void *state, uint32_t source, const void *bytes, size_t length, struct weft_sender *sender);
 
@@ -299,7 +299,7 @@ typedef struct weft_job {
  */
 typedef struct weft_event {
   size_t size;
-  int kind;
+  int datatype;
   /*
    The peer, if it is about one.
    */
@@ -371,7 +371,7 @@ int weft_send_active(struct weft_worker *worker, const void *bytes, size_t lengt
 /*
  The same from within a handler, to any rank.
  */
-int weft_reply(struct weft_sender *sender, const void *bytes, size_t length, uint32_t to, uint8_t id);
+int weft_handler_send(struct weft_sender *sender, const void *bytes, size_t length, uint32_t to, uint8_t id);
 
 /*
  The release, such as "0.1.0".
@@ -512,7 +512,7 @@ int weft_broadcast(struct weft_worker *worker, struct weft_group *group, void *b
 int weft_allreduce(struct weft_worker *worker,
                    struct weft_group *group,
                    int operation,
-                   int kind,
+                   int datatype,
                    const void *own,
                    void *result,
                    size_t count);
@@ -523,7 +523,7 @@ int weft_allreduce(struct weft_worker *worker,
 int weft_reduce(struct weft_worker *worker,
                 struct weft_group *group,
                 int operation,
-                int kind,
+                int datatype,
                 const void *own,
                 void *result,
                 size_t count,
@@ -535,7 +535,7 @@ int weft_reduce(struct weft_worker *worker,
 int weft_reduce_scatter(struct weft_worker *worker,
                         struct weft_group *group,
                         int operation,
-                        int kind,
+                        int datatype,
                         const void *blocks,
                         void *result,
                         size_t count);
@@ -746,22 +746,22 @@ int weft_window_free(struct weft_worker *worker, struct weft_window *window);
 /*
  Locks one rank's memory. Across hosts the lock travels with the first operation, so this may return before it is held.
  */
-int weft_lock(struct weft_worker *worker, const struct weft_window *window, uint32_t rank, int mode);
+int weft_window_lock(struct weft_worker *worker, const struct weft_window *window, uint32_t rank, int mode);
 
 /*
  Unlocks it once the operations on it have taken effect.
  */
-int weft_unlock(struct weft_worker *worker, const struct weft_window *window, uint32_t rank);
+int weft_window_unlock(struct weft_worker *worker, const struct weft_window *window, uint32_t rank);
 
 /*
  Returns once the operations on a rank have taken effect.
  */
-int weft_flush(struct weft_worker *worker, const struct weft_window *window, uint32_t rank);
+int weft_window_flush(struct weft_worker *worker, const struct weft_window *window, uint32_t rank);
 
 /*
  Returns once every rank has called it, and all their operations have taken effect.
  */
-int weft_fence(struct weft_worker *worker, const struct weft_window *window);
+int weft_window_fence(struct weft_worker *worker, const struct weft_window *window);
 
 /*
  Starts to write to a rank's memory.
@@ -792,7 +792,7 @@ int weft_accumulate(struct weft_worker *worker,
                     uint32_t rank,
                     size_t offset,
                     int operation,
-                    int kind,
+                    int datatype,
                     const void *source,
                     void *result,
                     size_t count);

@@ -8,7 +8,7 @@ use weftline::{ActiveMessage, Rank};
 /// Lets a handler send. It lasts for that call of the handler.
 pub struct weft_sender<'a>(ActiveMessage<'a>);
 
-/// Gets an active message, whose bytes last for the call. It must not call the worker, but it may call weft_reply.
+/// Gets an active message, whose bytes last for the call. It must not call the worker, but it may call weft_handler_send.
 pub type weft_handler = Option<
     unsafe extern "C" fn(
         state: *mut c_void,
@@ -65,7 +65,7 @@ pub unsafe extern "C" fn weft_send_active(
 
 /// The same from within a handler, to any rank.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn weft_reply(
+pub unsafe extern "C" fn weft_handler_send(
     sender: Option<&mut weft_sender<'_>>,
     bytes: *const c_void,
     length: usize,

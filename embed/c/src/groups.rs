@@ -137,10 +137,10 @@ pub unsafe extern "C" fn weft_broadcast(
 }
 
 /// Gives the reducer, and the bytes of `count` elements.
-fn reducer(operation: c_int, kind: c_int, count: usize) -> Result<(Option<Reducer>, usize)> {
-    let (reduction, bytes) = reduction(operation, kind)?;
+fn reducer(operation: c_int, datatype: c_int, count: usize) -> Result<(Option<Reducer>, usize)> {
+    let (reduction, bytes) = reduction(operation, datatype)?;
     let reducer = Reducer::own(reduction)
-        .ok_or_else(|| wrong("a collective cannot use WEFT_REPLACE, which is only for windows"))?;
+        .ok_or_else(|| wrong("a collective cannot use WEFT_OP_REPLACE, which is only for windows"))?;
     Ok((Some(reducer), count.saturating_mul(bytes)))
 }
 
@@ -151,13 +151,13 @@ pub unsafe extern "C" fn weft_allreduce(
     worker: Option<&mut weft_worker>,
     group: Option<&mut weft_group>,
     operation: c_int,
-    kind: c_int,
+    datatype: c_int,
     own: *const c_void,
     result: *mut c_void,
     count: usize,
 ) -> c_int {
     let describe = |_: &Group| {
-        let (reducer, length) = reducer(operation, kind, count)?;
+        let (reducer, length) = reducer(operation, datatype, count)?;
         Ok((Collective::Allreduce { length }, [length; 2], reducer))
     };
     // SAFETY: the promise is the same.
@@ -170,14 +170,14 @@ pub unsafe extern "C" fn weft_reduce(
     worker: Option<&mut weft_worker>,
     group: Option<&mut weft_group>,
     operation: c_int,
-    kind: c_int,
+    datatype: c_int,
     own: *const c_void,
     result: *mut c_void,
     count: usize,
     root: u32,
 ) -> c_int {
     let describe = |group: &Group| {
-        let (reducer, length) = reducer(operation, kind, count)?;
+        let (reducer, length) = reducer(operation, datatype, count)?;
         let result_bytes = if root == group.rank().0 { length } else { 0 };
         Ok((Collective::Reduce { root: index(group, root)?, length }, [length, result_bytes], reducer))
     };
@@ -191,13 +191,13 @@ pub unsafe extern "C" fn weft_reduce_scatter(
     worker: Option<&mut weft_worker>,
     group: Option<&mut weft_group>,
     operation: c_int,
-    kind: c_int,
+    datatype: c_int,
     blocks: *const c_void,
     result: *mut c_void,
     count: usize,
 ) -> c_int {
     let describe = |group: &Group| {
-        let (reducer, length) = reducer(operation, kind, count)?;
+        let (reducer, length) = reducer(operation, datatype, count)?;
         Ok((
             Collective::ReduceScatter { blocks: Blocks::Even(length) },
             [all(group, None, length), length],

@@ -10,14 +10,14 @@ use weftline::raw::osc::{self, Action, Flavor, LockMode, Operation, Piece, Trans
 use weftline::raw::{EngineDriver, RawWindow};
 
 /// A lock that other ranks may hold in the same way.
-pub const WEFT_SHARED: c_int = 0;
+pub const WEFT_LOCK_SHARED: c_int = 300;
 /// A lock that no other rank holds meanwhile.
-pub const WEFT_EXCLUSIVE: c_int = 1;
+pub const WEFT_LOCK_EXCLUSIVE: c_int = 301;
 
 /// Memory on each rank of a joined job, which the others read and change without that rank's help.
 ///
 /// An operation only starts in its call. Its buffers are in use, and its order among puts and gets is open, until the
-/// next weft_flush or weft_unlock for its rank, or weft_fence. Offsets count bytes.
+/// next weft_window_flush or weft_window_unlock for its rank, or weft_window_fence. Offsets count bytes.
 pub struct weft_window(RawWindow);
 
 #[inline(always)]
@@ -72,7 +72,7 @@ pub unsafe extern "C" fn weft_window_free(
 
 /// Locks one rank's memory. Across hosts the lock travels with the first operation, so this may return before it is held.
 #[unsafe(no_mangle)]
-pub extern "C" fn weft_lock(
+pub extern "C" fn weft_window_lock(
     worker: Option<&mut weft_worker>,
     window: Option<&weft_window>,
     rank: u32,
@@ -80,9 +80,9 @@ pub extern "C" fn weft_lock(
 ) -> c_int {
     guard(|| {
         let mode = match mode {
-            WEFT_SHARED => LockMode::Shared,
-            WEFT_EXCLUSIVE => LockMode::Exclusive,
-            _ => return Err(wrong("the lock type must be WEFT_SHARED or WEFT_EXCLUSIVE")),
+            WEFT_LOCK_SHARED => LockMode::Shared,
+            WEFT_LOCK_EXCLUSIVE => LockMode::Exclusive,
+            _ => return Err(wrong("the lock type must be WEFT_LOCK_SHARED or WEFT_LOCK_EXCLUSIVE")),
         };
         call(worker, window, |window, driver| window.lock(driver, rank as usize, mode, true))
     })
@@ -90,7 +90,7 @@ pub extern "C" fn weft_lock(
 
 /// Unlocks it once the operations on it have taken effect.
 #[unsafe(no_mangle)]
-pub extern "C" fn weft_unlock(
+pub extern "C" fn weft_window_unlock(
     worker: Option<&mut weft_worker>,
     window: Option<&weft_window>,
     rank: u32,
@@ -100,7 +100,7 @@ pub extern "C" fn weft_unlock(
 
 /// Returns once the operations on a rank have taken effect.
 #[unsafe(no_mangle)]
-pub extern "C" fn weft_flush(
+pub extern "C" fn weft_window_flush(
     worker: Option<&mut weft_worker>,
     window: Option<&weft_window>,
     rank: u32,
@@ -110,7 +110,7 @@ pub extern "C" fn weft_flush(
 
 /// Returns once every rank has called it, and all their operations have taken effect.
 #[unsafe(no_mangle)]
-pub extern "C" fn weft_fence(worker: Option<&mut weft_worker>, window: Option<&weft_window>) -> c_int {
+pub extern "C" fn weft_window_fence(worker: Option<&mut weft_worker>, window: Option<&weft_window>) -> c_int {
     guard(|| call(worker, window, |window, driver| window.fence(driver)))
 }
 
@@ -174,13 +174,13 @@ pub unsafe extern "C" fn weft_accumulate(
     rank: u32,
     offset: usize,
     operation: c_int,
-    kind: c_int,
+    datatype: c_int,
     source: *const c_void,
     result: *mut c_void,
     count: usize,
 ) -> c_int {
     guard(|| {
-        let (reduction, bytes) = reduction(operation, kind)?;
+        let (reduction, bytes) = reduction(operation, datatype)?;
         let length = count.saturating_mul(bytes);
         let (action, buffer) = match (source.is_null(), result.is_null()) {
             (false, true) => (Action::Reduce(reduction), source),
