@@ -95,16 +95,14 @@ pub mod raw {
     pub use weftline_common_verbs::{fabric, rules::NoPorts};
     pub use weftline_hook::formats;
     pub use weftline_inspect as inspect;
-    pub use weftline_mca_params::{
-        Declaration, Kind, Level, Origin, Parameter, Setting, Sources, Value, read_text,
-    };
+    pub use weftline_mca_params::{Kind, Level, Origin, Parameter, Setting, Sources, Value, read_text};
     pub use weftline_opal::locator::{Locator, Server as LocatorServer};
     pub use weftline_opal::process::{SavedErrno, spawn};
     pub use weftline_opal::{Card, Diagnostics, NamingLimits, biased, memory};
     pub use weftline_osc as osc;
     pub use weftline_pml::{
-        Buffer, Engine, Envelope, Failure, Handle, Layer, Membership, Message, Mode, Mover, Outcome, Pattern,
-        Room, Started, matcher,
+        Buffer, Engine, Envelope, Failure, Layer, Membership, Message, Mode, Mover, Outcome, Pattern, Room,
+        Started, matcher,
     };
 }
 

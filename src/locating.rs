@@ -1,9 +1,8 @@
-//! Peers that are known by a short locator until they are first used.
+//! Serving a worker's address to peers that know only its short locator.
 
-use crate::{Address, Error, Rank, Result, Worker};
-use std::collections::HashMap;
+use crate::{Error, Result, Worker};
 use weftline_opal::interfaces;
-use weftline_opal::locator::{Locator, Server};
+use weftline_opal::locator::Server;
 
 #[doc(hidden)]
 impl Worker {
@@ -21,18 +20,5 @@ impl Worker {
             let addresses = first_addresses.map(|address| address.addr());
             Server::start(self.address(), addresses, &env.runtime.helper).map_err(Error::io)
         })
-    }
-
-    /// Makes peers known by their locators. The first use of each waits for its address.
-    pub fn set_locators(&mut self, locators: HashMap<Rank, Locator>) {
-        let timeout = self.context().peer_timeout();
-        self.directory = Some(Box::new(move |rank| -> Result<Address> {
-            let fetched = locators.get(&rank).ok_or(Error::BadRank(rank))?.fetch(timeout);
-            fetched.map_err(|cause| Error::PeerLost {
-                rank,
-                host: "an unknown host".into(),
-                cause: cause.to_string(),
-            })
-        }));
     }
 }

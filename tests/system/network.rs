@@ -261,7 +261,7 @@ fn workers_on_two_hosts_find_each_other_by_short_locators() {
         }
         crate::lab::wait_for_file("locator");
         let locator = Locator::from_bytes(&std::fs::read("locator").unwrap().try_into().unwrap()).unwrap();
-        worker.set_locators([(Rank(1), locator)].into());
+        worker.add_peer(locator.fetch(std::time::Duration::from_secs(30)).unwrap()).unwrap();
         worker.ssend(b"found", Rank(1), Tag(0)).unwrap();
     });
     on_two_hosts(mpi!()).ranks("mpirun.openmpi --host a,b -np 2 @RANK").ok();
