@@ -96,6 +96,7 @@ pub mod raw {
     pub use weftline_hook::formats;
     pub use weftline_inspect as inspect;
     pub use weftline_mca_params::{Kind, Level, Origin, Parameter, Setting, Sources, Value, read_text};
+    pub use weftline_opal::foreign::text;
     pub use weftline_opal::locator::{Locator, Server as LocatorServer};
     pub use weftline_opal::process::{SavedErrno, spawn};
     pub use weftline_opal::{Card, Diagnostics, NamingLimits, biased, memory};

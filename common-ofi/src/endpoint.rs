@@ -1,7 +1,7 @@
 //! One reliable datagram endpoint, with its domain, completion queue and address vector.
 
 use crate::objects::{call, own};
-use crate::provider::{Info, text};
+use crate::provider::Info;
 use crate::region::{Region, Registrations, descriptor};
 use crate::sys::*;
 use crate::{Error, Traits};
@@ -14,6 +14,7 @@ use std::ptr::{null, null_mut};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use weftline_opal::Reach;
 use weftline_opal::foreign::Owned;
+use weftline_opal::foreign::text;
 use weftline_opal::memory::{Access, Slots};
 
 const ANY_PEER: u64 = u64::MAX;

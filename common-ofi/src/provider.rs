@@ -1,10 +1,10 @@
 //! Asking libfabric what it has.
 
 use crate::sys::*;
-use std::ffi::{CStr, c_char};
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::ptr::{null, null_mut};
+use weftline_opal::foreign::text;
 
 weftline_opal::library!(load: Fabric = "libfabric.so.1", "libfabric 1.9 or later (Debian: libfabric1)");
 
@@ -48,16 +48,6 @@ impl From<Error> for std::io::Error {
     fn from(error: Error) -> Self {
         Self::other(error.to_string())
     }
-}
-
-/// # Safety
-/// `pointer` must be null or a C string.
-pub unsafe fn text(pointer: *const c_char) -> String {
-    if pointer.is_null() {
-        return String::new();
-    }
-    // SAFETY: the caller vouches for it.
-    unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into()
 }
 
 /// What one provider says of one domain.

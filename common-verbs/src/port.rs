@@ -104,6 +104,5 @@ impl Port {
 /// The data rate of a link, from the codes that verbs gives for its width and speed.
 pub(crate) fn speed_mbps(width: u8, speed: u8) -> u32 {
     let pick = |table: &[u32], code: u8| table.get(code.trailing_zeros() as usize).copied().unwrap_or(1);
-    pick(&[1, 4, 8, 12, 2], width)
-        * pick(&[2_000, 4_000, 8_000, 10_000, 13_636, 25_000, 50_000, 100_000], speed)
+    pick(&[1, 4, 8, 12, 2], width) * pick(&weftline_opal::rdma::LANE_SPEEDS.map(|(_, mbps)| mbps), speed)
 }

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
-use std::ffi::c_int;
+use std::ffi::{CStr, c_char, c_int};
 use std::io;
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -59,4 +59,16 @@ impl<T> Drop for Owned<T> {
         // SAFETY: it is ours, and whatever was made from it held a reference to it.
         unsafe { (self.destroy)(self.get()) };
     }
+}
+
+/// A C string as text, which is empty for a null pointer.
+///
+/// # Safety
+/// `pointer` must be null or a C string.
+pub unsafe fn text(pointer: *const c_char) -> String {
+    if pointer.is_null() {
+        return String::new();
+    }
+    // SAFETY: the caller vouches for it.
+    unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into()
 }

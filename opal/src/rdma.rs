@@ -4,6 +4,19 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
+/// InfiniBand's speeds from the oldest on, with one lane's data rate in Mbit/s.
+pub const LANE_SPEEDS: [(&str, u32); 9] = [
+    ("SDR", 2_000),
+    ("DDR", 4_000),
+    ("QDR", 8_000),
+    ("FDR10", 10_000),
+    ("FDR", 13_636),
+    ("EDR", 25_000),
+    ("HDR", 50_000),
+    ("NDR", 100_000),
+    ("XDR", 200_000),
+];
+
 /// What an address is for. Between equals, the later is preferred.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[allow(missing_docs)]

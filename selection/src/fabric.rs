@@ -2,21 +2,10 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, PoisonError};
+use weftline_opal::rdma::LANE_SPEEDS;
 
 /// What a switch adds to a path's latency.
 pub(crate) const SWITCH_NS: u64 = 130;
-/// Each lane's data rate in Mbit/s.
-const SPEEDS: [(&str, u32); 9] = [
-    ("SDR", 2_000),
-    ("DDR", 4_000),
-    ("QDR", 8_000),
-    ("FDR10", 10_000),
-    ("FDR", 13_636),
-    ("EDR", 25_000),
-    ("HDR", 50_000),
-    ("NDR", 100_000),
-    ("XDR", 200_000),
-];
 
 /// Why some text is no map.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -71,7 +60,7 @@ fn port(text: &str) -> Option<(u8, Option<u64>, &str)> {
 fn rate(comment: &str) -> Option<u32> {
     comment.rsplit('"').next()?.split_whitespace().find_map(|word| {
         let (lanes, speed) = word.split_once('x')?;
-        Some(u32::from(lanes.parse::<u8>().ok()?) * SPEEDS.iter().find(|(name, _)| *name == speed)?.1)
+        Some(u32::from(lanes.parse::<u8>().ok()?) * LANE_SPEEDS.iter().find(|(name, _)| *name == speed)?.1)
     })
 }
 

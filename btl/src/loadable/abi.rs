@@ -75,13 +75,3 @@ pub struct Table {
 
 // SAFETY: a table is constant, as is all that it points to.
 unsafe impl Sync for Table {}
-
-/// # Safety
-/// `pointer` must be null or a C string.
-pub unsafe fn text(pointer: *const c_char) -> String {
-    if pointer.is_null() {
-        return String::new();
-    }
-    // SAFETY: the caller vouches for it.
-    unsafe { std::ffi::CStr::from_ptr(pointer) }.to_string_lossy().into()
-}

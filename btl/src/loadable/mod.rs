@@ -4,10 +4,11 @@ mod abi;
 mod module;
 
 use crate::{Bytes, Module, ParamError, Registry, params};
-use abi::{Table, text};
+use abi::Table;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use weftline_mca_params::{Declaration, Kind, Typed};
+use weftline_opal::foreign::text;
 use weftline_opal::{Entry, Runtime};
 
 params! {

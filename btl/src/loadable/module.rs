@@ -130,7 +130,7 @@ unsafe extern "C" fn introduced(sink: &mut abi::Sink<'_>, address: *const u8, le
 
 unsafe extern "C" fn down(sink: &mut abi::Sink<'_>, peer: u32, kind: u32, reason: *const c_char) {
     // SAFETY: the header makes this a C string.
-    let reason = unsafe { abi::text(reason) };
+    let reason = unsafe { weftline_opal::foreign::text(reason) };
     let fault = match kind {
         0 => Fault::Closed,
         1 => Fault::Peer(reason),

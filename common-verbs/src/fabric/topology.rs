@@ -6,15 +6,11 @@ use std::fmt;
 
 /// By their bits in PortInfo. The speeds from FDR on are those of its extended field.
 const LANES: [u8; 5] = [1, 4, 8, 12, 2];
-const SPEEDS: [(&str, u32); 7] = [
-    ("SDR", 2_000),
-    ("DDR", 4_000),
-    ("QDR", 8_000),
-    ("FDR", 13_636),
-    ("EDR", 25_000),
-    ("HDR", 50_000),
-    ("NDR", 100_000),
-];
+/// PortInfo has no bit for FDR10.
+const SPEEDS: [(&str, u32); 7] = {
+    let [sdr, ddr, qdr, _, fdr, edr, hdr, ndr, _] = weftline_opal::rdma::LANE_SPEEDS;
+    [sdr, ddr, qdr, fdr, edr, hdr, ndr]
+};
 
 /// A link's width and speed, shown as `4xEDR`.
 #[derive(Clone, Copy, Debug, PartialEq)]

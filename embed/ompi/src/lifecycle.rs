@@ -1,8 +1,9 @@
 //! Opening and closing, and peers.
 
-use crate::parameters::{self, text};
+use crate::parameters;
 use crate::state::{self, ANY_PEER, Job, Plugin, with};
 use std::io::Write;
+use weftline::raw::text;
 use weftline::raw::{Diagnostics, PeerId, SavedErrno, describe_job};
 use weftline::{Address, Context, Rank};
 

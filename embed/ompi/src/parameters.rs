@@ -4,8 +4,9 @@
 //! here as well, to find misspelled names and those that end in a rail's, and to know the lines.
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CString, c_char};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use weftline::raw::text;
 use weftline::raw::{Level, Origin, Parameter, Setting, Sources};
 use weftline::{Config, Context, Job};
 
@@ -27,16 +28,6 @@ fn heard() -> MutexGuard<'static, ReceivedSettings> {
 
 fn launcher() -> Origin {
     Origin::new(Level::Launcher, "mpirun's command line or environment")
-}
-
-/// # Safety
-/// `pointer` must be null or a C string.
-pub unsafe fn text(pointer: *const c_char) -> String {
-    if pointer.is_null() {
-        return String::new();
-    }
-    // SAFETY: the caller vouches for it.
-    unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into()
 }
 
 pub fn config() -> Config {
