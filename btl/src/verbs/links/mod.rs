@@ -1,5 +1,8 @@
 //! How the connections of `verbs` come and go, through the connection manager or by datagrams.
 
+mod handshake;
+mod rdmacm;
+
 use super::Verbs;
 use super::adapter::Adapter;
 use super::connection::{DEPTH, Queue};
@@ -11,7 +14,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Instant;
 use weftline_common_verbs::manager::{Call, Common, Step};
-use weftline_common_verbs::queues::{Destination, QpAttributes, QueuePair, Route};
+use weftline_common_verbs::queues::{Destination, QpAttributes, QueuePair};
 use weftline_common_verbs::rules::Service;
 use weftline_common_verbs::{Region, Transport};
 use weftline_opal::connector::{self, Epoch, Verdict};
@@ -167,34 +170,6 @@ impl Verbs {
         })
     }
 
-    fn by_datagram(
-        &self,
-        theirs: &Contact,
-        own_gid: u8,
-        gid: [u8; 16],
-        sequence: u32,
-    ) -> io::Result<SetupMethod> {
-        let route = Route::new(&self.port, own_gid, theirs.lid, gid, &self.params.policy());
-        let mailbox = theirs.mailbox.filter(|_| self.mailbox.is_some());
-        let mailbox = mailbox.ok_or_else(|| {
-            io::Error::other(
-                "the two ports have no handshake in common; give every rank the same btl_verbs_handshake",
-            )
-        })?;
-        let terms = QpAttributes {
-            route,
-            queue: 0,
-            mtu: theirs.mtu.min(self.port.mtu),
-            reads: theirs.reads.min(self.contact.reads),
-            sequence,
-        };
-        Ok(SetupMethod::Datagram {
-            to: Destination::new(&self.adapter.device, route, mailbox)?,
-            terms,
-            is_joined: false,
-        })
-    }
-
     fn dial(&mut self, index: usize) -> io::Result<()> {
         let Some(&(theirs, own_gid, gid)) = self.links[index].target.as_deref() else { return Ok(()) };
         if self.links[index].connection.is_none() {
@@ -314,62 +289,6 @@ impl Verbs {
         }
     }
 
-    fn answer_request(&mut self, call: Call, said: &[u8]) {
-        let admitted = postcard::from_bytes(said).ok().and_then(|hello| Some((self.admit(&hello)?, hello)));
-        let Some((index, hello)) = admitted else { return call.decline() };
-        let accepted = self
-            .install(index, SetupMethod::Managed(call), Stage::Accepted(Instant::now()), hello.window)
-            .and_then(|new| match &new.way {
-                SetupMethod::Managed(call) => call.accept(&new.queue.pair, hello.common()),
-                SetupMethod::Datagram { .. } => Ok(()),
-            });
-        accepted.unwrap_or_else(|error| self.fail(index, error.into()));
-    }
-
-    fn advance(&mut self, index: usize, step: Step) -> Result<(), Fault> {
-        let hello = self.hello(index);
-        let Some(Connection { way: SetupMethod::Managed(call), queue, is_answered, .. }) =
-            self.links[index].connection.as_deref_mut()
-        else {
-            return Ok(());
-        };
-        *is_answered = true;
-        match (step, hello) {
-            (Step::AddressKnown, _) => call.find_route()?,
-            (Step::RouteKnown, Some(hello)) => {
-                call.connect(&queue.pair, hello.common(), &encode(&hello))?;
-                *is_answered = false;
-            }
-            (Step::Accepted, Some(hello)) => {
-                call.establish(&queue.pair, hello.common()).map(|()| self.connected(index))?
-            }
-            (Step::Established, _) => self.connected(index),
-            (Step::Declined, _) => self.defer(index)?,
-            (Step::NoListener, _) => {
-                return Err(Fault::Missed("cannot connect: nothing listens at the peer's address".into()));
-            }
-            (Step::Disconnected, _) => self.hung_up(index),
-            (Step::Failed(why), _) => return Err(Fault::Rail(why)),
-            (Step::RouteKnown | Step::Accepted | Step::Request(..) | Step::Hint, _) => {}
-        }
-        Ok(())
-    }
-
-    fn defer(&mut self, index: usize) -> Result<(), Fault> {
-        let now = Instant::now();
-        self.close(index);
-        self.links[index].declined = Some(now);
-        let may_retry = self.connector.defer(index, now);
-        if may_retry {
-            Ok(())
-        } else {
-            Err(Fault::Rail(
-                "cannot connect: the peer keeps rejecting the connection; raise btl_verbs_max_connections"
-                    .into(),
-            ))
-        }
-    }
-
     /// Its last messages are delivered before that is reported.
     fn hung_up(&mut self, index: usize) {
         if let Some(connection) = &mut self.links[index].connection {
@@ -378,83 +297,11 @@ impl Verbs {
         }
     }
 
-    fn read_datagram(&mut self, datagram: Datagram) {
-        let named = |to: u32, sequence: u32| {
-            self.by_queue
-                .get(&to)
-                .copied()
-                .filter(|&index| self.terms(index).is_some_and(|terms| terms.sequence == sequence))
-        };
-        match datagram {
-            Datagram::Bye { to, sequence } => {
-                named(to, sequence).into_iter().for_each(|index| self.hung_up(index))
-            }
-            Datagram::Declined { to, sequence } => {
-                let is_dialling = |&index: &usize| {
-                    self.links[index].connection.as_ref().is_some_and(|own| own.stage == Stage::Dialling)
-                };
-                if let Some(index) = named(to, sequence).filter(is_dialling) {
-                    self.defer(index).unwrap_or_else(|fault| self.fail(index, fault));
-                }
-            }
-            Datagram::Reply { to, sequence, queue } => {
-                if let Some(index) = named(to, sequence) {
-                    self.join(index, queue).unwrap_or_else(|error| self.fail(index, error.into()));
-                    self.connected(index);
-                }
-            }
-            Datagram::Request { hello, caller, gid, to_gid, queue, sequence }
-                if hello.key == self.contact.key =>
-            {
-                let index = self.links.of_worker(hello.worker);
-                // A request comes again when our reply was lost.
-                if self.terms(index).is_none_or(|terms| terms.sequence != sequence) {
-                    let Ok(way) = self.by_datagram(&caller, to_gid, gid, sequence) else { return };
-                    if self.admit(&hello).is_none() {
-                        if let (SetupMethod::Datagram { to, .. }, Some(mailbox)) = (&way, &mut self.mailbox) {
-                            mailbox.send(to, &encode(&Datagram::Declined { to: queue, sequence }));
-                        }
-                        return;
-                    }
-                    let installed =
-                        self.install(index, way, Stage::Accepted(Instant::now()), hello.window).map(drop);
-                    installed
-                        .and_then(|()| self.join(index, queue))
-                        .unwrap_or_else(|error| self.fail(index, error.into()));
-                }
-                if let (
-                    Some(Connection { way: SetupMethod::Datagram { to, .. }, queue: own, .. }),
-                    Some(mailbox),
-                ) = (self.links[index].connection.as_deref(), &mut self.mailbox)
-                {
-                    mailbox
-                        .send(to, &encode(&Datagram::Reply { to: queue, sequence, queue: own.pair.number }));
-                }
-            }
-            Datagram::Request { .. } => {}
-        }
-    }
-
     fn terms(&self, index: usize) -> Option<&QpAttributes> {
         if let SetupMethod::Datagram { terms, .. } = &self.links[index].connection.as_ref()?.way {
             Some(terms)
         } else {
             None
-        }
-    }
-
-    /// Connects our queue pair to the peer's, once.
-    fn join(&mut self, index: usize, theirs: u32) -> io::Result<()> {
-        match self.links[index].connection.as_deref_mut() {
-            Some(Connection {
-                way: SetupMethod::Datagram { terms, is_joined: is_joined @ false, .. },
-                queue,
-                ..
-            }) => {
-                (terms.queue, *is_joined) = (theirs, true);
-                queue.pair.connect(*terms, &self.port, &self.params.policy())
-            }
-            _ => Ok(()),
         }
     }
 
