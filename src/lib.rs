@@ -46,6 +46,7 @@ mod ports;
 mod rosters;
 mod scope;
 mod senders;
+mod status;
 mod types;
 #[cfg(feature = "serde")]
 mod values;
