@@ -299,7 +299,7 @@ typedef struct weft_job {
  */
 typedef struct weft_event {
   size_t size;
-  int datatype;
+  int kind;
   /*
    The peer, if it is about one.
    */
@@ -387,6 +387,95 @@ const char *weft_code_text(int code);
  The cause of this thread's latest error, and the way out. The text lasts until its next error.
  */
 const char *weft_last_error(void);
+
+/*
+ Returns once every member has called it.
+ */
+int weft_group_barrier(struct weft_worker *worker, struct weft_group *group);
+
+/*
+ Makes the bytes on every member what they are on the root.
+ */
+int weft_broadcast(struct weft_worker *worker, struct weft_group *group, void *bytes, size_t length, uint32_t root);
+
+/*
+ Makes each of `count` elements of every member's `result` the reduction of all members' `own`, with the same bits on
+ each. The two may be the same buffer.
+ */
+int weft_allreduce(struct weft_worker *worker,
+                   struct weft_group *group,
+                   int operation,
+                   int datatype,
+                   const void *own,
+                   void *result,
+                   size_t count);
+
+/*
+ The same, but only the root has a result. Elsewhere that may be null.
+ */
+int weft_reduce(struct weft_worker *worker,
+                struct weft_group *group,
+                int operation,
+                int datatype,
+                const void *own,
+                void *result,
+                size_t count,
+                uint32_t root);
+
+/*
+ Reduces `count` elements for each member in every member's `blocks`, and gives each its part of the result.
+ */
+int weft_reduce_scatter(struct weft_worker *worker,
+                        struct weft_group *group,
+                        int operation,
+                        int datatype,
+                        const void *blocks,
+                        void *result,
+                        size_t count);
+
+/*
+ Puts the `length` bytes of each member's `own` in the root's `blocks`, by rank. Elsewhere that may be null.
+ */
+int weft_gather(struct weft_worker *worker,
+                struct weft_group *group,
+                const void *own,
+                void *blocks,
+                size_t length,
+                uint32_t root);
+
+/*
+ The reverse.
+ */
+int weft_scatter(struct weft_worker *worker,
+                 struct weft_group *group,
+                 const void *blocks,
+                 void *own,
+                 size_t length,
+                 uint32_t root);
+
+/*
+ As weft_gather, but every member gets the blocks.
+ */
+int weft_allgather(struct weft_worker *worker, struct weft_group *group, const void *own, void *blocks, size_t length);
+
+/*
+ `sent` has `length` bytes for each member, and `received` gets as many from each, by rank.
+ */
+int weft_alltoall(struct weft_worker *worker,
+                  struct weft_group *group,
+                  const void *sent,
+                  void *received,
+                  size_t length);
+
+/*
+ The same with a length for each member at both ends. Blocks follow each other, and may be empty.
+ */
+int weft_alltoallv(struct weft_worker *worker,
+                   struct weft_group *group,
+                   const void *sent,
+                   const size_t *sent_lengths,
+                   void *received,
+                   const size_t *received_lengths);
 
 /*
  Makes empty settings.
@@ -494,95 +583,6 @@ uint32_t weft_group_size(const struct weft_group *group);
  Stores a member's rank in the job, which messages take.
  */
 int weft_group_member(const struct weft_group *group, uint32_t member, uint32_t *rank);
-
-/*
- Returns once every member has called it.
- */
-int weft_group_barrier(struct weft_worker *worker, struct weft_group *group);
-
-/*
- Makes the bytes on every member what they are on the root.
- */
-int weft_broadcast(struct weft_worker *worker, struct weft_group *group, void *bytes, size_t length, uint32_t root);
-
-/*
- Makes each of `count` elements of every member's `result` the reduction of all members' `own`, with the same bits on
- each. The two may be the same buffer.
- */
-int weft_allreduce(struct weft_worker *worker,
-                   struct weft_group *group,
-                   int operation,
-                   int datatype,
-                   const void *own,
-                   void *result,
-                   size_t count);
-
-/*
- The same, but only the root has a result. Elsewhere that may be null.
- */
-int weft_reduce(struct weft_worker *worker,
-                struct weft_group *group,
-                int operation,
-                int datatype,
-                const void *own,
-                void *result,
-                size_t count,
-                uint32_t root);
-
-/*
- Reduces `count` elements for each member in every member's `blocks`, and gives each its part of the result.
- */
-int weft_reduce_scatter(struct weft_worker *worker,
-                        struct weft_group *group,
-                        int operation,
-                        int datatype,
-                        const void *blocks,
-                        void *result,
-                        size_t count);
-
-/*
- Puts the `length` bytes of each member's `own` in the root's `blocks`, by rank. Elsewhere that may be null.
- */
-int weft_gather(struct weft_worker *worker,
-                struct weft_group *group,
-                const void *own,
-                void *blocks,
-                size_t length,
-                uint32_t root);
-
-/*
- The reverse.
- */
-int weft_scatter(struct weft_worker *worker,
-                 struct weft_group *group,
-                 const void *blocks,
-                 void *own,
-                 size_t length,
-                 uint32_t root);
-
-/*
- As weft_gather, but every member gets the blocks.
- */
-int weft_allgather(struct weft_worker *worker, struct weft_group *group, const void *own, void *blocks, size_t length);
-
-/*
- `sent` has `length` bytes for each member, and `received` gets as many from each, by rank.
- */
-int weft_alltoall(struct weft_worker *worker,
-                  struct weft_group *group,
-                  const void *sent,
-                  void *received,
-                  size_t length);
-
-/*
- The same with a length for each member at both ends. Blocks follow each other, and may be empty.
- */
-int weft_alltoallv(struct weft_worker *worker,
-                   struct weft_group *group,
-                   const void *sent,
-                   const size_t *sent_lengths,
-                   void *received,
-                   const size_t *received_lengths);
 
 /*
  Sends a message. It matches only receives with the same context, which is any number that the caller likes.

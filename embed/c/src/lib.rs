@@ -9,6 +9,7 @@
 
 mod active;
 mod codes;
+mod collectives;
 mod config;
 mod events;
 mod groups;
