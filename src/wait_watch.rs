@@ -193,9 +193,9 @@ impl Worker {
         self.engine.note_request(None);
         let inquiry = self.engine.end_inquiry();
         let (wait, unmatched) = self.describe(inquiry, WaitInfo { is_certain: false, internal_context });
-        self.inspector
-            .iter()
-            .for_each(|inspector| inspector.board().post_polling(wait.clone(), unmatched.clone()));
+        if let Some(inspector) = &self.inspector {
+            inspector.board().post_polling(wait, unmatched);
+        }
     }
 
     /// The worker's part in the inspection of its job, unless that is turned off.

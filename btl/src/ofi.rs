@@ -127,7 +127,10 @@ impl Ofi {
                 } else {
                     fault
                 };
-                return self.hub.peer(link).into_iter().for_each(|peer| sink.down(peer, fault.clone()));
+                if let Some(peer) = self.hub.peer(link) {
+                    sink.down(peer, fault.clone());
+                }
+                return;
             }
             HubEvent::Datagram(link, datagram) => {
                 let (exchange, mut peer) = (Self::exchange(&mut self.exchanges, link), self.hub.peer(link));
@@ -234,12 +237,16 @@ impl Module for Ofi {
         self.alarm.take();
         self.alarm.set(self.hub.visit());
         while let Some(HubEvent::Down(..) | HubEvent::Ended(..)) = self.hub.news().front() {
-            self.hub.news().pop_front().into_iter().for_each(|news| self.hear(news, sink));
+            if let Some(news) = self.hub.news().pop_front() {
+                self.hear(news, sink);
+            }
         }
         self.progress_busy_links(None);
     }
 
     fn quiesce(&mut self, peer: PeerId) {
-        self.hub.link(peer).into_iter().for_each(|link| self.close(link));
+        if let Some(link) = self.hub.link(peer) {
+            self.close(link);
+        }
     }
 }

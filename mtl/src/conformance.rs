@@ -225,7 +225,9 @@ fn a_synchronous_send_waits_for_its_receive(pair: &mut Pair) {
 fn a_claimed_message_is_for_its_claimant_alone(pair: &mut Pair) {
     assert_eq!(pair.receiver.module.claim(None, None), None);
     for (tag, length) in [(-7, 5), (3, 300_000)] {
-        [length, 1].into_iter().for_each(|length| _ = pair.send(envelope(tag), length, false));
+        for length in [length, 1] {
+            _ = pair.send(envelope(tag), length, false);
+        }
         let claimed = pair.claim();
         assert_eq!((claimed.peer, claimed.envelope, claimed.length), (PEER, envelope(tag), length));
         assert_eq!(pair.receiver.module.claim(Some(PEER), Some(CONTEXT + 1)), None);

@@ -257,7 +257,9 @@ mod tests {
         };
         with_control(|control| {
             std::thread::scope(|scope| {
-                [0, 1, 199].into_iter().for_each(|rank| _ = scope.spawn(move || work(control, rank)))
+                for rank in [0, 1, 199] {
+                    scope.spawn(move || work(control, rank));
+                }
             });
         });
     }

@@ -25,11 +25,15 @@ impl Invitations {
     }
 
     pub fn renew(&mut self, length: usize) {
-        self.left(length).into_iter().for_each(|left| *left = MESSAGES);
+        if let Some(left) = self.left(length) {
+            *left = MESSAGES;
+        }
     }
 
     /// Uses one up, if there is one.
     pub fn take(&mut self, length: usize) -> bool {
-        self.left(length).filter(|left| **left > 0).map(|left| *left -= 1).is_some()
+        let Some(left @ 1..) = self.left(length) else { return false };
+        *left -= 1;
+        true
     }
 }

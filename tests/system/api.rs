@@ -338,7 +338,9 @@ fn a_peer_that_is_only_known_costs_no_descriptor_and_nothing_but_its_address() {
         }));
         let descriptors = || std::fs::read_dir("/proc/self/fd").unwrap().count();
         let (open, before) = (descriptors(), crate::lab::allocations());
-        addresses.into_iter().for_each(|address| _ = worker.add_peer(address).unwrap());
+        for address in addresses {
+            _ = worker.add_peer(address).unwrap();
+        }
         assert!(crate::lab::allocations() - before < 100 && descriptors() == open);
     });
     lab!().ranks("@RANK").quiet();

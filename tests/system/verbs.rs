@@ -160,7 +160,9 @@ fn rdma_allocates_nothing_and_survives_remapping_a_fork_and_a_tight_limit() {
         let mut kept = vec![0; 300_000];
         let mut rounds = |count| {
             (0..count).for_each(|round| {
-                [8, 3000, 300_000].into_iter().for_each(|size| pass(&mut kept[..size], round))
+                for size in [8, 3000, 300_000] {
+                    pass(&mut kept[..size], round);
+                }
             })
         };
         rounds(40);

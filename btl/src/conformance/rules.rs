@@ -72,7 +72,9 @@ pub fn posted_pieces_arrive_and_finish(mut pair: Pair<'_>) -> Checked {
             };
             receiver.record.events.make_contiguous().sort_by_cached_key(place);
         }
-        pieces.into_iter().for_each(|piece| _ = pair.expect(piece));
+        for piece in pieces {
+            _ = pair.expect(piece);
+        }
         pair.until(|sender| sender.record.finished.len() >= posted.len());
         let mut finished = std::mem::take(&mut pair.sender.record.finished);
         finished.sort_by(|a, b| b.cmp(a));

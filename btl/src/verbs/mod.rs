@@ -259,7 +259,9 @@ impl Verbs {
         }
         if self.adapter.device.take_outage(self.port.number) {
             let connected: Vec<_> = self.by_queue.values().copied().collect();
-            connected.into_iter().for_each(|index| self.fail(index, Fault::Rail("the port is down".into())));
+            for index in connected {
+                self.fail(index, Fault::Rail("the port is down".into()));
+            }
         }
     }
 

@@ -42,7 +42,9 @@ impl Output {
     /// Passes on what is left, without waiting for a process that a rank left behind to close its pipe.
     pub fn finish(self) {
         self.job_ended.store(true, SeqCst);
-        self.threads.into_iter().for_each(|thread| drop(thread.join()));
+        for thread in self.threads {
+            drop(thread.join());
+        }
     }
 }
 

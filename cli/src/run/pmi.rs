@@ -31,7 +31,9 @@ pub fn serve(name: &str, sockets: Vec<UnixStream>, events: &Sender<Event>) {
         .collect();
     let mut server = Server { name, clients, table, events };
     while let Some(ready) = server.wait() {
-        ready.into_iter().for_each(|rank| server.read(rank));
+        for rank in ready {
+            server.read(rank);
+        }
         server.settle_barrier();
     }
 }

@@ -78,7 +78,9 @@ impl Job {
     }
 
     fn pass_on(&mut self, number: i32) {
-        Signal::from_named_raw(number).into_iter().for_each(|signal| self.signal_all(signal));
+        if let Some(signal) = Signal::from_named_raw(number) {
+            self.signal_all(signal);
+        }
         if number == SIGTSTP {
             let _ = signal_hook::low_level::emulate_default_handler(number);
         }

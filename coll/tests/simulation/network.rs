@@ -146,7 +146,9 @@ impl Job {
             if !self.has_all(rank) {
                 return true;
             }
-            self.ranks[rank].round.uses.clone().into_iter().for_each(|used| self.apply(rank, used));
+            for used in self.ranks[rank].round.uses.clone() {
+                self.apply(rank, used);
+            }
             self.ranks[rank].has_sent = false;
         }
     }

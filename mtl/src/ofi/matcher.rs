@@ -404,7 +404,9 @@ impl Matcher {
         let Some(mut tokens) = unanswered.remove(&receipt) else { return };
         let token = tokens.pop_front();
         unanswered.extend((!tokens.is_empty()).then_some((receipt, tokens)));
-        token.into_iter().for_each(|token| self.half_end(link, token));
+        if let Some(token) = token {
+            self.half_end(link, token);
+        }
     }
 
     #[inline]

@@ -238,7 +238,9 @@ impl<T: Clone + Eq + Hash, R> Dispatcher<T, R> {
             target.in_flight > 0
         });
         queued.sort_unstable();
-        queued.into_iter().for_each(|ticket| self.end(ticket, end));
+        for ticket in queued {
+            self.end(ticket, end);
+        }
     }
 
     /// Whether the time lost to timeouts has passed the budget.

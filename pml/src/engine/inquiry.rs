@@ -99,9 +99,15 @@ impl Engine {
         let (receiver, sends) = (&mut self.parts.receiver, &mut self.parts.sender.sends.all);
         match request {
             Some(Handle(key)) if key & SEND == 0 => {
-                receiver.receives.get(key).into_iter().for_each(|receive| inquiry.add_receive(receive))
+                if let Some(receive) = receiver.receives.get(key) {
+                    inquiry.add_receive(receive);
+                }
             }
-            Some(Handle(key)) => sends.get(key & !SEND).into_iter().for_each(|send| inquiry.add_send(send)),
+            Some(Handle(key)) => {
+                if let Some(send) = sends.get(key & !SEND) {
+                    inquiry.add_send(send);
+                }
+            }
             None => {
                 receiver.hash_latest();
                 receiver.receives.iter().for_each(|receive| inquiry.add_receive(receive));

@@ -44,7 +44,9 @@ impl Verbs {
         };
         match datagram {
             Datagram::Bye { to, sequence } => {
-                named(to, sequence).into_iter().for_each(|index| self.hung_up(index))
+                if let Some(index) = named(to, sequence) {
+                    self.hung_up(index);
+                }
             }
             Datagram::Declined { to, sequence } => {
                 let is_dialling = |&index: &usize| {

@@ -285,7 +285,9 @@ impl Verbs {
             }
         }
         for datagram in self.mailbox.as_mut().map(|mailbox| mailbox.collect()).unwrap_or_default() {
-            postcard::from_bytes(&datagram).into_iter().for_each(|datagram| self.read_datagram(datagram));
+            if let Ok(datagram) = postcard::from_bytes(&datagram) {
+                self.read_datagram(datagram);
+            }
         }
     }
 
