@@ -10,7 +10,7 @@ pub fn make(shell: &Shell, choice: &Choice) -> Result<()> {
     let (name, root) = (format!("weftline-{VERSION}"), scratch.path());
     let (prefix, manual) = (root.join("usr"), root.join("usr/share/doc/weftline"));
     install::into(shell, &prefix, choice)?;
-    cmd!(shell, "cp -r README.md LICENSE-MIT LICENSE-APACHE docs")
+    cmd!(shell, "cp -r README.md CONTRIBUTING.md LICENSE-MIT LICENSE-APACHE docs")
         .arg(shell.create_dir(&manual)?)
         .quiet()
         .run()?;
