@@ -63,8 +63,8 @@ impl Service for Shared {
         let _ = rustix::io::read(&self.wakeups, &mut [0; 1]);
         let began = Instant::now();
         let (mut last_moved, mut is_first_turn) = (began, true);
-        // SAFETY: neither a module nor a service can reach this lock.
         while let Some(moved) =
+            // SAFETY: neither a module nor a service can reach this lock.
             unsafe { self.state.with(|state| state.as_mut()?.progress_for_caller(is_first_turn)) }
         {
             let now = Instant::now();
