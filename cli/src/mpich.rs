@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use std::process::Command;
 
 const SEARCH_PATH: &str = "FI_PROVIDER_PATH";
+/// Whoever sets one of these for a job means it for all of the job's traffic.
+const CLAIMS_ALL: [&str; 3] = ["WEFTLINE_MCA_btl", "WEFTLINE_MCA_hook", "WEFTLINE_MCA_stall_timeout"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Flavour {
@@ -37,11 +39,15 @@ impl Flavour {
         Ok(())
     }
 
-    /// The variables that send all of a job's traffic through libfabric.
+    /// The variables that make it use libfabric. It keeps its own shared memory unless the user has asked for more:
+    /// without that, its windows and small collectives within a host are several times slower.
     fn variables(self) -> &'static [(&'static str, &'static str)] {
-        match self {
-            Self::Mpich => &[("MPIR_CVAR_CH4_NETMOD", "ofi"), ("MPIR_CVAR_NOLOCAL", "1")],
-            Self::Intel => &[("I_MPI_FABRICS", "ofi")],
+        let is_all_wanted = CLAIMS_ALL.iter().any(|name| std::env::var_os(name).is_some());
+        match (self, is_all_wanted) {
+            (Self::Mpich, false) => &[("MPIR_CVAR_CH4_NETMOD", "ofi")],
+            (Self::Mpich, true) => &[("MPIR_CVAR_CH4_NETMOD", "ofi"), ("MPIR_CVAR_NOLOCAL", "1")],
+            (Self::Intel, false) => &[("I_MPI_FABRICS", "shm:ofi")],
+            (Self::Intel, true) => &[("I_MPI_FABRICS", "ofi")],
         }
     }
 

@@ -77,6 +77,17 @@ fn an_mpich_job_on_two_hosts_outlives_a_rail() {
 }
 
 #[test]
+fn mpich_keeps_its_own_shared_memory_unless_the_user_asks_for_more() {
+    let script = format!(
+        "{FOUR_ON_TWO_HOSTS} ./program || exit
+         show='echo $FI_PROVIDER, ${{MPIR_CVAR_NOLOCAL-unset}}'
+         {TWO} sh -c \"$show\" && WEFTLINE_MCA_hook=perf {TWO} sh -c \"$show\""
+    );
+    let ran = run(&on_two_hosts(lab!("cc")), &mpich!(), "collectives", &script);
+    ran.ok().prints("calls").prints("weftline, unset\nweftline, 1");
+}
+
+#[test]
 fn inspect_names_the_cause_of_an_mpich_jobs_hang() {
     let (lab, mpich) = (lab!("cc"), mpich!());
     for (case, finding) in [
@@ -85,7 +96,7 @@ fn inspect_names_the_cause_of_an_mpich_jobs_hang() {
         ("absent", "finding: rank 2 has not entered a collective on communicator 0"),
     ] {
         let script = format!(
-            ": >out; {FOUR} ./program {case} >out 2>&1 & until grep -q running out; do sleep 0.05; done
+            ": >out; MPIR_CVAR_NOLOCAL=1 {FOUR} ./program {case} >out 2>&1 & until grep -q running out; do sleep 0.05; done
              sleep 0.5; weftline inspect"
         );
         run(&lab, &mpich, "hangs", &script).ok().prints(finding);
