@@ -1,7 +1,7 @@
 //! Running one test as a job, over Weftline or over the stock MPI.
 
 use super::known::{self, Cause};
-use super::mpi::{Mpi, Network};
+use super::mpi::{Flavour, Mpi, Network};
 use anyhow::Result;
 use std::collections::{BTreeSet, HashMap};
 use std::os::unix::process::ExitStatusExt;
@@ -57,6 +57,11 @@ impl<'a> Runner<'a> {
         Self { mpi, weftline, logs, stock_outcomes: Mutex::default(), machine: RwLock::default() }
     }
 
+    /// The known failures are all Open MPI's.
+    pub fn cause_of(&self, test: &str) -> Option<Cause> {
+        known::cause_of(test).filter(|_| self.mpi.flavour != Flavour::Mpich)
+    }
+
     pub fn over_weftline(&self, case: &Case, network: Network) -> Result<Outcome> {
         let options = format!("mpirun {}", self.mpi.flavour.options(Some(network)));
         self.run(case, &self.weftline, &options, network.name())
@@ -67,7 +72,7 @@ impl<'a> Runner<'a> {
         if let Some(outcome) = known().get(&case.name) {
             return Ok(outcome.clone());
         }
-        let tries = if known::cause_of(&case.name) == Some(Cause::Racy) { RACY_TRIES } else { 1 };
+        let tries = if self.cause_of(&case.name) == Some(Cause::Racy) { RACY_TRIES } else { 1 };
         let mut outcome = Outcome::default();
         for _ in 0..tries {
             outcome = self.run(case, &self.mpi.mpirun, &self.mpi.flavour.options(None), "stock")?;
@@ -84,7 +89,7 @@ impl<'a> Runner<'a> {
         let shared = self.machine.read();
         let (outcome, timed_out) = self.run_once(case, launcher, options, label)?;
         drop(shared);
-        if !timed_out || known::cause_of(&case.name).is_some() {
+        if !timed_out || self.cause_of(&case.name).is_some() {
             return Ok(outcome);
         }
         println!("out of time over {label}, so running alone: {}", case.name);
@@ -97,8 +102,13 @@ impl<'a> Runner<'a> {
         let log = self.logs.join(label).join(case.name.replace(['/', ' '], "_"));
         std::fs::create_dir_all(self.logs.join(label))?;
         let file = std::fs::File::create(&log)?;
-        let is_known = matches!(known::cause_of(&case.name), Some(Cause::Elsewhere | Cause::Racy));
-        let seconds = if is_known { case.seconds / KNOWN_HASTE } else { case.seconds };
+        let is_known = matches!(self.cause_of(&case.name), Some(Cause::Elsewhere | Cause::Racy));
+        let seconds = match self.mpi.flavour {
+            _ if is_known => case.seconds / KNOWN_HASTE,
+            // MPICH's own loops over datatypes take most of a minute in some tests.
+            Flavour::Mpich => 3 * case.seconds,
+            _ => case.seconds,
+        };
         let status = Command::new("timeout")
             .args(["-s", "KILL", &seconds.to_string()])
             .arg(crate::root().join("tests/lab/offline"))

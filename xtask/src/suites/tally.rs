@@ -1,7 +1,7 @@
 //! Whose failure each one is, and the counts.
 
 use super::job::{Case, Runner};
-use super::known::{self, Cause};
+use super::known::Cause;
 use super::mpi::Network;
 use anyhow::{Result, ensure};
 use std::path::Path;
@@ -24,7 +24,7 @@ impl Tally {
         let outcome = runner.over_weftline(case, network)?;
         let mut tally = Self { passed: outcome.passed, skipped: outcome.skipped, ..Self::default() };
         for test in &outcome.failed {
-            let cause = known::cause_of(test);
+            let cause = runner.cause_of(test);
             let (count, verdict) = if cause == Some(Cause::NotCarried) {
                 (&mut tally.not_carried, "not carried")
             } else if cause == Some(Cause::SharedOnly) && network != Network::Sm {
