@@ -5,14 +5,18 @@ pub mod settings;
 
 use crate::installation::output_of;
 use std::path::PathBuf;
+use std::process::Command;
 
 pub const NO_LAUNCHER: &str =
     "there is no mpirun of Open MPI on PATH; install it (Debian: openmpi-bin) or load its module";
 
 /// One of its folders, such as `sysconfdir`.
 fn folder(name: &str) -> Option<PathBuf> {
-    let answer = output_of("ompi_info", &["--parsable", "--path", name])?;
-    Some(answer.trim().strip_prefix(&format!("path:{name}:"))?.into())
+    let mut command = Command::new("ompi_info");
+    // Loading Open MPI's components, and UCX's hooks, can each take longer than a whole small job.
+    command.env("OMPI_MCA_mca_base_component_disable_dlopen", "1").env("UCX_MEM_EVENTS", "no");
+    let answer = command.args(["--parsable", "--path", name]).output().ok()?.stdout;
+    Some(String::from_utf8_lossy(&answer).trim().strip_prefix(&format!("path:{name}:"))?.into())
 }
 
 /// Its `mpirun`.
