@@ -12,19 +12,23 @@ static ptrdiff_t extent_of(const ompi_datatype_t *type) { return type->super.ub 
 
 /* ---- tables and copies ---- */
 
+static void begin_memory(job *j) {
+    if (j->has_memory) return;
+    j->tables[INPUT] = j->tables[OUTPUT] = NULL;
+    j->copies[INPUT] = j->copies[OUTPUT] = NULL;
+    j->has_memory = true;
+}
+
 static void *allocate(job *j, size_t bytes) {
-    if (!j->has_memory) {
-        j->tables[INPUT] = j->tables[OUTPUT] = NULL;
-        j->copies[INPUT] = j->copies[OUTPUT] = NULL;
-        j->has_memory = true;
-    }
+    begin_memory(j);
     void *memory = malloc(bytes ? bytes : 1);
     if (!memory) j->error = OMPI_ERR_OUT_OF_RESOURCE;
     return memory;
 }
 
 void shim_lay_out(job *j, enum side side, const area *a, int blocks) {
-    core_block *table = allocate(j, blocks * sizeof *table);
+    begin_memory(j);
+    core_block *table = blocks <= FEW_BLOCKS ? j->small_tables[side] : allocate(j, blocks * sizeof *table);
     if (!table) return;
     *(side == INPUT ? &j->call.input_table : &j->call.output_table) = j->tables[side] = table;
     if (!a) {
@@ -73,8 +77,8 @@ void shim_stage(job *j, enum side side, const area *a, int packed) {
 void shim_unstage(job *j) {
     if (j->copies[OUTPUT] && !j->error) move_blocks(j, &j->destination, false, j->copies[OUTPUT], ALL_BLOCKS);
     for (enum side side = INPUT; side <= OUTPUT; side++) {
-        free(j->tables[side]);
-        free(j->copies[side]);
+        if (j->tables[side] && j->tables[side] != j->small_tables[side]) free(j->tables[side]);
+        if (j->copies[side]) free(j->copies[side]);
     }
 }
 

@@ -50,13 +50,16 @@ typedef struct {
     const int *counts, *displacements;
 } area;
 
+/* A table of up to this many blocks is part of its job. */
+enum { FEW_BLOCKS = 16 };
+
 /* One call, from its arguments to its end. */
 typedef struct job {
     core_call call;
     int error;
     /* Whether any of the memory below is in use. */
     bool has_memory;
-    core_block *tables[2];
+    core_block *tables[2], small_tables[2][FEW_BLOCKS];
     char *copies[2];
     /* Where the copy of the output is unpacked, if there is one. */
     area destination;
