@@ -82,14 +82,14 @@ fn run(task: Task) -> Result<()> {
         Task::Dist(choice) => dist::make(&shell, &choice),
         Task::Install { prefix, choice } => install::into(&shell, &std::path::absolute(prefix)?, &choice),
         Task::Soak { seconds, seed } => {
-            let (prefix, torture) = (stage(&shell)?, target().join("torture"));
+            let (prefix, mixture) = (stage(&shell)?, target().join("mixture"));
             let [limit, seconds, seed] =
                 [seconds.saturating_add(120), seconds, seed].map(|number| number.to_string());
-            cmd!(shell, "mpicc.openmpi -O2 tests/mpi/torture.c -o {torture}").run()?;
+            cmd!(shell, "mpicc.openmpi -O2 tests/mpi/mixture.c -o {mixture}").run()?;
             let path = format!("{}/bin:{}", prefix.display(), std::env::var("PATH")?);
             let soak = cmd!(
                 shell,
-                "timeout -s KILL {limit} tests/lab/two-hosts tests/lab/soak {torture} {seconds} {seed}"
+                "timeout -s KILL {limit} tests/lab/two-hosts tests/lab/soak {mixture} {seconds} {seed}"
             );
             Ok(soak
                 .env("PATH", path)
