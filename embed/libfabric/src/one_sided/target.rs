@@ -44,7 +44,12 @@ impl Target {
     }
 
     /// With `None`, nothing has been touched.
-    fn carry_out(&self, access: &Access, operands: Payload<'_>, answer: &mut Vec<u8>) -> Option<()> {
+    pub(super) fn carry_out(
+        &self,
+        access: &Access,
+        operands: Payload<'_>,
+        answer: &mut Vec<u8>,
+    ) -> Option<()> {
         let (atomic, element) = Atomic::of(access.operation.into(), access.datatype.into())?;
         let length = usize::try_from(access.length)
             .ok()
