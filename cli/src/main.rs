@@ -43,7 +43,7 @@ enum Command {
     /// Run the mpirun of Open MPI, MPICH or Intel MPI with Weftline carrying the messages
     #[command(after_help = mpirun::HELP)]
     Mpirun(mpirun::Args),
-    /// Time an MPI job with Weftline and without
+    /// Time an Open MPI job with Weftline and without
     #[command(after_help = compare::HELP)]
     Compare(compare::Args),
     /// Measure latency, message rate and bandwidth between two ranks

@@ -27,6 +27,7 @@ Every argument goes to mpirun, and `mpirun --help` describes them. These also co
 WEFTLINE_MCA_NAME variables and --tune files reach the ranks on every host.
 
 Those options are Open MPI's. Under MPICH and Intel MPI, set parameters with WEFTLINE_MCA_NAME variables.
+Those two keep their own shared memory, unless you set WEFTLINE_MCA_btl, _hook or _stall_timeout.
 
 Example:
   weftline mpirun -np 4 --mca pml_weftline_hook perf ./app";
