@@ -91,7 +91,7 @@ pub mod raw {
     pub use crate::senders::{Awaited, Member, Roster, SenderWatch};
     pub use crate::wait_watch::{WaitInfo, WaitWatch};
     pub use weftline_bml as bml;
-    pub use weftline_btl::{Fault, Flow, Header, Payload, PeerId, conformance, probe_single_copy};
+    pub use weftline_btl::{Fault, Flow, Header, Payload, PeerId, Watched, conformance, probe_single_copy};
     pub use weftline_coll as coll;
     pub use weftline_common_verbs::{fabric, rules::NoPorts};
     pub use weftline_hook::formats;

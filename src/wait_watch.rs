@@ -176,9 +176,15 @@ impl Worker {
     pub fn count_poll(&mut self, happened: bool, internal_context: Option<u32>) {
         const POLLS_PER_LOOK: u32 = 128;
         self.idle_polls = if happened { 0 } else { self.idle_polls + 1 };
-        if self.idle_polls == POLLS_PER_LOOK {
+        if self.idle_polls >= POLLS_PER_LOOK {
             self.post_polling(internal_context);
         }
+    }
+
+    /// Counts polls that the caller will leave out while nothing happens.
+    #[doc(hidden)]
+    pub fn count_skipped_polls(&mut self, polls: u32) {
+        self.idle_polls += polls;
     }
 
     #[cold]

@@ -64,6 +64,15 @@ impl Carrier {
         }
     }
 
+    /// The helper thread may use the other sorts at any time.
+    pub fn watch(&mut self, words: &mut weftline_btl::Watched) -> bool {
+        match self {
+            Self::Lossless { is_unused: true, .. } => true,
+            Self::Lossless { module, rma, .. } => !rma.has_work() && module.watch(words),
+            Self::HelperPolled(_) | Self::Network(_) => false,
+        }
+    }
+
     pub fn arm(&mut self) -> bool {
         match self {
             Self::Lossless { module, rma, .. } => module.arm() && !rma.has_completions(),

@@ -329,6 +329,13 @@ pub trait Module: Send {
         Err(io::ErrorKind::Unsupported.into())
     }
 
+    /// Adds the words that will change when a poll has work. False if it has work now, or has no such words. Wrappers do
+    /// not pass this on, so that a hook sees every poll.
+    #[doc(hidden)]
+    fn watch(&mut self, _words: &mut crate::Watched) -> bool {
+        false
+    }
+
     /// Gives a datagram socket that each [`Module::wake_helper`] of a peer writes to. It is called once.
     #[doc(hidden)]
     fn listen_for_wakeups(&mut self) -> io::Result<Option<OwnedFd>> {

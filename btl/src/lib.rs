@@ -17,6 +17,7 @@ mod shared_memory;
 mod sm;
 mod tcp;
 mod verbs;
+mod watched;
 
 pub use contract::{Flow, Header, Key, Limits, Module, Put, Sent, Sink};
 pub use framework::Component;
@@ -38,6 +39,8 @@ pub use process::Process;
 pub use shared_memory::SharedMemory;
 #[doc(hidden)]
 pub use sm::{direct::probe as probe_single_copy, ring::bench as ring_bench};
+#[doc(hidden)]
+pub use watched::Watched;
 
 /// The usual name for [`Abilities`].
 pub type Capabilities = Abilities;

@@ -87,6 +87,10 @@ impl Module for Loopback {
         busy
     }
 
+    fn watch(&mut self, _: &mut crate::Watched) -> bool {
+        self.frames.is_empty()
+    }
+
     fn arm(&mut self) -> bool {
         self.frames.is_empty()
     }

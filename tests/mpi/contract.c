@@ -9,6 +9,7 @@
  *   fork       a child that exits, or that lingers, harms nothing
  *   window     a rank that is blocked in a receive still serves a window, and never sleeps meanwhile
  *   callback   freeing a request runs its type's attribute callback, which may send and receive
+ *   tests      after any number of vain tests, the first one after a message has come finds it
  *   death      rank 1 is killed; rank 0's requests fail (run with --enable-recovery) */
 #include "stress.h"
 #include <pthread.h>
@@ -203,10 +204,32 @@ static void death(void) {
     _exit(0);
 }
 
+/* The ranks tell each other through a file, of which Weftline knows nothing. */
+static void tests(void) {
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int vain = 0; vain < 200; vain += 7) {
+        int value = vain, has_come = 0;
+        if (rank == 0) {
+            while (unlink("idle")) pause_ms(1);
+            MPI_Send(&value, 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
+            fclose(fopen("sent", "w"));
+            continue;
+        }
+        MPI_Request request;
+        MPI_Irecv(&value, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, &request);
+        for (int i = 0; i < vain; i++) MPI_Test(&request, &has_come, MPI_STATUS_IGNORE);
+        fclose(fopen("idle", "w"));
+        while (unlink("sent")) pause_ms(1);
+        MPI_Test(&request, &has_come, MPI_STATUS_IGNORE);
+        REQUIRE(has_come && value == vain, "a message was not seen after %d vain tests", vain);
+    }
+}
+
 int main(int argc, char **argv) {
     static const struct { const char *name; void (*run)(void); } cases[] = {
         {"bsend", bsend}, {"intercomm", intercomm}, {"connect", connect_halves}, {"strided", strided},
-        {"shapes", shapes}, {"fork", forked}, {"window", window}, {"callback", callback}, {"death", death}, {NULL, NULL},
+        {"shapes", shapes}, {"fork", forked}, {"window", window}, {"callback", callback}, {"tests", tests},
+        {"death", death}, {NULL, NULL},
     };
     int is_threaded = argc == 2 && !strcmp(argv[1], "callback");
     start(&argc, &argv, is_threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, 2);

@@ -92,7 +92,7 @@ fn the_budget_holds_a_flood_back() {
 #[test]
 fn the_rest_of_the_contract_holds() {
     let lab = mpi!();
-    for case in ["bsend", "intercomm", "connect", "strided", "shapes", "fork", "callback"] {
+    for case in ["bsend", "intercomm", "connect", "strided", "shapes", "fork", "callback", "tests"] {
         lab.build("contract").sh(&format!("weftline mpirun -np 2 contract {case}")).quiet().prints("ok");
     }
 }

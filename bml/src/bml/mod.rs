@@ -270,6 +270,12 @@ impl Bml {
         happened
     }
 
+    /// Adds the words that will change when [`Bml::progress`] has work. False if those would not tell.
+    pub fn watch(&mut self, words: &mut weftline_btl::Watched) -> bool {
+        // The network's carrier never has such words, and comes last.
+        self.peers.tasks.is_empty() && self.carriers.iter_mut().rev().all(|carrier| carrier.watch(words))
+    }
+
     #[cold]
     fn do_tasks(&mut self, handler: &mut impl Handler) -> bool {
         let (mut any, mut blocked) = (false, Vec::new());

@@ -173,6 +173,17 @@ impl Inbox {
         Ok(delivered)
     }
 
+    /// False if a hot ring has a record. The other rings' writers ring a bell.
+    pub fn watch(&mut self, words: &mut crate::Watched) -> bool {
+        self.hot.iter().all(|&bell| {
+            let Some(Inlet { reader, .. }) = &mut self.inlets[bell] else { return true };
+            // SAFETY: only a call on the module removes an inlet.
+            let are_added = reader.label_words().all(|index| unsafe { words.add(reader.words.word(index)) });
+            // A record that came before the values were noted would never change them.
+            are_added && reader.peek().is_none()
+        })
+    }
+
     #[cold]
     fn age(&mut self) {
         let mut spare = self.hot.len().saturating_sub(ALWAYS_HOT);
@@ -188,10 +199,10 @@ impl Inbox {
             inlet.hot
         });
         self.swept = (self.swept + 1) % self.inlets.len();
-        self.heat_if_waiting(self.swept);
+        self.poll_if_waiting(self.swept);
     }
 
-    fn heat_if_waiting(&mut self, bell: usize) -> bool {
+    fn poll_if_waiting(&mut self, bell: usize) -> bool {
         let waiting = self.inlets[bell].as_mut().is_some_and(|inlet| inlet.reader.peek().is_some());
         if waiting {
             self.start_polling(bell);
@@ -202,7 +213,7 @@ impl Inbox {
     /// Makes every ring hot that has something in it.
     pub fn sweep(&mut self) {
         for bell in 0..self.inlets.len() {
-            self.heat_if_waiting(bell);
+            self.poll_if_waiting(bell);
         }
     }
 
@@ -212,6 +223,6 @@ impl Inbox {
             inlet.iter().for_each(|inlet| inlet.ask_for_bell(bell));
         }
         std::sync::atomic::fence(SeqCst);
-        !(0..self.inlets.len()).any(|bell| self.heat_if_waiting(bell))
+        !(0..self.inlets.len()).any(|bell| self.poll_if_waiting(bell))
     }
 }

@@ -74,7 +74,7 @@ impl Sm {
     }
 
     #[inline(never)]
-    fn check_some_peers(&mut self) {
+    pub(super) fn check_some_peers(&mut self) {
         let now = now_ms();
         if now < self.liveness.due_ms {
             return;

@@ -297,6 +297,12 @@ impl Module for Sm {
         }
     }
 
+    fn watch(&mut self, words: &mut crate::Watched) -> bool {
+        // The polls that would have counted towards this check are being left out.
+        self.check_some_peers();
+        self.upcoming.is_empty() && self.segment.watch_bells(words) && self.inbox.watch(words)
+    }
+
     fn flush(&mut self) -> bool {
         self.peers.iter().flatten().filter_map(|peer| peer.outlet.as_ref()).all(Outlet::is_delivered)
     }

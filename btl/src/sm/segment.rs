@@ -61,6 +61,13 @@ impl Segment {
         self.0.word(SUMMARY).load(Relaxed) != 0
     }
 
+    /// False if one has rung.
+    pub fn watch_bells(&self, words: &mut crate::Watched) -> bool {
+        // SAFETY: a module keeps its own segment for as long as it lives.
+        let is_added = unsafe { words.add(self.0.word(SUMMARY)) };
+        is_added && !self.has_rung()
+    }
+
     /// Silences the bells that have rung, and names each.
     pub fn take_bells(&self) -> impl Iterator<Item = usize> {
         bits(self.0.word(SUMMARY).swap(0, SeqCst)).flat_map(|word| {

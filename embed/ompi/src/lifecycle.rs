@@ -20,7 +20,12 @@ unsafe extern "C" fn core_open(described: &Job, address: &mut *const u8, length:
         Ok(worker) => {
             // The bytes are on the heap, and stay where they are when the worker moves.
             (*address, *length) = (worker.address().as_bytes().as_ptr(), worker.address().as_bytes().len());
-            let mut plugin = Plugin { worker, callbacks: described.callbacks, waiters: Default::default() };
+            let mut plugin = Plugin {
+                worker,
+                callbacks: described.callbacks,
+                waiters: Default::default(),
+                lull: Default::default(),
+            };
             plugin.engine().set_membership(crate::senders::membership(described.callbacks));
             // SAFETY: this is `MPI_Init`.
             unsafe { state::replace(Some(plugin), described.threaded) };

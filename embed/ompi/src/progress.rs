@@ -1,8 +1,13 @@
 //! One turn of progress, and the completions that it brings.
 
-use crate::state::{Plugin, Status, with};
+use crate::state::{Plugin, Status, engine, is_threaded, skip_poll, with};
 use std::ffi::c_int;
 use weftline::raw::SavedErrno;
+
+/// After this many turns that find nothing, the next ones only read the words that would show work.
+const IDLE_TURNS: u32 = 8;
+/// A real poll follows this many, since no word shows a peer's death.
+const MOST_SKIPS: u32 = 64;
 
 /// Completes requests one at a time and outside the lock, since their callbacks may start others.
 #[inline(never)]
@@ -45,12 +50,37 @@ pub fn poll<T>(mut look: impl FnMut(&mut Plugin, bool) -> T) -> Option<(bool, T)
     })
 }
 
+/// A program may call `MPI_Test` between any two steps of its work, so a turn that finds nothing must cost next to nothing.
 #[unsafe(no_mangle)]
 pub extern "C" fn core_progress() -> c_int {
+    if skip_poll() { 0 } else { take_turn() }
+}
+
+#[inline(never)]
+fn take_turn() -> c_int {
     let _errno = SavedErrno::now();
-    poll(|plugin, happened| plugin.worker.count_poll(happened, None))
-        .is_some_and(|(happened, ())| happened)
-        .into()
+    poll(count_turn).is_some_and(|(happened, ())| happened).into()
+}
+
+#[inline(always)]
+fn count_turn(plugin: &mut Plugin, happened: bool) {
+    plugin.worker.count_poll(happened, None);
+    plugin.lull.idle_turns = if happened { 0 } else { plugin.lull.idle_turns + 1 };
+    if plugin.lull.idle_turns >= IDLE_TURNS {
+        begin_skipping(plugin);
+    }
+}
+
+#[inline(never)]
+fn begin_skipping(Plugin { worker, lull, .. }: &mut Plugin) {
+    if is_threaded() || !engine(worker).watch_for_work(&mut lull.words) {
+        lull.idle_turns = 0;
+        return;
+    }
+    // If another call ends the skipping, the next turn does not begin it again at once.
+    lull.idle_turns = IDLE_TURNS / 2;
+    lull.skips_left = MOST_SKIPS;
+    worker.count_skipped_polls(MOST_SKIPS);
 }
 
 #[unsafe(no_mangle)]

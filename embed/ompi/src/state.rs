@@ -6,7 +6,7 @@ use std::ffi::c_char;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use weftline::Worker;
 use weftline::raw::biased::{self, BiasedLock, Held};
-use weftline::raw::{Engine, Failure, Outcome, Room};
+use weftline::raw::{Engine, Failure, Outcome, Room, Watched};
 
 pub const ANY_PEER: u32 = u32::MAX;
 
@@ -74,6 +74,16 @@ pub struct Plugin {
     pub worker: Worker,
     pub callbacks: Callbacks,
     pub waiters: Waiters,
+    pub lull: Lull,
+}
+
+/// A run of turns of Open MPI's progress loop in which nothing has happened.
+#[derive(Default)]
+pub struct Lull {
+    pub idle_turns: u32,
+    /// The turns that may read `words` instead of polling. Any use of the worker ends them.
+    pub skips_left: u32,
+    pub words: Watched,
 }
 
 #[inline(always)]
@@ -118,7 +128,10 @@ pub fn with<T>(action: impl FnOnce(&mut Plugin) -> T) -> Option<T> {
     // SAFETY: this thread is alone, and `action` does not come back here.
     let plugin = unsafe { &mut *PLUGIN.0.get() }.as_mut();
     let result = match plugin {
-        Some(plugin) if !plugin.worker.is_inherited() => Some(action(plugin)),
+        Some(plugin) if !plugin.worker.is_inherited() => {
+            plugin.lull.skips_left = 0;
+            Some(action(plugin))
+        }
         _ => None,
     };
     if let Some(held) = held {
@@ -126,6 +139,20 @@ pub fn with<T>(action: impl FnOnce(&mut Plugin) -> T) -> Option<T> {
         unsafe { LOCK.unlock(held) };
     }
     result
+}
+
+/// Says whether a poll would surely find nothing, and then counts it as made.
+#[inline(always)]
+pub fn skip_poll() -> bool {
+    if is_threaded() {
+        return false;
+    }
+    // SAFETY: this thread is alone.
+    let Some(Plugin { worker, lull, .. }) = (unsafe { &mut *PLUGIN.0.get() }) else { return false };
+    // SAFETY: `with` has not lent the worker since the words were noted, and this is the process that has mapped them.
+    let skips = lull.skips_left > 0 && !worker.is_inherited() && unsafe { lull.words.is_unchanged() };
+    lull.skips_left -= u32::from(skips);
+    skips
 }
 
 #[inline(always)]

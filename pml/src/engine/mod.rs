@@ -170,6 +170,15 @@ impl Engine {
         happened
     }
 
+    /// With true, [`Engine::progress`] has nothing to do until one of these words changes or the engine is used.
+    pub fn watch_for_work(&mut self, words: &mut weftline_btl::Watched) -> bool {
+        let Parts { outbox, rendezvous, other, .. } = &self.parts;
+        let is_idle =
+            !outbox.is_work_due && rendezvous.is_idle() && other.is_none() && self.offload.is_unused();
+        words.clear();
+        is_idle && !self.has_completions() && self.bml.watch(words)
+    }
+
     /// Lets what a call has just queued leave with that call.
     #[inline(always)]
     fn work_if_due(&mut self) -> bool {

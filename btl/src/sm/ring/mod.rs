@@ -268,6 +268,12 @@ impl<W: Words> Reader<W> {
         })
     }
 
+    /// The indices of the words in which the next record's label can appear.
+    pub fn label_words(&self) -> impl Iterator<Item = usize> + use<W> {
+        let next = line_from(self.tail);
+        std::iter::once(self.tail).chain((next != self.tail).then_some(next)).map(W::first_word)
+    }
+
     /// The header of that record, and the byte offset of its payload.
     #[inline(always)]
     pub fn record(&self, label: u32) -> (Header, usize) {
