@@ -97,7 +97,9 @@ impl Rendezvous {
             return;
         }
         outbox.queue_control(offer.peer, transfer.accept(key, 0..length, None));
+        // Beside the unpacking of a buffer with gaps the handshake costs little, and it keeps two ranks that swap in step.
         let invites = offer.was_awaited
+            && contiguous.is_some()
             && invitation::applies(length, endpoint.limits().eager)
             && endpoint.has_room(0)
             && (copyable.is_none() || self.tuner.invites(length));
