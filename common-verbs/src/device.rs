@@ -4,7 +4,7 @@ use crate::port::FULL_MEMBER;
 use crate::rules::Listed;
 use crate::sys::verbs::*;
 use crate::sys::{Owned, check, load_verbs, without_blocking};
-use crate::{Link, Port, Transport};
+use crate::{LinkLayer, Port, Transport};
 use ipnet::IpNet;
 use std::ffi::{CStr, c_char};
 use std::io;
@@ -178,7 +178,7 @@ impl Device {
         let mut port = Port {
             number,
             transport: self.transport,
-            link: if is_ethernet { Link::Ethernet } else { Link::InfiniBand },
+            link: if is_ethernet { LinkLayer::Ethernet } else { LinkLayer::InfiniBand },
             state: ["NOP", "DOWN", "INIT", "ARMED", "ACTIVE"]
                 .get(found.state as usize)
                 .unwrap_or(&"DEFERRED"),

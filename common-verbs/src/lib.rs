@@ -13,4 +13,4 @@ mod sys;
 
 pub use device::{Device, Region};
 pub use discovery::{declare, discover, place, query};
-pub use port::{Link, Port, Transport};
+pub use port::{LinkLayer, Port, Transport};

@@ -20,7 +20,7 @@ pub enum Transport {
 /// The link layer of a port.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[allow(missing_docs)]
-pub enum Link {
+pub enum LinkLayer {
     #[default]
     InfiniBand,
     Ethernet,
@@ -33,7 +33,7 @@ pub struct Port {
     /// Counted from 1.
     pub number: u8,
     pub transport: Transport,
-    pub link: Link,
+    pub link: LinkLayer,
     /// `ACTIVE`, `DOWN`, and so on.
     pub state: &'static str,
     pub lid: u16,
@@ -54,8 +54,8 @@ impl Port {
     /// `InfiniBand`, `RoCE` or `iWARP`.
     pub fn kind(&self) -> &'static str {
         match (self.transport, self.link) {
-            (Transport::InfiniBand, Link::InfiniBand) => "InfiniBand",
-            (Transport::InfiniBand, Link::Ethernet) => "RoCE",
+            (Transport::InfiniBand, LinkLayer::InfiniBand) => "InfiniBand",
+            (Transport::InfiniBand, LinkLayer::Ethernet) => "RoCE",
             (Transport::Iwarp, _) => "iWARP",
             (Transport::Other, _) => "other",
         }
@@ -81,7 +81,7 @@ impl Port {
     pub fn latency_ns(&self) -> u32 {
         match (self.transport, self.link) {
             (Transport::Iwarp, _) => 5000,
-            (_, Link::Ethernet) => 2000,
+            (_, LinkLayer::Ethernet) => 2000,
             _ => 1000,
         }
     }

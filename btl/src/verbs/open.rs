@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Instant;
 use weftline_common_verbs::manager::{Call, Channel};
 use weftline_common_verbs::rules::{Ability, NoPorts, Survey};
-use weftline_common_verbs::{Device, Link, Port, Transport};
+use weftline_common_verbs::{Device, LinkLayer, Port, Transport};
 use weftline_opal::connector::{Connector, Policy};
 use weftline_opal::memory::SLOT;
 use weftline_opal::rdma::{Gid, Protocol};
@@ -129,7 +129,7 @@ fn module(
     let unwanted = || std::io::Error::other("btl_verbs_handshake leaves it out");
     // On InfiniBand the manager takes the partition and the port of an IPoIB address, which need not be ours.
     let is_managed = match params.handshake {
-        Handshake::Auto => port.link == Link::Ethernet,
+        Handshake::Auto => port.link == LinkLayer::Ethernet,
         chosen => chosen == Handshake::Manager,
     };
     let manager = if is_managed { listen(&device, &port, &gids, params) } else { Err(unwanted()) };

@@ -1,6 +1,6 @@
 //! Which ports a query finds: a pure function over a list of devices.
 
-use crate::{Link, Port, Transport};
+use crate::{LinkLayer, Port, Transport};
 use std::sync::Arc;
 
 /// A kind of queue pair.
@@ -32,7 +32,7 @@ pub struct Query {
     /// All of these.
     pub abilities: Vec<Ability>,
     /// Any of these.
-    pub links: Vec<Link>,
+    pub links: Vec<LinkLayer>,
 }
 
 /// A device that has not been opened.

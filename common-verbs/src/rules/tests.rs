@@ -34,17 +34,17 @@ impl Adapter for Fake {
 }
 
 fn host() -> Vec<Fake> {
-    use {Link::Ethernet, Service::*};
+    use {LinkLayer::Ethernet, Service::*};
     let port = |transport, link, state| Port { transport, link, state, ..Port::default() };
     let native = |link, state| port(Transport::InfiniBand, link, state);
     let fake = |name: &str, ports, services| Fake { name: name.into(), ports, services, ..Fake::default() };
     vec![
         fake(
             "mlx",
-            vec![native(Link::InfiniBand, "ACTIVE"), native(Ethernet, "ACTIVE")],
+            vec![native(LinkLayer::InfiniBand, "ACTIVE"), native(Ethernet, "ACTIVE")],
             vec![Reliable, Datagram],
         ),
-        fake("idle", vec![native(Link::InfiniBand, "INIT")], vec![Reliable]),
+        fake("idle", vec![native(LinkLayer::InfiniBand, "INIT")], vec![Reliable]),
         Fake { is_broken: true, ..fake("bad", Vec::new(), Vec::new()) },
         fake("warp", vec![port(Transport::Iwarp, Ethernet, "ACTIVE")], vec![Reliable]),
         fake("ud", vec![native(Ethernet, "ACTIVE")], vec![Datagram]),
@@ -67,8 +67,11 @@ fn each_filter_finds_its_ports() {
         (Query { include: list("mlx:2,warp"), ..all() }, "mlx:2,warp:1"),
         (Query { exclude: list("mlx:2,warp"), ..all() }, "mlx:1,ud:1"),
         (Query { transports: vec![Transport::Iwarp], ..all() }, "warp:1"),
-        (Query { links: vec![Link::InfiniBand], ..all() }, "mlx:1"),
-        (Query { links: vec![Link::InfiniBand, Link::Ethernet], ..all() }, "mlx:1,mlx:2,warp:1,ud:1"),
+        (Query { links: vec![LinkLayer::InfiniBand], ..all() }, "mlx:1"),
+        (
+            Query { links: vec![LinkLayer::InfiniBand, LinkLayer::Ethernet], ..all() },
+            "mlx:1,mlx:2,warp:1,ud:1",
+        ),
         (Query { abilities: vec![Ability::Datagram], ..all() }, "mlx:1,mlx:2,ud:1"),
         (Query { abilities: vec![Ability::DatagramOnly], ..all() }, "ud:1"),
     ] {
@@ -132,7 +135,7 @@ proptest! {
         include in prop::sample::subsequence(list("mlx,mlx:1,mlx:2,idle,bad,warp:1,ud,none"), 0..4),
         transports in prop::sample::subsequence(vec![Transport::InfiniBand, Transport::Iwarp], 0..=2),
         abilities in prop::sample::subsequence(vec![Ability::Reliable, Ability::Datagram, Ability::DatagramOnly], 0..=2),
-        links in prop::sample::subsequence(vec![Link::InfiniBand, Link::Ethernet], 0..=2),
+        links in prop::sample::subsequence(vec![LinkLayer::InfiniBand, LinkLayer::Ethernet], 0..=2),
     ) {
         let (all, query) = (Query::default, Query { include, exclude: Vec::new(), transports, abilities, links });
         let Query { include, transports, abilities, links, .. } = query.clone();

@@ -73,7 +73,7 @@ enum State {
     Connected,
 }
 
-struct Link<T> {
+struct LinkRecord<T> {
     state: State,
     epoch: Epoch,
     target: Option<T>,
@@ -85,7 +85,7 @@ struct Link<T> {
 
 /// The states of one module's links. `T` is what the windows count calls by, such as a host.
 pub struct Connector<T> {
-    links: Vec<Link<T>>,
+    links: Vec<LinkRecord<T>>,
     dials: Dispatcher<T, usize>,
     /// The links that are deferred, and until when.
     redials: Vec<(Instant, usize)>,
@@ -136,9 +136,9 @@ impl<T: Clone + Eq + Hash> Connector<T> {
         self.places_taken = self.places_taken + usize::from(has_place) - usize::from(had_place);
     }
 
-    fn link(&mut self, index: usize) -> &mut Link<T> {
+    fn link(&mut self, index: usize) -> &mut LinkRecord<T> {
         if self.links.len() <= index {
-            let idle = || Link {
+            let idle = || LinkRecord {
                 state: State::Idle,
                 epoch: 0,
                 target: None,
@@ -298,7 +298,7 @@ impl<T: Clone + Eq + Hash> Connector<T> {
     }
 }
 
-impl<T> Link<T> {
+impl<T> LinkRecord<T> {
     fn has_used_epoch(&self) -> bool {
         matches!(self.state, State::Offered | State::Connected)
     }
