@@ -68,7 +68,7 @@ fn the_conformance_suite_catches_a_transport_that_damages_frames() {
     lab.sh(&format!("weftline info --conformance lossy {PATH}"))
         .exits(1)
         .says("frames_of_every_size_arrive_whole")
-        .says("lossy breaks");
+        .says("lossy fails the conformance suite");
 }
 
 #[test]

@@ -154,7 +154,7 @@ fn a_value_arrives_whole_and_another_type_is_an_error() {
         }
         assert_eq!(value, world.recv_value(other, Tag(0))?.0);
         assert!(
-            matches!(world.recv_value::<u8>(other, Tag(0)), Err(Error::Value(text)) if text.contains("is no u8"))
+            matches!(world.recv_value::<u8>(other, Tag(0)), Err(Error::Value(text)) if text.contains("not a valid u8"))
         );
         Ok(())
     });
