@@ -81,7 +81,7 @@ fn mpich_keeps_its_own_shared_memory_unless_the_user_asks_for_more() {
     let script = format!(
         "{FOUR_ON_TWO_HOSTS} ./program || exit
          show='echo $FI_PROVIDER, ${{MPIR_CVAR_NOLOCAL-unset}}'
-         {TWO} sh -c \"$show\" && WEFTLINE_MCA_hook=perf {TWO} sh -c \"$show\""
+         {TWO} sh -c \"$show\" ./program && WEFTLINE_MCA_hook=perf {TWO} sh -c \"$show\" ./program"
     );
     let ran = run(&on_two_hosts(lab!("cc")), &mpich!(), "collectives", &script);
     ran.ok().prints("calls").prints("weftline, unset\nweftline, 1");
