@@ -42,7 +42,7 @@ impl Inquiry {
 
     pub(super) fn add_pattern(&mut self, pattern: Pattern) {
         let (context, tag) = match self.fields {
-            Some(fields) => pattern.read(fields),
+            Some(fields) => fields.read(pattern),
             None => (pattern.context(), pattern.tag().flatten()),
         };
         self.add(Action::Receive, pattern.source(), context, tag);

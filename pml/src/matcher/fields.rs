@@ -1,6 +1,6 @@
 //! How an embedder with match keys of its own has packed a tag and a context into them.
 
-use super::key;
+use super::pattern::{Pattern, key};
 use weftline_mtl::Envelope;
 
 /// The widths of a key's two lowest fields. Only descriptions of waits use them.
@@ -17,12 +17,18 @@ fn low_bits(value: u64, count: u32) -> u32 {
 }
 
 impl KeyFields {
-    pub(crate) fn context(self, key: u64) -> u32 {
+    fn context(self, key: u64) -> u32 {
         low_bits(key.checked_shr(self.tag_bits).unwrap_or(0), self.context_bits)
     }
 
-    pub(crate) fn tag(self, key: u64) -> i32 {
+    fn tag(self, key: u64) -> i32 {
         low_bits(key, self.tag_bits.min(31)).cast_signed()
+    }
+
+    /// The context and the tag, or its wildcard, that a receive with this pattern has meant.
+    pub(crate) fn read(self, pattern: Pattern) -> (u32, Option<i32>) {
+        let (key, ignore) = pattern.key_and_mask();
+        (self.context(key), (self.tag(ignore) == 0).then(|| self.tag(key)))
     }
 }
 

@@ -3,7 +3,6 @@
 //! A key is an envelope's tag above its context. The envelope's rank takes no part, so a caller with keys of its own
 //! has those 32 bits for completion data.
 
-use super::KeyFields;
 use weftline_btl::PeerId;
 use weftline_mtl::Envelope;
 
@@ -76,9 +75,9 @@ impl Pattern {
         }
     }
 
-    /// The context and the tag that an embedder with keys of its own has meant.
-    pub(crate) fn read(self, fields: KeyFields) -> (u32, Option<i32>) {
-        (fields.context(self.key), (fields.tag(self.ignore) == 0).then(|| fields.tag(self.key)))
+    /// The key, and the bits of it that are ignored.
+    pub(super) fn key_and_mask(self) -> (u64, u64) {
+        (self.key, self.ignore)
     }
 
     /// The peer, unless any will do.
