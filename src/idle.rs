@@ -1,9 +1,9 @@
 //! How a blocked call passes the time: it spins, then yields, then sleeps.
 
-use crate::crowd;
 use rustix::event::{PollFd, PollFlags, poll};
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
+use weftline_opal::crowd;
 use weftline_pml::Engine;
 
 /// The polls between two looks at the clock while it spins.

@@ -26,7 +26,6 @@ mod blocking;
 mod candidate;
 mod config;
 mod context;
-mod crowd;
 mod driver;
 mod error;
 mod explain;

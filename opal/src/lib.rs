@@ -10,6 +10,7 @@ mod allocator;
 pub mod biased;
 mod card;
 pub mod connector;
+pub mod crowd;
 mod diagnostics;
 pub mod dispatcher;
 mod events;

@@ -3,8 +3,8 @@
 //! The kernel counts each yield that has let another thread run. How long a yield takes says nothing: a lone one
 //! costs from a tenth of a microsecond to several, by processor and kernel.
 
+use crate::process::preemptions;
 use std::cell::Cell;
-use weftline_opal::process::preemptions;
 
 /// The yields in which to look for a crowd.
 const FIRST_YIELDS: u64 = 2;
@@ -27,6 +27,7 @@ thread_local! {
     static TALLY: Cell<Tally> = const { Cell::new(Tally { is_crowded: true, due: FIRST_YIELDS, yields: 0, switches: 0 }) };
 }
 
+/// Whether this thread shares its core, or has yet to find out.
 #[inline]
 pub fn is_crowded() -> bool {
     TALLY.get().is_crowded
