@@ -1,6 +1,7 @@
 //! A port that allows so many queue pairs, on a network that delays each packet and loses those of a closed connection.
 
-use std::collections::{HashMap, VecDeque};
+use foldhash::HashMap;
+use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use weftline_btl::{Address, Card, Fault, Header, Limits, Module, PeerId, Reach, Sent, Sink};
