@@ -33,6 +33,12 @@ pub fn is_crowded() -> bool {
     TALLY.get().is_crowded
 }
 
+/// Whether this thread has found that it shares its core.
+#[inline]
+pub fn is_surely_crowded() -> bool {
+    TALLY.get().due == LATER_YIELDS
+}
+
 /// Gives up the processor for a moment, and learns from it.
 pub fn yield_now() {
     let mut tally = TALLY.get();

@@ -22,6 +22,7 @@ use tuner::{SMALLEST_DIRECT, Tuner};
 use weftline_bml::slots::Slots;
 use weftline_bml::{Bml, Clock, Endpoint, PeerMap, Remote};
 use weftline_btl::{Flow, Payload, PeerId, Placement};
+use weftline_opal::crowd;
 
 /// A sender that has sent nothing for between one and two of these is taken to be away.
 const AWAY_NS: u64 = 250_000;
@@ -88,9 +89,12 @@ impl Rendezvous {
             return;
         }
         let copyable = contiguous.filter(|_| their_key.is_some() && length >= SMALLEST_DIRECT);
-        let protocol = if copyable.is_some() { self.tuner.choose(length) } else { Protocol::Stream };
+        let (protocol, is_timed) = match copyable {
+            Some(_) => self.tuner.choose(length, crowd::is_surely_crowded()),
+            None => (Protocol::Stream, false),
+        };
         let Some(transfer) = self.transfers.get(key) else { return };
-        transfer.timed = copyable.map(|_| ((self.clock)(), protocol));
+        transfer.timed = is_timed.then(|| ((self.clock)(), protocol));
         if let Some(into) = copyable.filter(|_| protocol != Protocol::Stream) {
             split(key, transfer, into, protocol, endpoint, outbox);
             self.copies.push_back(key);

@@ -3,6 +3,9 @@
 //! Whether two copies through shared memory beat one through the kernel depends on the processor, on where
 //! the ranks run, and on whose cache holds the data. So each power of two of size tries every way now and
 //! then: ever more rarely while the answer stays the same, and soon when the cost changes.
+//!
+//! A receiver that shares its core always pulls. The other ways would wait for the sender's next time slice, and a timing
+//! would mostly measure other ranks' work.
 
 use crate::invitation;
 use weftline_mca_params::choices;
@@ -155,11 +158,12 @@ impl Tuner {
         &mut self.classes[((length / SMALLEST_DIRECT).max(1).ilog2() as usize).min(CLASSES - 1)]
     }
 
-    /// Never `Auto`.
-    pub fn choose(&mut self, length: usize) -> Protocol {
+    /// The way, which is never `Auto`, and whether to time it.
+    pub fn choose(&mut self, length: usize, is_crowded: bool) -> (Protocol, bool) {
         match self.protocol {
-            Protocol::Auto => WAYS[self.class(length).way()],
-            fixed => fixed,
+            Protocol::Auto if is_crowded => (Protocol::Pull, false),
+            Protocol::Auto => (WAYS[self.class(length).way()], true),
+            fixed => (fixed, false),
         }
     }
 
@@ -203,7 +207,7 @@ fn the_way_that_costs_the_program_least_is_found_and_followed_when_it_changes() 
     for (best, scale) in WAYS.into_iter().rev().cycle().zip([1, 2, 1, 3]) {
         let mut right = 0;
         for _ in 0..3000 {
-            let (way, began) = (tuner.choose(1 << 20), now);
+            let (way, began) = (tuner.choose(1 << 20, false).0, now);
             // The others' transfers are the shorter, and the program pays for that afterwards.
             let (transfer, afterwards) = if way == best { (110, 20) } else { (100, 60) };
             now += transfer * scale;
@@ -220,7 +224,7 @@ fn a_window_of_transfers_is_judged_whole_and_not_by_the_first_after_a_change() {
     for length in [64 << 10, 4 << 20] {
         let (mut tuner, mut now, mut before) = (Tuner::new(Protocol::Auto), 0, Protocol::Direct);
         for _ in 0..30 {
-            let (way, began) = (tuner.choose(length), now);
+            let (way, began) = (tuner.choose(length, false).0, now);
             for index in 0..16 {
                 now += match way {
                     _ if way != before => 500,
@@ -235,4 +239,10 @@ fn a_window_of_transfers_is_judged_whole_and_not_by_the_first_after_a_change() {
         }
         assert!(before == Protocol::Stream && tuner.invites(length));
     }
+}
+
+#[test]
+fn a_receiver_that_shares_its_core_pulls_unless_the_user_has_chosen() {
+    assert!(Tuner::new(Protocol::Auto).choose(1 << 20, true) == (Protocol::Pull, false));
+    assert!(Tuner::new(Protocol::Stream).choose(1 << 20, true) == (Protocol::Stream, false));
 }
