@@ -148,7 +148,7 @@ impl Group {
         }
         // SAFETY: the promise is the same.
         let buffer = unsafe { Buffer::contiguous(bytes.as_ptr(), bytes.len()) };
-        engine.send(self.peers[to], envelope, buffer, Mode::Standard, None)
+        engine.send(self.peers[to], envelope, buffer, Mode::Unbuffered, None)
     }
 
     /// # Safety

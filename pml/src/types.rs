@@ -8,6 +8,8 @@ use weftline_mtl::Envelope;
 pub enum Mode {
     /// Once the buffer is free again.
     Standard,
+    /// The same, for a caller that does not rely on small messages being sent eagerly, such as a collective.
+    Unbuffered,
     /// Once its receive has begun, too.
     Synchronous,
     /// At once, from a copy if need be.

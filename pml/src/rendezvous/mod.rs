@@ -8,7 +8,7 @@
 mod transfer;
 mod tuner;
 
-pub use tuner::Protocol;
+pub use tuner::{Protocol, SMALLEST_DIRECT};
 
 use crate::invitation;
 use crate::outbox::Outbox;
@@ -18,7 +18,7 @@ use crate::wire::{Control, Source};
 use std::collections::VecDeque;
 use std::ops::Range;
 use transfer::Transfer;
-use tuner::{SMALLEST_DIRECT, Tuner};
+use tuner::Tuner;
 use weftline_bml::slots::Slots;
 use weftline_bml::{Bml, Clock, Endpoint, PeerMap, Remote};
 use weftline_btl::{Flow, Payload, PeerId, Placement};

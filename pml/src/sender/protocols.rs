@@ -5,12 +5,14 @@ use crate::credit::{self, Credit};
 use crate::invitation::{self, Invitations};
 use crate::matcher;
 use crate::outbox::{Outbox, send_control};
+use crate::rendezvous::SMALLEST_DIRECT;
 use crate::types::{Failure, Mode};
 use crate::wire::{self, Accept, Control, Source};
 use std::ops::Range;
 use weftline_bml::store::Store;
 use weftline_bml::{Access, Endpoint};
 use weftline_btl::{Header, Packed, Put, Sent};
+use weftline_opal::crowd;
 
 /// What may be sent to one peer without waiting for a receive.
 #[derive(Default)]
@@ -102,7 +104,7 @@ fn choose_protocol(
 ) -> Step {
     let length = send.buffer.len();
     let cost = credit::cost(length);
-    let is_small = length <= allowance.eager;
+    let is_small = length <= allowance.eager && !is_better_pulled(send, endpoint);
     // Only if it all leaves now: a receiver can fetch an offered message while we are away, but not this.
     let is_invited = invitation::applies(length, allowance.eager)
         && allowance.invitations.take(length)
@@ -129,6 +131,14 @@ fn choose_protocol(
     }
     send.stage = Stage::AwaitingReceiver;
     Step::Sent
+}
+
+/// Where ranks share cores, the two copies of an eager message cannot overlap, so the receiver's one costs less.
+fn is_better_pulled(send: &Send, endpoint: &mut Endpoint<'_>) -> bool {
+    send.mode == Mode::Unbuffered
+        && send.buffer.len() >= SMALLEST_DIRECT
+        && crowd::is_surely_crowded()
+        && endpoint.single_copy().is_some_and(|mut rail| rail.can_get())
 }
 
 /// Lets the receiver fetch contiguous data without another call of ours.
