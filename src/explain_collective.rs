@@ -87,6 +87,8 @@ pub fn explain_collective(world: &mut World, kind: Kind, bytes: usize) -> Result
     }
     Ok(levels
         .into_iter()
-        .map(|(level, ranks)| Choice::new(kind, level, Shape { ranks, hosts }, bytes, forced))
+        .map(|(level, ranks)| {
+            Choice::new(kind, level, Shape { ranks, hosts, is_crowded: false }, bytes, forced)
+        })
         .collect())
 }

@@ -23,6 +23,9 @@ const LAST: u64 = 1 << 31;
 const LARGEST_IN_HEADER: usize = APART - HEADER;
 /// The first line has the count of sleepers, and then this word.
 const VERDICT: usize = 8;
+const USED: u64 = 1;
+const UNUSED: u64 = 2;
+const USED_BY_CROWD: u64 = 3;
 /// A member's lines: the last round that it has finished, whether it sleeps, and its headers.
 const LINES: usize = 2 + DEPTH;
 
@@ -129,11 +132,20 @@ impl Segment {
         self.at(lines_bytes(self.members) + (member * DEPTH + self.round as usize % DEPTH) * SLOT)
     }
 
-    /// Whether the members use it. The first to give its opinion decides for all.
-    pub fn settle(&self, is_usable: bool) -> bool {
-        let (yes, no) = (1, 2);
-        let opinion = if is_usable { yes } else { no };
-        self.word(VERDICT).compare_exchange(0, opinion, SeqCst, SeqCst).err().unwrap_or(opinion) == yes
+    /// Whether the members use it. The first to give its opinion decides for all, and also whether they are crowded.
+    pub fn settle(&self, is_usable: bool, is_crowded: bool) -> bool {
+        let opinion = match (is_usable, is_crowded) {
+            (false, _) => UNUSED,
+            (true, false) => USED,
+            (true, true) => USED_BY_CROWD,
+        };
+        self.word(VERDICT).compare_exchange(0, opinion, SeqCst, SeqCst).err().unwrap_or(opinion) != UNUSED
+    }
+
+    /// Whether the members shared cores when they settled. All give the same answer.
+    #[inline(always)]
+    pub fn is_crowded(&self) -> bool {
+        self.word(VERDICT).load(Relaxed) == USED_BY_CROWD
     }
 
     pub fn round(&self) -> u64 {

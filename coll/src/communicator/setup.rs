@@ -12,6 +12,7 @@ use crate::segment::Segment;
 use std::hash::{BuildHasher, RandomState};
 use std::os::fd::AsFd;
 use weftline_bml::SegmentKey;
+use weftline_opal::crowd;
 use weftline_pml::{Engine, Failure};
 
 pub struct Setup {
@@ -61,7 +62,9 @@ impl Setup {
             if std::mem::replace(&mut self.has_key, true) {
                 // A death can keep the result from some members only.
                 let have_all_attached = result.is_ok() && *self.word == 1;
-                return Ok(Some(self.segment.take().filter(|segment| segment.settle(have_all_attached))));
+                let is_used =
+                    |segment: &Segment| segment.settle(have_all_attached, crowd::is_surely_crowded());
+                return Ok(Some(self.segment.take().filter(is_used)));
             }
             if self.execution.group.rank() != 0 && result.is_ok() {
                 self.segment =

@@ -108,8 +108,18 @@ impl Execution {
         let (element, is_commutative) =
             call.reducer.map_or((1, true), |reducer| (reducer.element, reducer.is_commutative));
         let (layout, rank, has_segment) = (&self.layout, self.group.rank(), self.segment.is_some());
+        let is_crowded = self.segment.as_ref().is_some_and(Segment::is_crowded);
         self.schedule.plan(
-            Member { layout, rank, slot: SLOT, has_segment, forced: self.forced, element, is_commutative },
+            Member {
+                layout,
+                rank,
+                slot: SLOT,
+                has_segment,
+                is_crowded,
+                forced: self.forced,
+                element,
+                is_commutative,
+            },
             &call.collective,
         );
         self.memory.scratch.reserve(self.schedule.scratch);

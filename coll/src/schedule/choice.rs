@@ -114,6 +114,8 @@ pub struct Shape {
     pub ranks: usize,
     /// The group's hosts.
     pub hosts: usize,
+    /// Whether the ranks of the host share cores.
+    pub is_crowded: bool,
 }
 
 /// An algorithm and its cost line.
@@ -162,10 +164,14 @@ pub fn candidates(kind: Kind, level: Level, shape: Shape) -> (Candidate, Option<
         (Level::Host, Kind::Scatter) => {
             return (line(Algorithm::Messages, ranks * LOCAL_MESSAGE_NS, ranks * COPY_PS), None);
         }
-        (Level::Host, Kind::Gather | Kind::Alltoall) => (
-            line(Algorithm::Segment, meeting, 2 * ranks * COPY_PS),
-            line(Algorithm::Messages, ranks * LOCAL_MESSAGE_NS, ranks * COPY_PS),
-        ),
+        (Level::Host, Kind::Gather | Kind::Alltoall) => {
+            // In a crowd, each slot's worth waits for every rank's time slice, which costs about another copy.
+            let copies = if shape.is_crowded { 3 } else { 2 };
+            (
+                line(Algorithm::Segment, meeting, copies * ranks * COPY_PS),
+                line(Algorithm::Messages, ranks * LOCAL_MESSAGE_NS, ranks * COPY_PS),
+            )
+        }
         (Level::Network, Kind::Barrier) => return (whole_each_round(Algorithm::Dissemination, 0), None),
         (Level::Network, Kind::Allgather) => {
             return (line(Algorithm::Dissemination, rounds() * HOP_NS, rest(ranks * NETWORK_PS)), None);
@@ -219,4 +225,22 @@ pub fn choose(kind: Kind, level: Level, shape: Shape, bytes: usize, forced: Forc
         }
         (first, _) => first.algorithm,
     }
+}
+
+#[test]
+fn a_crowded_host_leaves_its_segment_at_half_the_size() {
+    let way = |is_crowded, bytes| {
+        choose(
+            Kind::Alltoall,
+            Level::Host,
+            Shape { ranks: 8, hosts: 1, is_crowded },
+            bytes,
+            Forced::default(),
+        )
+    };
+    assert_eq!([8 << 10, 16 << 10].map(|bytes| way(true, bytes)), [Algorithm::Segment, Algorithm::Messages]);
+    assert_eq!(
+        [16 << 10, 32 << 10].map(|bytes| way(false, bytes)),
+        [Algorithm::Segment, Algorithm::Messages]
+    );
 }

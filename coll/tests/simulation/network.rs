@@ -109,6 +109,7 @@ impl Job {
                     rank,
                     slot: slot_bytes,
                     has_segment,
+                    is_crowded: false,
                     forced,
                     element,
                     is_commutative: self.commutes,

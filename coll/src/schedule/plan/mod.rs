@@ -18,6 +18,8 @@ pub struct Member<'a> {
     /// The bytes of a slot, and whether its host has a segment of them.
     pub slot: usize,
     pub has_segment: bool,
+    /// Whether the members of its host have agreed that they share cores.
+    pub is_crowded: bool,
     pub forced: Forced,
     /// For a reduction: the bytes of an element, and whether the operands can change places.
     pub element: usize,
@@ -114,7 +116,8 @@ impl<'a> Planner<'a> {
     #[inline(always)]
     fn choose(&self, kind: Kind, level: Level, bytes: usize) -> Algorithm {
         let ranks = if level == Level::Host { self.neighbours } else { self.layout.size() };
-        choose(kind, level, Shape { ranks, hosts: self.layout.hosts() }, bytes, self.member.forced)
+        let shape = Shape { ranks, hosts: self.layout.hosts(), is_crowded: self.member.is_crowded };
+        choose(kind, level, shape, bytes, self.member.forced)
     }
 
     fn reserve(&mut self, bytes: usize) -> Place {
