@@ -1,5 +1,6 @@
 //! Bytes that a module lends to its sink, and the other way about.
 
+use crate::copier::library;
 use std::marker::PhantomData;
 
 /// A frame's payload, lent for one call.
@@ -88,7 +89,7 @@ impl Payload<'_> {
                 from.copy_to_nonoverlapping(to, 8);
                 from.add(length - 8).copy_to_nonoverlapping(to.add(length - 8), 8);
             } else if length != 0 {
-                from.copy_to_nonoverlapping(to, length);
+                library::copy(from, to, length);
             }
         }
     }

@@ -1,5 +1,6 @@
 //! What an operation does to the bytes that it reaches. The origin and the service run the same code.
 
+use weftline_btl::Payload;
 use weftline_coll::{ForeignLoop, Reduction};
 
 /// The source is what the origin sends, and the result what it fetches.
@@ -74,7 +75,8 @@ unsafe fn copy(from: *const u8, to: *mut u8, length: usize) {
     unsafe {
         match length {
             8 => to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned()),
-            _ => from.copy_to(to, length),
+            _ if from.addr().abs_diff(to.addr()) < length => from.copy_to(to, length),
+            _ => Payload::shared(from, length).copy_to(to),
         }
     }
 }

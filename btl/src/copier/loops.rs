@@ -32,7 +32,7 @@ impl CopyLoop {
         // SAFETY: the promise is the same.
         unsafe {
             match self {
-                Self::Library => from.as_ptr().copy_to_nonoverlapping(to, from.len()),
+                Self::Library => super::library::copy(from.as_ptr(), to, from.len()),
                 #[cfg(target_arch = "x86_64")]
                 Self::Vector => by_vectors::<false>(from, to),
                 #[cfg(target_arch = "x86_64")]

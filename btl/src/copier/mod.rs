@@ -1,6 +1,7 @@
 //! Copying into memory that another core will read, by the loop that is fastest between the two.
 
 mod choice;
+pub(crate) mod library;
 mod loops;
 
 pub use loops::CopyLoop;
