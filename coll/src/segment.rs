@@ -173,7 +173,7 @@ impl Segment {
     /// Copies bytes to `at` in this member's slot, which will have `total` of them. There must be no laggard.
     ///
     /// # Safety
-    /// `from` must be valid for `length` bytes.
+    /// `length` bytes at `from` must be valid, stay unchanged meanwhile, and lie outside that slot.
     #[inline(always)]
     pub unsafe fn write(&mut self, (from, length): (*const u8, usize), at: usize, total: usize) {
         assert!(at + length <= total && total <= SLOT);

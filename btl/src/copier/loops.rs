@@ -26,7 +26,7 @@ impl CopyLoop {
     /// Copies, so that the bytes are visible before any later store.
     ///
     /// # Safety
-    /// It must be among the available ones. `to` must begin a cache line, and be valid for as many bytes.
+    /// It must be among the available ones. `to` must begin a cache line, be valid for as many bytes, and not overlap them.
     #[inline]
     pub unsafe fn copy(self, from: &[u8], to: *mut u8) {
         // SAFETY: the promise is the same.
