@@ -18,5 +18,5 @@ pub use communicator::Communicator;
 pub use driver::Driver;
 pub use group::{Error, Expected, Group, Signal};
 pub use params::{declare, read_forced};
-pub use reduction::{Element, ForeignLoop, Operator, Reduction};
+pub use reduction::{Element, ForeignLoop, Operator, Reduction, replace};
 pub use segment::SLOT;

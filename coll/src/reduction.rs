@@ -1,6 +1,7 @@
 //! Combining two arrays element by element. Neither has to be aligned.
 
 use multiversion::multiversion;
+use weftline_btl::Payload;
 
 /// How two elements become one. `And`, `Or` and `Xor` take any number but 0 for true.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +66,22 @@ pub struct Reduction {
     pub element: Element,
 }
 
+/// Copies bytes that may overlap, as they do when a rank puts from its window into its window.
+///
+/// # Safety
+/// Both must be valid for `length` bytes.
+#[inline(always)]
+pub unsafe fn replace(from: *const u8, into: *mut u8, length: usize) {
+    // SAFETY: the promise is the same, and the last copy is of bytes that do not overlap.
+    unsafe {
+        match length {
+            8 => into.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned()),
+            _ if from.addr().abs_diff(into.addr()) < length => from.copy_to(into, length),
+            _ => Payload::shared(from, length).copy_to(into),
+        }
+    }
+}
+
 impl Reduction {
     /// Combines `length` bytes at `from` into those at `into`. After false it is not defined, and nothing has changed.
     ///
@@ -81,7 +98,7 @@ impl Reduction {
         // SAFETY: the promise is the same.
         unsafe {
             match foreign {
-                _ if self.operator == Operator::Replace => from.copy_to(into, length),
+                _ if self.operator == Operator::Replace => replace(from, into, length),
                 Some(reduce) if self.element.0 > Element::F64.0 => {
                     return reduce(self.operator, self.element, from, into, length);
                 }

@@ -1,7 +1,6 @@
 //! What an operation does to the bytes that it reaches. The origin and the service run the same code.
 
-use weftline_btl::Payload;
-use weftline_coll::{ForeignLoop, Reduction};
+use weftline_coll::{ForeignLoop, Reduction, replace};
 
 /// The source is what the origin sends, and the result what it fetches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,34 +48,21 @@ impl Action {
         // SAFETY: the promise is the same.
         unsafe {
             if self.fetches() {
-                copy(target, result, length);
+                replace(target, result, length);
             }
             match self {
                 Self::Read => {}
-                Self::Write => copy(source, target, length),
+                Self::Write => replace(source, target, length),
                 Self::Reduce(reduction) | Self::FetchReduce(reduction) => {
                     return reduction.apply(source, target, length, foreign);
                 }
                 Self::CompareSwap => {
                     if (0..length).all(|index| *target.add(index) == *source.add(length + index)) {
-                        copy(source, target, length);
+                        replace(source, target, length);
                     }
                 }
             }
         }
         true
-    }
-}
-
-/// A rank may put from its window into its window, so the two can overlap.
-#[inline(always)]
-unsafe fn copy(from: *const u8, to: *mut u8, length: usize) {
-    // SAFETY: the caller has `length` bytes at each.
-    unsafe {
-        match length {
-            8 => to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned()),
-            _ if from.addr().abs_diff(to.addr()) < length => from.copy_to(to, length),
-            _ => Payload::shared(from, length).copy_to(to),
-        }
     }
 }

@@ -105,7 +105,7 @@ impl Buffer {
             match self.mover {
                 _ if length == 0 => {}
                 Some(pack) => return pack(self.base.cast(), offset, into.cast(), length).min(length),
-                None => self.base.add(offset).copy_to_nonoverlapping(into.cast(), length),
+                None => Payload::shared(self.base.add(offset), length).copy_to(into.cast()),
             }
         }
         length

@@ -3,7 +3,7 @@
 use crate::flags::{Error, Result, require};
 use crate::sys::iovec;
 use std::ffi::c_void;
-use weftline::raw::Buffer;
+use weftline::raw::{Buffer, Payload};
 
 pub const MOST_PIECES: usize = 4;
 
@@ -86,7 +86,7 @@ impl Pieces {
     pub unsafe fn write(&self, offset: usize, from: *const u8, length: usize) {
         // SAFETY: each part lies in a piece, and in what the caller vouches for.
         self.walk(offset, length, |start, done, part| unsafe {
-            from.add(done).copy_to_nonoverlapping(start, part)
+            Payload::shared(from.add(done), part).copy_to(start)
         });
     }
 
@@ -109,7 +109,7 @@ unsafe extern "C" fn pack(state: *mut c_void, offset: usize, bytes: *mut u8, len
     // SAFETY: the state is the pieces, and the engine has room for `length` bytes.
     unsafe {
         (*state.cast::<Pieces>())
-            .walk(offset, length, |start, done, part| start.copy_to_nonoverlapping(bytes.add(done), part))
+            .walk(offset, length, |start, done, part| Payload::shared(start, part).copy_to(bytes.add(done)))
     };
     length
 }
