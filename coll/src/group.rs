@@ -44,7 +44,7 @@ impl Expected {
 }
 
 #[inline]
-pub(crate) fn ended(request: &mut Started, engine: &mut Engine) -> Option<Outcome> {
+fn ended(request: &mut Started, engine: &mut Engine) -> Option<Outcome> {
     let outcome = match *request {
         Started::Done(outcome) => outcome,
         Started::Pending(handle) => engine.take(handle)?,
@@ -133,6 +133,7 @@ impl Group {
 
     /// # Safety
     /// `bytes` must stay valid and unchanged until the request has ended.
+    #[inline(always)]
     pub(crate) unsafe fn send(
         &self,
         engine: &mut Engine,
@@ -153,6 +154,7 @@ impl Group {
 
     /// # Safety
     /// `bytes` must stay valid and otherwise untouched until the request has ended.
+    #[inline(always)]
     pub(crate) unsafe fn receive(
         &self,
         engine: &mut Engine,

@@ -124,16 +124,17 @@ impl Communicator {
         Ok(true)
     }
 
+    /// Says whether the call has ended.
     #[inline(always)]
-    fn advance(&mut self, driver: &mut impl Driver) -> Result<Option<Result<(), Error>>, Failure> {
+    fn advance(&mut self, driver: &mut impl Driver) -> Result<bool, Failure> {
         if self.setup.is_some() && !self.advance_setup(driver)? {
-            return Ok(None);
+            return Ok(false);
         }
-        let result = self.execution.advance(driver)?;
-        if self.is_observed && result.is_some() {
+        let has_ended = self.execution.advance(driver)?;
+        if self.is_observed && has_ended {
             self.tell_hooks(driver)?;
         }
-        Ok(result)
+        Ok(has_ended)
     }
 
     #[cold]
@@ -162,13 +163,18 @@ impl Communicator {
 
     /// Moves the call on without waiting or polling, and gives its result once it has ended.
     pub fn test(&mut self, driver: &mut impl Driver) -> Option<Result<(), Error>> {
-        let mut go_on = || loop {
-            match self.advance(driver)? {
-                None if driver.with(|engine| self.is_ready(engine))? => {}
-                result => return Ok::<_, Failure>(result),
+        let mut go_on = || -> Result<bool, Failure> {
+            while !self.advance(driver)? {
+                if !driver.with(|engine| self.is_ready(engine))? {
+                    return Ok(false);
+                }
             }
+            Ok(true)
         };
-        go_on().unwrap_or_else(|failure| Some(Err(failure.into())))
+        match go_on() {
+            Ok(has_ended) => has_ended.then(|| self.execution.take_result()),
+            Err(failure) => Some(Err(failure.into())),
+        }
     }
 
     /// Begins a call, and waits for its end.
@@ -180,12 +186,10 @@ impl Communicator {
         // SAFETY: the promise is the same.
         unsafe { self.start(call, driver) }?;
         self.execution.is_blocking = true;
-        loop {
-            if let Some(result) = self.advance(driver)? {
-                return result;
-            }
+        while !self.advance(driver)? {
             driver.wait(|engine| self.is_ready(engine).then_some(()))?;
         }
+        self.execution.take_result()
     }
 
     /// Returns once every member has called it.

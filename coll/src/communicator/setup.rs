@@ -58,7 +58,8 @@ impl Setup {
 
     /// Goes on until it would have to wait, or gives the segment if there is one. A loss shows in the call that follows.
     pub fn advance(&mut self, driver: &mut impl Driver) -> Result<Option<Option<Segment>>, Failure> {
-        while let Some(result) = self.execution.advance(driver)? {
+        while self.execution.advance(driver)? {
+            let result = self.execution.take_result();
             if std::mem::replace(&mut self.has_key, true) {
                 // A death can keep the result from some members only.
                 let have_all_attached = result.is_ok() && *self.word == 1;

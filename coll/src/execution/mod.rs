@@ -13,7 +13,7 @@ use crate::group::{Error, Group};
 use crate::schedule::{Collective, Forced, Layout, Member, Round, Schedule};
 use crate::segment::{SLOT, Segment};
 use memory::Memory;
-use weftline_pml::{Engine, Failure, Started};
+use weftline_pml::{Engine, Failure};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
@@ -40,8 +40,7 @@ pub struct Execution {
     is_broadcast: bool,
     /// If so, [`Execution::advance`] waits a moment for a slot before it gives up.
     pub is_blocking: bool,
-    /// Each with the rank at its other end, and the length of a receive.
-    requests: Vec<(Started, usize, Option<usize>)>,
+    requests: messages::Requests,
     watch: shared::Watch,
     trouble: CallFailure,
 }
@@ -95,7 +94,7 @@ impl Execution {
             reducer: None,
             is_broadcast: false,
             is_blocking: false,
-            requests: Vec::new(),
+            requests: messages::Requests::default(),
             watch: shared::Watch::default(),
             trouble: CallFailure::default(),
         }
@@ -127,15 +126,15 @@ impl Execution {
         self.is_broadcast = matches!(call.collective, Collective::Broadcast { .. });
     }
 
-    /// Goes on until it would have to wait, or gives the call's result.
+    /// Goes on until it would have to wait, and says whether the call has ended.
     #[inline(always)]
-    pub fn advance(&mut self, driver: &mut impl Driver) -> Result<Option<Result<(), Error>>, Failure> {
+    pub fn advance(&mut self, driver: &mut impl Driver) -> Result<bool, Failure> {
         loop {
             let has_moved = match self.stage {
                 Stage::BetweenRounds => {
                     if !self.schedule.next_round(&mut self.round, &self.layout, self.group.rank()) {
                         self.memory.trim();
-                        return Ok(Some(std::mem::take(&mut self.trouble).error.map_or(Ok(()), Err)));
+                        return Ok(true);
                     }
                     self.begin_round(driver)?;
                     true
@@ -145,9 +144,17 @@ impl Execution {
                 Stage::AwaitsMessage(index) => index == self.requests.len() && self.use_messages(),
             };
             if !has_moved {
-                return Ok(None);
+                return Ok(false);
             }
         }
+    }
+
+    /// That of the call that has ended. It must be taken before the next begins.
+    #[inline(always)]
+    pub fn take_result(&mut self) -> Result<(), Error> {
+        let Some(error) = self.trouble.error else { return Ok(()) };
+        self.trouble = CallFailure::default();
+        Err(error)
     }
 
     #[inline(always)]
