@@ -3,6 +3,7 @@
 use crate::reduction::Reduction;
 use crate::schedule::Collective;
 use std::ffi::c_void;
+use weftline_pml::Mover;
 
 /// Makes `length` bytes at `into` the reduction of those at `left` and `right`, in that order. `into` may be either of the
 /// two. It runs on the caller's thread, with no lock of the engine's held.
@@ -49,6 +50,28 @@ impl Reducer {
                 Arithmetic::Own(reduction) => _ = reduction.combine(left, right, into, length),
                 Arithmetic::Callers(callback, state) => callback(state, left, right, into, length),
             }
+        }
+    }
+}
+
+/// A buffer with gaps. Its mover must move exactly the bytes that it is asked for.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub struct Packer {
+    pub mover: Mover,
+    pub state: *mut c_void,
+}
+
+impl Packer {
+    /// Packs into `slot` or unpacks from it, whichever the mover does.
+    ///
+    /// # Safety
+    /// `slot` must be valid for `length` bytes, and the buffer have that many from `offset` on.
+    #[inline]
+    pub(crate) unsafe fn run(self, offset: isize, slot: *mut u8, length: usize) {
+        if length > 0 {
+            // SAFETY: the promise is the same, and the call's maker has vouched for the state.
+            unsafe { (self.mover)(self.state, offset as usize, slot, length) };
         }
     }
 }

@@ -13,7 +13,7 @@ mod reduction;
 pub mod schedule;
 mod segment;
 
-pub use call::{Call, Callback, Reducer};
+pub use call::{Call, Callback, Packer, Reducer};
 pub use communicator::Communicator;
 pub use driver::Driver;
 pub use group::{Error, Expected, Group, Signal};

@@ -170,14 +170,20 @@ impl Segment {
         slowest.filter(|_| self.finished < needed).map(|(_, member)| member)
     }
 
-    /// Copies bytes to `at` in this member's slot, which will have `total` of them. There must be no laggard.
+    /// Room for `length` bytes at `at` in this member's slot, which will have `total` of them. Nobody may still be reading it.
+    #[inline(always)]
+    pub fn room(&self, length: usize, at: usize, total: usize) -> *mut u8 {
+        assert!(at + length <= total && total <= SLOT);
+        self.payload(self.me, total).wrapping_add(at)
+    }
+
+    /// Copies bytes into such room.
     ///
     /// # Safety
     /// `length` bytes at `from` must be valid, stay unchanged meanwhile, and lie outside that slot.
     #[inline(always)]
     pub unsafe fn write(&mut self, (from, length): (*const u8, usize), at: usize, total: usize) {
-        assert!(at + length <= total && total <= SLOT);
-        let to = self.payload(self.me, total).wrapping_add(at);
+        let to = self.room(length, at, total);
         // SAFETY: the promise is the same, and the slot has room.
         unsafe {
             if length <= LARGEST_IN_HEADER {

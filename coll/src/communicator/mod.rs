@@ -2,7 +2,7 @@
 
 mod setup;
 
-use crate::call::Call;
+use crate::call::{Call, Packer};
 use crate::driver::Driver;
 use crate::execution::Execution;
 use crate::group::{Error, Group};
@@ -190,6 +190,32 @@ impl Communicator {
             driver.wait(|engine| self.is_ready(engine).then_some(()))?;
         }
         self.execution.take_result()
+    }
+
+    /// Whether a broadcast passes through the segment alone.
+    #[inline]
+    pub fn can_broadcast_packed(&self) -> bool {
+        self.execution.segment.is_some() && self.layout().hosts() == 1
+    }
+
+    /// A broadcast in which the root packs straight into its slots, or another member unpacks straight from them. The other
+    /// members may make the usual call.
+    ///
+    /// # Safety
+    /// [`Communicator::can_broadcast_packed`] must be true, `root` a rank, and `packer` safe to use on `length` bytes.
+    pub unsafe fn broadcast_packed(
+        &mut self,
+        root: usize,
+        length: usize,
+        packer: Packer,
+        driver: &mut impl Driver,
+    ) -> Result<(), Error> {
+        let call = Call { collective: Collective::Broadcast { root, length }, ..Call::BARRIER };
+        self.execution.packer = Some(packer);
+        // SAFETY: every round is in the segment, where the packer takes the place of the call's buffers.
+        let result = unsafe { self.run(&call, driver) };
+        self.execution.packer = None;
+        result
     }
 
     /// Returns once every member has called it.

@@ -7,7 +7,7 @@ mod memory;
 mod messages;
 mod shared;
 
-use crate::call::{Call, Reducer};
+use crate::call::{Call, Packer, Reducer};
 use crate::driver::Driver;
 use crate::group::{Error, Group};
 use crate::schedule::{Collective, Forced, Layout, Member, Round, Schedule};
@@ -38,6 +38,8 @@ pub struct Execution {
     memory: Memory,
     reducer: Option<Reducer>,
     is_broadcast: bool,
+    /// If there is one, rounds in the segment use it in place of the call's buffer.
+    pub packer: Option<Packer>,
     /// If so, [`Execution::advance`] waits a moment for a slot before it gives up.
     pub is_blocking: bool,
     requests: messages::Requests,
@@ -93,6 +95,7 @@ impl Execution {
             memory: Memory::default(),
             reducer: None,
             is_broadcast: false,
+            packer: None,
             is_blocking: false,
             requests: messages::Requests::default(),
             watch: shared::Watch::default(),

@@ -120,7 +120,16 @@ impl Execution {
             }
             for send in &self.round.sends {
                 // SAFETY: the schedule stays within the call's buffers.
-                unsafe { segment.write((self.memory.at(send.from), send.length), send.at, length) };
+                unsafe {
+                    match self.packer {
+                        None => segment.write((self.memory.at(send.from), send.length), send.at, length),
+                        Some(packer) => packer.run(
+                            send.from.offset,
+                            segment.room(send.length, send.at, length),
+                            send.length,
+                        ),
+                    }
+                }
             }
             segment.publish(length, self.schedule.is_over(), self.trouble.news);
             self.wake_sleepers(driver)?;
@@ -184,7 +193,12 @@ impl Execution {
         let Some(left) = left else {
             self.watch.seen += is_peer(right);
             // SAFETY: the schedule stays within the call's buffers, and that many bytes are in the slot.
-            unsafe { copy(from, self.memory.at(into), present) };
+            unsafe {
+                match self.packer {
+                    None => copy(from, self.memory.at(into), present),
+                    Some(packer) => packer.run(into.offset, from.cast_mut(), present),
+                }
+            }
             return Some(());
         };
         let (first, first_present) = self.operand(left, length)?;

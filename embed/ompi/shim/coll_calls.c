@@ -262,12 +262,23 @@ COLLECTIVE(allreduce, (OPERANDS, ), from, into, count, type, op, comm)
 COLLECTIVE(reduce_scatter_block, (OPERANDS, ), from, into, count, type, op, comm)
 COLLECTIVE(reduce_scatter, (OPERANDS_VARIED, ), from, into, counts, type, op, comm)
 
+/* Evenly spaced blocks are packed straight into the segment, so the ranks pack and unpack at the same time. */
+static int bcast_of_any_type(RECEIVED, int root, ompi_communicator_t *comm, mca_coll_base_module_t *module) {
+    data d = {into, into_count, into_type};
+    core_communicator *core = ((coll_module *)module)->blocking.core;
+    core_blocks blocks;
+    if (OPAL_LIKELY(is_contiguous(d)) || !core || !core_can_broadcast_packed(core) || is_on_device(d) || !shim_as_blocks(d, &blocks))
+        return bcast(INTO, root, comm, module);
+    core_mover *mover = ompi_comm_rank(comm) == root ? core_pack_blocks : core_unpack_blocks;
+    return error_of(core_broadcast_packed(core, root, length_of(d), mover, &blocks));
+}
+
 #define OFFER(name) module->coll_##name = name, module->coll_i##name = i##name
 
 /* The calls that are left out go to the next component. */
 void shim_offer_collectives(mca_coll_base_module_t *module) {
     OFFER(barrier);
-    OFFER(bcast);
+    module->coll_bcast = bcast_of_any_type, module->coll_ibcast = ibcast;
     OFFER(gather);
     OFFER(gatherv);
     OFFER(scatter);

@@ -38,6 +38,9 @@ void core_communicator_free(core_communicator *communicator);
 uint32_t core_run_collective(core_communicator *communicator, const core_call *call);
 uint32_t core_start_collective(core_communicator *communicator, const core_call *call);
 uint32_t core_test_collective(core_communicator *communicator);
+/* A blocking broadcast that needs no packed copy. The mover must move exactly the bytes that it is asked for. */
+bool core_can_broadcast_packed(const core_communicator *communicator);
+uint32_t core_broadcast_packed(core_communicator *communicator, uint32_t root, size_t length, core_mover *mover, void *state);
 
 /* ---- the shim's own ---- */
 

@@ -25,11 +25,13 @@ typedef struct {
     uint64_t words[32];
 } core_room;
 
+typedef size_t core_mover(void *state, size_t offset, unsigned char *bytes, size_t length);
+
 /* Contiguous memory at `base`, or with a mover, the state from which it packs or unpacks. */
 typedef struct {
     void *base;
     size_t length;
-    size_t (*mover)(void *state, size_t offset, unsigned char *bytes, size_t length);
+    core_mover *mover;
 } core_buffer;
 
 /* Blocks of `length` bytes, more than 0, and two movers whose state that is. */

@@ -5,8 +5,8 @@ use crate::state::{FAILED, OK, PENDING, TRUNCATED, with};
 use crate::waiting::note_foreign_step;
 use std::ffi::c_void;
 use weftline::raw::coll::schedule::{Block, Blocks, Collective, Kind};
-use weftline::raw::coll::{Call, Callback, Communicator, Error, Group, Reducer, Reduction};
-use weftline::raw::{PeerId, SavedErrno};
+use weftline::raw::coll::{Call, Callback, Communicator, Error, Group, Packer, Reducer, Reduction};
+use weftline::raw::{Mover, PeerId, SavedErrno};
 
 #[repr(C)]
 struct CollectiveArgs {
@@ -100,6 +100,23 @@ extern "C" fn core_communicator_free(communicator: Option<Box<Communicator>>) {
 unsafe extern "C" fn core_run_collective(communicator: &mut Communicator, wanted: &CollectiveArgs) -> u32 {
     // SAFETY: MPI's rules give the buffers to the call.
     code(unsafe { communicator.run(&wanted.call(communicator), &mut Core) })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn core_can_broadcast_packed(communicator: &Communicator) -> bool {
+    communicator.can_broadcast_packed()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn core_broadcast_packed(
+    communicator: &mut Communicator,
+    root: u32,
+    length: usize,
+    mover: Mover,
+    state: *mut c_void,
+) -> u32 {
+    // SAFETY: the shim has asked whether it can, and its mover reaches a buffer that MPI's rules give to the call.
+    code(unsafe { communicator.broadcast_packed(root as usize, length, Packer { mover, state }, &mut Core) })
 }
 
 #[unsafe(no_mangle)]
