@@ -11,6 +11,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 pub const BULK: usize = 1 << 20;
 /// How much is read at once behind a large payload, where another is likely to begin.
 const LOOKAHEAD: usize = 2 << 10;
+/// How much is read at once otherwise. Whatever comes of a large payload in that read is copied a second time.
+const SCRATCH: usize = 96 << 10;
 /// A buffer that has grown past this shrinks as it empties, so that an idle peer costs little.
 const KEPT_BUFFER: usize = 64 << 10;
 
@@ -61,7 +63,7 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn new() -> Self {
-        Self { bytes: vec![0; 96 << 10].into(), spare: Vec::new() }
+        Self { bytes: vec![0; SCRATCH].into(), spare: Vec::new() }
     }
 }
 
@@ -81,6 +83,8 @@ pub struct Stream {
     partial: Option<Partial>,
     /// Whether the last frame was large enough to be placed.
     streaming: bool,
+    /// Whether a frame longer than `SCRATCH` has been placed, with only short reads since, such as those of a handshake.
+    expects_bulk: bool,
 }
 
 impl Stream {
@@ -97,6 +101,7 @@ impl Stream {
             carry: Vec::with_capacity(PREFIX),
             partial: None,
             streaming: false,
+            expects_bulk: false,
         }
     }
 
@@ -193,7 +198,7 @@ impl Stream {
     /// Reads once, delivers what is then whole, and says whether there was anything.
     pub fn read(&mut self, peer: PeerId, scratch: &mut Scratch, sink: &mut dyn Sink) -> io::Result<bool> {
         let carried = self.carry.len();
-        let reach = if self.streaming { LOOKAHEAD } else { scratch.bytes.len() };
+        let reach = if self.streaming || self.expects_bulk { LOOKAHEAD } else { SCRATCH };
         let ahead = &mut scratch.bytes[carried..reach];
         let result = match &mut self.partial {
             None => net::recv(&self.socket, ahead, RecvFlags::empty()).map(|(length, _)| length),
@@ -222,6 +227,7 @@ impl Stream {
             }
             None => {}
         }
+        self.expects_bulk &= carried + length < LOOKAHEAD;
         scratch.bytes[..carried].copy_from_slice(&self.carry);
         self.parse(peer, &scratch.bytes[..carried + length], &mut scratch.spare, sink).map(|()| true)
     }
@@ -253,6 +259,7 @@ impl Stream {
                 Room::Own(own)
             });
             self.streaming = matches!(room, Room::Placed(_));
+            self.expects_bulk = self.streaming && length > SCRATCH;
             let partial = self.partial.insert(Partial { header, length, filled: here.len(), room });
             // SAFETY: the room has `length` bytes, which is more than `here`.
             unsafe { Payload::from(here).copy_to(partial.start()) };

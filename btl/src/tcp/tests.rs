@@ -1,6 +1,6 @@
 use super::*;
 use crate::conformance::{Event, Parameters, Worker, bench};
-use crate::{Flow, Payload};
+use crate::{Flow, Payload, Placement};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use std::io::{Read, Write};
@@ -93,6 +93,49 @@ impl Sink for Frames {
         None
     }
     fn down(&mut self, _: PeerId, _: Fault) {}
+}
+
+/// Places every frame that it is asked about in one buffer.
+struct Placer(Vec<u8>);
+
+impl Sink for Placer {
+    fn frame(&mut self, _: PeerId, _: Header, _: Payload<'_>) -> Flow {
+        Flow::Continue
+    }
+    fn place(&mut self, _: PeerId, _: Header, _: usize) -> Option<Placement> {
+        // SAFETY: the test leaves the buffer where it is, and uses it only between reads.
+        Some(unsafe { Placement::of(&raw mut self.0[..]) })
+    }
+    fn introduced(&mut self, _: &[u8]) -> Option<PeerId> {
+        None
+    }
+    fn down(&mut self, _: PeerId, _: Fault) {}
+}
+
+#[test]
+fn a_handshake_between_large_frames_costs_no_second_copy_but_a_burst_is_read_whole() {
+    const LARGE: usize = 100 << 10;
+    let (mut writer, reader) = UnixStream::pair().unwrap();
+    reader.set_nonblocking(true).unwrap();
+    let (mut stream, mut scratch) = (Stream::new(Private::new(reader.into())), Scratch::new());
+    let mut sink = Placer(vec![0; LARGE]);
+    // Sends frames, and gives the bytes that the first read has placed and the number of reads.
+    let mut send = |length: usize, frames| {
+        let frame = [&[0; 24][..], &(length as u32).to_ne_bytes(), &vec![1; length]].concat();
+        writer.write_all(&frame.repeat(frames)).unwrap();
+        sink.0.fill(0);
+        assert!(stream.read(PeerId(0), &mut scratch, &mut sink).unwrap());
+        let placed = sink.0.iter().filter(|&&byte| byte == 1).count();
+        let mut reads = 1;
+        while stream.read(PeerId(0), &mut scratch, &mut sink).unwrap() {
+            reads += 1;
+        }
+        (placed, reads)
+    };
+    assert!(send(LARGE, 1).0 > 90 << 10);
+    send(40, 1);
+    assert!(send(LARGE, 1).0 < 2 << 10);
+    assert_eq!(send(36, 1000).1, 2);
 }
 
 proptest! {
