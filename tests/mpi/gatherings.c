@@ -4,6 +4,8 @@
 #include "stress.h"
 #include <pthread.h>
 #include <signal.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 
 /* After these, a communicator has its segment. */
 enum { WARM = 12, MIB = 1 << 20 };
@@ -137,6 +139,47 @@ static void constant(void) {
     REQUIRE(own == rank, "the scatter gave %d", own);
 }
 
+/* Runs of 7 ints lie across the ends of slots. Ranks take turns at having no gaps, and at having more room than is sent. */
+static void spaced(void) {
+    enum { RUN = 7, STRIDE = 10, RUNS = 5000, HOLE = -1 };
+    static int room[2 * RUNS * STRIDE];
+    MPI_Datatype exact, longer;
+    MPI_Type_vector(RUNS, RUN, STRIDE, MPI_INT, &exact), MPI_Type_commit(&exact);
+    MPI_Type_vector(2 * RUNS, RUN, STRIDE, MPI_INT, &longer), MPI_Type_commit(&longer);
+    count_ranks(MPI_COMM_WORLD, WARM);
+    for (int turn = 0; turn < 3 * ranks; turn++) {
+        int root = turn % ranks, way = (rank + turn / ranks) % 3, stride = way ? STRIDE : RUN;
+        for (int i = 0; i < 2 * RUNS * STRIDE; i++) room[i] = rank == root ? i / stride * RUN + i % stride + turn : HOLE;
+        MPI_Bcast(room, way ? 1 : RUNS * RUN, !way ? MPI_INT : way == 1 || rank == root ? exact : longer, root, MPI_COMM_WORLD);
+        for (int i = 0; i < 2 * RUNS * STRIDE && rank != root; i++) {
+            int wanted = i % stride < RUN && i / stride < RUNS ? i / stride * RUN + i % stride + turn : HOLE;
+            REQUIRE(room[i] == wanted, "in turn %d, int %d is %d", turn, i, room[i]);
+        }
+    }
+}
+
+static int pulls;
+
+/* Takes the place of the C library's, to count the copies that this rank makes out of another's memory. */
+ssize_t process_vm_readv(pid_t pid, const struct iovec *own, unsigned long owns, const struct iovec *other, unsigned long others,
+                         unsigned long flags) {
+    pulls++;
+    return syscall(SYS_process_vm_readv, pid, own, owns, other, others, flags);
+}
+
+/* Blocks that would be eager messages, if each rank had a core. Rank 0 prints how many it has pulled. */
+static void middling(void) {
+    enum { BLOCK = 20 << 10 };
+    static char given[8 * BLOCK], taken[BLOCK];
+    for (int turn = 0; turn < 400; turn++) {
+        count_ranks(MPI_COMM_WORLD, 1);
+        memset(given, turn, sizeof given);
+        MPI_Scatter(given, BLOCK, MPI_BYTE, taken, BLOCK, MPI_BYTE, turn % ranks, MPI_COMM_WORLD);
+        REQUIRE(!memcmp(given, taken, BLOCK), "the scatter gave other bytes in turn %d", turn);
+    }
+    if (rank == 0) printf("pulls %d\n", pulls);
+}
+
 static void traffic(void) {
     static double sums[MIB / 8];
     for (int turn = 0; turn < 40; turn++) MPI_Allreduce(MPI_IN_PLACE, sums, MIB / 8, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
@@ -148,7 +191,7 @@ int main(int argc, char **argv) {
         void (*run)(void);
     } CASES[] = {{"bits", bits},       {"many", many},     {"dead", dead},     {"late", late},
                  {"threads", threads}, {"behind", behind}, {"sloppy", sloppy}, {"traffic", traffic},
-                 {"constant", constant}};
+                 {"constant", constant}, {"spaced", spaced}, {"middling", middling}};
     size_t chosen = 0, count = sizeof CASES / sizeof *CASES;
     while (chosen < count && strcmp(CASES[chosen].name, argc > 1 ? argv[1] : "")) chosen++;
     start(&argc, &argv, chosen < count && CASES[chosen].run == threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, 2);

@@ -69,6 +69,20 @@ fn a_hundred_thousand_communicators_work_in_little_shared_memory() {
 }
 
 #[test]
+fn a_broadcast_with_gaps_reaches_any_type_with_the_same_ints() {
+    for lab in each_series!() {
+        run(&lab, Way::Segment, "weftline mpirun -np 3 gatherings spaced").prints("ok");
+    }
+}
+
+#[test]
+fn ranks_that_share_a_core_pull_middling_blocks() {
+    let script = "taskset -c 0 weftline mpirun -np 4 --bind-to none gatherings middling";
+    let ran = run(&mpi!(), Way::Segment, script);
+    ran.require(ran.figure("pulls") > 100.0, "most of rank 0's 300 blocks to be pulled");
+}
+
+#[test]
 fn collectives_move_behind_other_waits_and_in_threads() {
     for lab in each_series!() {
         for case in ["behind", "threads", "sloppy"] {
