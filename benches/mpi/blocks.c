@@ -67,20 +67,6 @@ static void gapped(size_t bytes, uint64_t turn) {
     expect(0, span, turn, root);
 }
 
-static const struct {
-    const char *name;
-    round_fn round;
-    size_t bytes;
-} ROWS[] = {
-    {"gather", gather, 64},         {"gather", gather, 16 << 10},
-    {"gatherv", gatherv, 64},       {"gatherv", gatherv, 16 << 10},
-    {"scatter", scatter, 64},       {"scatter", scatter, 16 << 10},
-    {"scatterv", scatterv, 64},     {"scatterv", scatterv, 256 << 10},
-    {"allgatherv", allgatherv, 64}, {"allgatherv", allgatherv, 16 << 10},
-    {"alltoallv", alltoallv, 64},   {"alltoallv", alltoallv, 16 << 10}, {"alltoallv", alltoallv, 256 << 10},
-    {"gapped", gapped, 4 << 10},    {"gapped", gapped, LARGEST},
-};
-
 static double *as_from_malloc(size_t bytes) { return (double *)((char *)arena(bytes + 4096, 1) + 16); }
 
 int main(int argc, char **argv) {
@@ -91,8 +77,13 @@ int main(int argc, char **argv) {
     MPI_Type_create_resized(run, 0, 2 * RUN * sizeof *given, &run_and_gap);
     MPI_Type_commit(&run_and_gap);
     begin_rows();
-    for (size_t i = 0; i < sizeof ROWS / sizeof *ROWS; i++)
-        print_row(ROWS[i].name, ROWS[i].bytes, seconds_per_round(ROWS[i].round, ROWS[i].bytes) * 1e9);
+    ROW(gather, 64), ROW(gather, 16 << 10);
+    ROW(gatherv, 64), ROW(gatherv, 16 << 10);
+    ROW(scatter, 64), ROW(scatter, 16 << 10);
+    ROW(scatterv, 64), ROW(scatterv, 256 << 10);
+    ROW(allgatherv, 64), ROW(allgatherv, 16 << 10);
+    ROW(alltoallv, 64), ROW(alltoallv, 16 << 10), ROW(alltoallv, 256 << 10);
+    ROW(gapped, 4 << 10), ROW(gapped, LARGEST);
     end_rows();
     MPI_Finalize();
     return 0;

@@ -66,27 +66,18 @@ static void alltoall(size_t bytes, uint64_t turn) {
     expect_both(count, turn);
 }
 
-static const struct {
-    const char *name;
-    round_fn round;
-    size_t bytes;
-} ROWS[] = {
-    {"barrier", barrier, 0},
-    {"bcast", bcast, 8},           {"bcast", bcast, 16 << 10},            {"bcast", bcast, 1 << 20},
-    {"reduce", reduce, 8},         {"reduce", reduce, 64 << 10},
-    {"allreduce", allreduce, 8},   {"allreduce", allreduce, 1 << 10},
-    {"allreduce", allreduce, 64 << 10},                                   {"allreduce", allreduce, 4 << 20},
-    {"iallreduce", iallreduce, 8}, {"iallreduce", iallreduce, 64 << 10},
-    {"allgather", allgather, 64},  {"allgather", allgather, 64 << 10},
-    {"alltoall", alltoall, 128},   {"alltoall", alltoall, 256 << 10},
-};
-
 int main(int argc, char **argv) {
     start(&argc, &argv, MPI_THREAD_SINGLE);
     given = arena(4 << 20, 0), taken = arena(4 << 20, 0);
     begin_rows();
-    for (size_t i = 0; i < sizeof ROWS / sizeof *ROWS; i++)
-        print_row(ROWS[i].name, ROWS[i].bytes, seconds_per_round(ROWS[i].round, ROWS[i].bytes) * 1e9);
+    ROW(barrier, 0);
+    ROW(bcast, 8), ROW(bcast, 16 << 10), ROW(bcast, 1 << 20);
+    ROW(reduce, 8), ROW(reduce, 64 << 10);
+    ROW(allreduce, 8), ROW(allreduce, 1 << 10);
+    ROW(allreduce, 64 << 10), ROW(allreduce, 4 << 20);
+    ROW(iallreduce, 8), ROW(iallreduce, 64 << 10);
+    ROW(allgather, 64), ROW(allgather, 64 << 10);
+    ROW(alltoall, 128), ROW(alltoall, 256 << 10);
     end_rows();
     MPI_Finalize();
     return 0;

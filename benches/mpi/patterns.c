@@ -36,8 +36,6 @@ ROUND(allreduce, MPI_Allreduce(outbox, inbox, (int)bytes / 8, MPI_LONG, MPI_BXOR
 ROUND(bcast, MPI_Bcast(outbox, (int)bytes, MPI_BYTE, turn % 2, MPI_COMM_WORLD))
 ROUND(alltoall, MPI_Alltoall(outbox, (int)bytes, MPI_BYTE, inbox, (int)bytes, MPI_BYTE, MPI_COMM_WORLD))
 
-#define ROW(name, bytes) print_row(#name, bytes, seconds_per_round(name, bytes) * 1e9)
-
 int main(int argc, char **argv) {
     MPI_Datatype block;
     start(&argc, &argv, MPI_THREAD_SINGLE);
